@@ -1,0 +1,127 @@
+//! Pixel positions, their correction and their mask.
+
+use super::memory;
+use crate::error::{Result, ensure};
+
+/// The most pixels that a detector may have.
+pub const MAX_PIXELS: usize = 1 << 27;
+
+/// Mask value of a pixel that is used everywhere.
+pub const GOOD: u8 = 0;
+/// Mask value of a pixel that is merged into the classes but has no say in a frame's state.
+pub const MERGE_ONLY: u8 = 1;
+/// Mask value of a pixel that is ignored.
+pub const BAD: u8 = 2;
+
+/// The direction of the beam's electric field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Polarisation {
+    /// An unpolarised beam.
+    None,
+    /// Along x.
+    X,
+    /// Along y.
+    Y,
+}
+
+impl Polarisation {
+    /// Solid angle times polarisation factor for a pixel of `area` at `[x, y, z]` from the sample.
+    pub fn correction(self, [x, y, z]: [f64; 3], area: f64) -> f64 {
+        let distance_squared = x * x + y * y + z * z;
+        let along_field = match self {
+            Self::None => (x * x + y * y) / 2.0,
+            Self::X => x * x,
+            Self::Y => y * y,
+        };
+        (1.0 - along_field / distance_squared) * area * z.abs() / distance_squared.powf(1.5)
+    }
+}
+
+/// A checked detector: every pixel that is not bad has a finite position and a positive correction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detector {
+    pub(crate) x: Vec<f64>,
+    pub(crate) y: Vec<f64>,
+    pub(crate) correction: Vec<f64>,
+    pub(crate) mask: Vec<u8>,
+}
+
+impl Detector {
+    /// Copies a detector. `x` and `y` are measured from the beam axis, in the unit of `voxel_size`.
+    ///
+    /// `correction` is solid angle times polarisation, 1 by default. `mask` is 0 (used, the
+    /// default), 1 (merged but not used to orient) or 2 (ignored). An ignored pixel may hold any
+    /// values, and one with a correction of 0 is ignored.
+    pub fn new(
+        x: &[f64],
+        y: &[f64],
+        correction: Option<&[f64]>,
+        mask: Option<&[u8]>,
+    ) -> Result<Self> {
+        let n = x.len();
+        ensure!(
+            (1..=MAX_PIXELS).contains(&n),
+            Argument,
+            "a detector has 1 to {MAX_PIXELS} pixels, not {n}"
+        );
+        let lengths = [
+            ("y", Some(y.len())),
+            ("correction", correction.map(<[_]>::len)),
+            ("mask", mask.map(<[_]>::len)),
+        ];
+        for (name, length) in lengths {
+            let length = length.unwrap_or(n);
+            ensure!(length == n, Argument, "{name} has {length} values, but x has {n}");
+        }
+        let mut detector = Self {
+            x: memory::copy(x)?,
+            y: memory::copy(y)?,
+            correction: correction.map_or_else(|| memory::filled(n, 1.0), memory::copy)?,
+            mask: mask.map_or_else(|| memory::zeros(n), memory::copy)?,
+        };
+        for (i, mask) in detector.mask.iter_mut().enumerate() {
+            let correction = detector.correction[i];
+            ensure!(*mask <= BAD, Argument, "pixel {i}: mask is {mask}, but must be 0, 1 or 2");
+            if *mask == BAD || correction == 0.0 {
+                *mask = BAD;
+                continue;
+            }
+            for (name, value) in [("x", x[i]), ("y", y[i]), ("correction", correction)] {
+                ensure!(
+                    value.is_finite(),
+                    Argument,
+                    "pixel {i}: {name} is {value}, but must be finite"
+                );
+            }
+            ensure!(correction > 0.0, Argument, "pixel {i}: correction is negative ({correction})");
+        }
+        ensure!(
+            detector.mask.contains(&GOOD),
+            Argument,
+            "the detector has no usable pixel of mask 0"
+        );
+        Ok(detector)
+    }
+
+    /// The number of pixels, masked ones included.
+    pub fn n_pixels(&self) -> usize {
+        self.x.len()
+    }
+
+    /// The pixels that are not bad.
+    pub(crate) fn usable(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.n_pixels()).filter(|&i| self.mask[i] != BAD)
+    }
+
+    pub(crate) fn radius(&self, pixel: usize) -> f64 {
+        self.x[pixel].hypot(self.y[pixel])
+    }
+
+    /// Scales the correction to a mean of 1 over the pixels that are not bad.
+    pub(crate) fn normalise_correction(&mut self) {
+        let mean =
+            self.usable().map(|i| self.correction[i]).sum::<f64>() / self.usable().count() as f64;
+        self.correction.iter_mut().for_each(|value| *value /= mean);
+    }
+}
