@@ -1,0 +1,52 @@
+//! What each way of doing the work costs, in rough AVX-512 clock cycles. Choices come from these
+//! and never from a timer, so that a run gives the same bits every time.
+
+use super::direct::TILE;
+use super::harmonic::Layout;
+use super::simd::LANES;
+use crate::backend::{Engine, Shape};
+use crate::data::Geometry;
+
+/// One lit pixel in one state, by the sampler.
+pub const SAMPLED: f64 = 9.0;
+/// States that a frame typically shortlists under background.
+const SHORTLIST: f64 = 10.0;
+
+/// Scoring one lit pixel against a tile.
+pub fn tile_score(mixed: bool) -> f64 {
+    if mixed { 13.0 } else { 9.0 }
+}
+
+/// Accumulating one lit pixel into a tile.
+pub fn tile_accumulate(mixed: bool) -> f64 {
+    if mixed { 40.0 } else { 16.0 }
+}
+
+/// Expanding or compressing one tile on the whole detector.
+pub fn tile_table(geometry: &Geometry, n_classes: usize) -> f64 {
+    let lines = (TILE * n_classes.div_ceil(LANES)).div_ceil(n_classes);
+    geometry.n_pixels() as f64 * (50.0 + 10.0 * lines as f64)
+}
+
+/// One frame through the harmonic products, in either direction.
+pub fn products(geometry: &Geometry, layout: &Layout, n_classes: usize) -> f64 {
+    let multiply_adds =
+        4 * layout.spectrum_length() + layout.n_harmonics() * geometry.n_rotations();
+    0.8 * (multiply_adds * n_classes.div_ceil(LANES)) as f64
+}
+
+/// The engine that should be faster on a problem of this shape.
+pub fn cheaper_engine(geometry: &Geometry, shape: &Shape) -> Engine {
+    let (n_frames, mixed) = (shape.n_frames.max(1) as f64, shape.n_backgrounds > 0);
+    let entries = shape.n_entries as f64 / n_frames;
+    let n_tiles = (shape.n_classes * geometry.n_rotations()).div_ceil(TILE) as f64;
+    let tables = tile_table(geometry, shape.n_classes) / (n_frames / 2.0).min(2000.0);
+    let direct = n_tiles * (entries * tile_score(mixed) + tables);
+
+    let layout = Layout::new(geometry);
+    let transform = 10.0 * entries + 2.0 * layout.n_samples as f64;
+    let classes = 100.0 * (layout.n_samples * shape.n_classes) as f64 / n_frames;
+    let rescoring = if mixed { SHORTLIST * SAMPLED * entries } else { 0.0 };
+    let harmonic = transform + products(geometry, &layout, shape.n_classes) + classes + rescoring;
+    if harmonic < direct { Engine::Harmonic } else { Engine::Direct }
+}

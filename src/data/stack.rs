@@ -1,0 +1,100 @@
+//! Rows of equal length in one allocation: class images, backgrounds, values for each frame.
+
+use std::ops::{Index, IndexMut};
+
+use bytemuck::Zeroable;
+use rayon::prelude::*;
+
+use super::memory;
+use crate::error::Result;
+
+/// Unlike an `ndarray`, a row is always a plain slice, and every allocation can fail.
+#[derive(Debug, Default, PartialEq)]
+pub struct Stack<T = f64> {
+    n_rows: usize,
+    width: usize,
+    values: Vec<T>,
+}
+
+impl<T: Copy + Zeroable + Send + Sync> Stack<T> {
+    pub fn zeros(n_rows: usize, width: usize) -> Result<Self> {
+        Ok(Self { n_rows, width, values: memory::zeros(n_rows.saturating_mul(width))? })
+    }
+
+    pub fn filled(n_rows: usize, width: usize, value: T) -> Result<Self> {
+        Ok(Self { n_rows, width, values: memory::filled(n_rows.saturating_mul(width), value)? })
+    }
+
+    pub fn from_values(n_rows: usize, width: usize, values: Vec<T>) -> Self {
+        assert_eq!(values.len(), n_rows * width);
+        Self { n_rows, width, values }
+    }
+
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(Self { values: memory::copy(&self.values)?, ..*self })
+    }
+
+    /// The chosen rows, in the order given.
+    pub fn select(&self, rows: &[usize]) -> Result<Self> {
+        let mut chosen = Self::zeros(rows.len(), self.width)?;
+        for (to, &from) in rows.iter().enumerate() {
+            chosen[to].copy_from_slice(&self[from]);
+        }
+        Ok(chosen)
+    }
+
+    pub fn append(&mut self, more: &Self) -> Result<()> {
+        assert_eq!(self.width, more.width);
+        memory::reserve(&mut self.values, more.values.len())?;
+        self.values.extend_from_slice(&more.values);
+        self.n_rows += more.n_rows;
+        Ok(())
+    }
+
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    pub fn values_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[T]> {
+        (0..self.n_rows).map(|row| &self[row])
+    }
+
+    /// Empty when the rows have no width.
+    pub fn par_rows_mut(&mut self) -> impl IndexedParallelIterator<Item = &mut [T]> {
+        self.values.par_chunks_mut(self.width.max(1))
+    }
+}
+
+impl Stack {
+    pub fn add(&mut self, other: &Self) {
+        self.values.iter_mut().zip(&other.values).for_each(|(sum, value)| *sum += value);
+    }
+}
+
+impl<T> Index<usize> for Stack<T> {
+    type Output = [T];
+
+    #[inline]
+    fn index(&self, row: usize) -> &[T] {
+        &self.values[row * self.width..][..self.width]
+    }
+}
+
+impl<T> IndexMut<usize> for Stack<T> {
+    #[inline]
+    fn index_mut(&mut self, row: usize) -> &mut [T] {
+        &mut self.values[row * self.width..][..self.width]
+    }
+}
