@@ -1,7 +1,11 @@
 //! Sorts sparse X-ray photon frames into classes by 2D EMC (expand, maximise, compress).
 
+mod backend;
 mod data;
+mod emc;
 mod error;
+mod plan;
 
 pub use data::{Detector, Frames, Polarisation};
 pub use error::{Error, ErrorKind, Result};
+pub use plan::{Assignments, Plan, Posterior, Value};

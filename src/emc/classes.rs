@@ -1,0 +1,102 @@
+//! New class images from a pass's sums.
+
+use std::f64::consts::TAU;
+
+use rayon::prelude::*;
+
+use super::context::Mixture;
+use super::prior::{Halves, Prior};
+use crate::backend::{Scene, Sums};
+use crate::data::geometry::{Grid, Turn};
+use crate::data::{Geometry, Stack, memory};
+use crate::error::Result;
+
+/// A class with less total probability keeps its image.
+pub const STARVED: f64 = 1e-6;
+
+/// Where the sums come from, which says how their noise is best judged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// Frames shared out by their posteriors: from the difference between the half sets.
+    Posterior,
+    /// A few frames in given states: from their photon counts.
+    Seeds,
+}
+
+pub struct Estimate {
+    pub images: Stack,
+    /// Each class's expected squared error, in the unit of [`super::likeness`].
+    pub noise: Vec<f64>,
+    /// Each class's signal photons.
+    pub photons: Vec<f64>,
+    pub frames: Vec<f64>,
+}
+
+/// `out += weight · image`, as a frame would see the image after `angle`.
+pub fn add_turned(grid: Grid, image: &[f64], angle: f64, weight: f64, out: &mut [f64]) {
+    let turn = Turn::new(angle);
+    for (voxel, value) in out.iter_mut().enumerate() {
+        *value += weight * grid.turned_tap(grid.position(voxel), turn).sample(image);
+    }
+}
+
+/// Averages the sums of each rotating class over the symmetry.
+pub fn symmetrise(geometry: &Geometry, turns: &[bool], sums: &mut Sums) -> Result<()> {
+    let fold = geometry.symmetry;
+    for stack in [&mut sums.counts, &mut sums.exposure] {
+        stack.par_rows_mut().zip(turns).filter(|(_, turns)| fold > 1 && **turns).try_for_each(
+            |(image, _)| {
+                let original = memory::copy(image)?;
+                image.fill(0.0);
+                (0..fold).for_each(|step| {
+                    add_turned(
+                        geometry.grid,
+                        &original,
+                        TAU * step as f64 / fold as f64,
+                        1.0 / fold as f64,
+                        image,
+                    )
+                });
+                Ok(())
+            },
+        )?;
+    }
+    Ok(())
+}
+
+/// The most likely images for a `strength` of 0, and otherwise those images under the prior.
+/// Leaves the sums symmetrised.
+pub fn estimate(
+    scene: &Scene,
+    old: &Mixture,
+    halves: &mut [Sums; 2],
+    origin: Origin,
+    strength: f64,
+) -> Result<Estimate> {
+    for sums in halves.iter_mut() {
+        symmetrise(scene.geometry, &old.turns, sums)?;
+    }
+    let frames: Vec<f64> =
+        halves[0].class_frames.iter().zip(&halves[1].class_frames).map(|(a, b)| a + b).collect();
+    let prior = (strength > 0.0).then(|| Prior::new(scene.geometry, strength)).transpose()?;
+    let mut images = old.images.duplicate()?;
+    let update = |(class, image): (usize, &mut [f64])| {
+        let sums = Halves::of(halves, class);
+        let photons: f64 = (0..image.len()).map(|voxel| sums.counts(voxel)).sum();
+        let noise = match &prior {
+            _ if photons < STARVED => 0.0,
+            Some(prior) => prior.apply(&sums, origin, image)?,
+            None => {
+                for (voxel, value) in
+                    image.iter_mut().enumerate().filter(|(voxel, _)| sums.exposure(*voxel) > 0.0)
+                {
+                    *value = sums.counts(voxel) / sums.exposure(voxel);
+                }
+                0.0
+            }
+        };
+        Ok((noise, photons))
+    };
+    let (noise, photons) = images.par_rows_mut().enumerate().map(update).collect::<Result<_>>()?;
+    Ok(Estimate { images, noise, photons, frames })
+}

@@ -1,0 +1,155 @@
+//! How far to trust a result: what each class rests on, and which frames fit none.
+
+use rayon::prelude::*;
+
+use super::classes::{self, Origin};
+use super::context::{Context, Mixture, Shots};
+use super::likeness::Likeness;
+use super::misfit::misfits;
+use super::prior::Halves;
+use super::results::Labels;
+use super::state::State;
+use crate::backend::Backend;
+use crate::data::geometry::at_radius;
+use crate::data::{Geometry, Stack, memory};
+use crate::error::Result;
+
+/// The half sets share one alignment, which lends them some correlation, so the limit is strict.
+const RESOLVED: f64 = 0.5;
+/// A class with less probability than this many frames is empty.
+const EMPTY: f64 = 2.0;
+/// An outlier's misfit is this many standard deviations high, both by theory and among the frames.
+const OUTLIER: f64 = 6.0;
+
+pub struct Evidence {
+    /// `[t][voxel]`
+    pub coverage: Stack,
+    /// `[t][ring]`
+    pub ring_correlation: Stack,
+    pub resolution: Vec<f64>,
+    pub duplicate_of: Vec<Option<usize>>,
+    pub empty: Vec<bool>,
+    pub misfit: Vec<f64>,
+    pub outlier: Vec<bool>,
+}
+
+pub fn soft_counts(labels: &Labels) -> Vec<f64> {
+    let mut counts = vec![0.0; labels.occupancy.width()];
+    for row in labels.occupancy.rows() {
+        counts.iter_mut().zip(row).for_each(|(count, &share)| *count += f64::from(share));
+    }
+    counts
+}
+
+/// Rings in a ring correlation.
+pub fn n_rings(image_size: usize) -> usize {
+    image_size / 2 + 1
+}
+
+pub fn gather(
+    context: &Context,
+    backend: &mut dyn Backend,
+    state: &State,
+    labels: &Labels,
+) -> Result<Evidence> {
+    let (geometry, values) = (context.geometry, &state.values);
+    let mixture = Mixture::of(context, &state.model)?;
+    let shots = Shots::new(context.active(values).map(|frame| context.plain_shot(values, frame)))?;
+    let states = memory::collect(
+        shots.list.iter().map(|shot| labels.fits[shot.frame].map_or(0, |fit| fit.state)),
+    )?;
+    let scene = context.scene(&mixture, &state.model.backgrounds, values, &shots, false);
+
+    let mut halves = backend.merge(&scene, &states)?;
+    let noise = classes::estimate(&scene, &mixture, &mut halves, Origin::Posterior, 1.0)?.noise;
+    let mut coverage = halves[0].exposure.duplicate()?;
+    coverage.add(&halves[1].exposure);
+
+    let background = scene.typical_background();
+    let mut ring_correlation = Stack::zeros(mixture.n_classes(), n_rings(geometry.grid.size))?;
+    ring_correlation.par_rows_mut().enumerate().for_each(|(class, rings)| {
+        correlate(
+            geometry,
+            &Halves::of(&halves, class),
+            &mixture.images[class],
+            &background,
+            rings,
+        );
+    });
+    let resolution = ring_correlation
+        .rows()
+        .map(|rings| last_resolved_ring(rings) as f64 * geometry.grid.voxel_size)
+        .collect();
+
+    let counts = soft_counts(labels);
+    let empty: Vec<bool> = counts.iter().map(|&count| count < EMPTY).collect();
+    let distances = Likeness::new(geometry, &mixture.images).excess_distances(&noise);
+    let original = |class: usize| {
+        let larger =
+            (0..counts.len()).filter(|&other| (counts[other], class) > (counts[class], other));
+        larger
+            .filter(|&other| !empty[class] && distances[class][other] < 0.0)
+            .max_by(|&a, &b| counts[a].total_cmp(&counts[b]))
+    };
+    let duplicate_of = (0..counts.len()).map(original).collect();
+
+    let scores = misfits(&scene, &states)?;
+    let limit = outlier_limit(&scores)?;
+    let mut misfit = memory::zeros(values.frames.len())?;
+    shots.list.iter().zip(scores).for_each(|(shot, score)| misfit[shot.frame] = score);
+    let outlier = memory::collect(misfit.iter().map(|&score| score > limit))?;
+    Ok(Evidence { coverage, ring_correlation, resolution, duplicate_of, empty, misfit, outlier })
+}
+
+/// On each ring, the correlation between the half sets' departures from that ring's mean.
+fn correlate(
+    geometry: &Geometry,
+    sums: &Halves,
+    model: &[f64],
+    background: &[f64],
+    rings: &mut [f64],
+) {
+    let mut moments = vec![[0.0; 6]; rings.len()];
+    for (voxel, &intensity) in model.iter().enumerate() {
+        let (x, y) = geometry.grid.position(voxel);
+        let weight = sums.exposure[0][voxel].min(sums.exposure[1][voxel]);
+        if let Some(moments) =
+            moments.get_mut(x.hypot(y).round() as usize).filter(|_| weight > 0.0 && intensity > 0.0)
+        {
+            // Under background a half set moves the model only by the signal's share of the way.
+            // The whole step takes the model, which both halves share, out of the comparison.
+            let whole_step = 1.0 + at_radius(background, x.hypot(y)) / intensity;
+            let [a, b] = [0, 1].map(|half| {
+                intensity
+                    + whole_step
+                        * (sums.counts[half][voxel] / sums.exposure[half][voxel] - intensity)
+            });
+            moments
+                .iter_mut()
+                .zip([1.0, a, b, a * a, b * b, a * b])
+                .for_each(|(sum, value)| *sum += weight * value);
+        }
+    }
+    for (correlation, [n, a, b, aa, bb, ab]) in rings.iter_mut().zip(moments) {
+        let spread = ((n * aa - a * a) * (n * bb - b * b)).sqrt();
+        *correlation =
+            if spread > 1e-9 * a * b { ((n * ab - a * b) / spread).clamp(-1.0, 1.0) } else { 0.0 };
+    }
+}
+
+/// The outermost, not the first to fail: inner rings and dark fringes can lack contrast.
+fn last_resolved_ring(rings: &[f64]) -> usize {
+    let resolved =
+        |three: &[f64]| three.iter().sum::<f64>() >= 3.0 * RESOLVED && three[2] >= RESOLVED;
+    rings.windows(3).rposition(resolved).map_or(0, |first| first + 2)
+}
+
+fn outlier_limit(misfits: &[f64]) -> Result<f64> {
+    let mut sorted = memory::copy(misfits)?;
+    sorted.sort_unstable_by(f64::total_cmp);
+    let quantile =
+        |share: f64| sorted.get((share * sorted.len() as f64) as usize).copied().unwrap_or(0.0);
+    // From the quartiles, so that the outliers themselves do not widen it.
+    let deviation = (quantile(0.75) - quantile(0.25)) / 1.349;
+    Ok(OUTLIER.max(quantile(0.5) + OUTLIER * deviation))
+}

@@ -1,0 +1,118 @@
+//! How alike two classes are, whatever their brightness and their angle.
+//!
+//! The distance is `Σ (√p - √q)²` over the detector, for the two patterns as probabilities. Twice
+//! that is about the log-likelihood that a photon of one loses when put down to the other.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use rustfft::num_complex::Complex32;
+use rustfft::{Fft, FftPlanner};
+
+use crate::data::geometry::Turn;
+use crate::data::{Geometry, Stack};
+
+const MOST_RINGS: usize = 48;
+const SAMPLES: usize = 256;
+const HARMONICS: usize = 64;
+/// Far finer than any set of rotations, so that a copy half a step round is still a copy.
+const ANGLES: usize = 2048;
+/// Alignment makes two copies of a class differ by a few times their estimated noise.
+const NOISE_MARGIN: f64 = 3.0;
+/// What interpolation leaves between two copies that have no noise.
+const LEAST_DISTANCE: f64 = 2e-4;
+
+pub struct Likeness {
+    /// `[class][ring][m]` of `√p`, of unit length.
+    spectra: Vec<Vec<Complex32>>,
+    fft: Arc<dyn Fft<f32>>,
+}
+
+impl Likeness {
+    pub fn new(geometry: &Geometry, images: &Stack) -> Self {
+        let exposure =
+            geometry.ring_sums(|i| if geometry.orients(i) { geometry.correction[i] } else { 0.0 });
+        let step = exposure.len().div_ceil(MOST_RINGS);
+        let rings: Vec<(f64, f64)> = (0..)
+            .step_by(step)
+            .zip(exposure.chunks(step))
+            .filter_map(|(first, weights)| {
+                let weight: f64 = weights.iter().sum();
+                let radius = weights
+                    .iter()
+                    .enumerate()
+                    .map(|(ring, weight)| (first + ring) as f64 * weight)
+                    .sum::<f64>()
+                    / weight;
+                (weight > 0.0).then_some((radius, weight))
+            })
+            .collect();
+        let directions: Vec<Turn> =
+            (0..SAMPLES).map(|at| Turn::new(TAU * at as f64 / SAMPLES as f64)).collect();
+        let mut planner = FftPlanner::new();
+        let fft = planner.plan_fft_forward(SAMPLES);
+        let spectrum = |class: usize| {
+            let mut spectrum = Vec::new();
+            for &(radius, weight) in &rings {
+                let amplitude = |turn: &Turn| {
+                    (weight * geometry.grid.turned_tap((radius, 0.0), *turn).sample(&images[class]))
+                        .sqrt()
+                };
+                let mut ring: Vec<Complex32> =
+                    directions.iter().map(|turn| Complex32::from(amplitude(turn) as f32)).collect();
+                fft.process(&mut ring);
+                // Harmonic 0 has no negative twin.
+                ring[0] *= std::f32::consts::FRAC_1_SQRT_2;
+                spectrum.extend(&ring[..HARMONICS]);
+            }
+            let length = spectrum
+                .iter()
+                .map(|value: &Complex32| f64::from(value.norm_sqr()))
+                .sum::<f64>()
+                .sqrt()
+                .max(1e-30);
+            spectrum.iter().map(|value| value / length as f32).collect()
+        };
+        Self {
+            spectra: (0..images.n_rows()).into_par_iter().map(spectrum).collect(),
+            fft: planner.plan_fft_forward(ANGLES),
+        }
+    }
+
+    /// The distance at each of [`ANGLES`] relative angles.
+    fn by_angle(&self, a: usize, b: usize) -> impl Iterator<Item = f64> {
+        let mut overlap = vec![Complex32::ZERO; ANGLES];
+        for (a, b) in self.spectra[a].chunks(HARMONICS).zip(self.spectra[b].chunks(HARMONICS)) {
+            overlap.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (a, b))| *sum += a * b.conj());
+        }
+        self.fft.process(&mut overlap);
+        overlap.into_iter().map(|overlap| (2.0 - 2.0 * f64::from(overlap.re)).max(0.0))
+    }
+
+    /// For every two classes, their distance at the best angle, less what their noise explains.
+    /// Copies of one class come out negative.
+    pub fn excess_distances(&self, noise: &[f64]) -> Vec<Vec<f64>> {
+        let excess = |a: usize, b: usize| {
+            self.by_angle(a, b).fold(f64::MAX, f64::min)
+                - NOISE_MARGIN * (noise[a] + noise[b])
+                - LEAST_DISTANCE
+        };
+        let lower: Vec<Vec<f64>> = (0..noise.len())
+            .into_par_iter()
+            .map(|a| (0..=a).map(|b| excess(a, b)).collect())
+            .collect();
+        (0..noise.len())
+            .map(|a| (0..noise.len()).map(|b| lower[a.max(b)][a.min(b)]).collect())
+            .collect()
+    }
+
+    /// The mean distance of a class from itself, turned by each of the angles.
+    pub fn distance_when_turned(&self, class: usize, angles: &[f64]) -> f64 {
+        let distances: Vec<f64> = self.by_angle(class, class).collect();
+        let at = |angle: &f64| {
+            distances[(angle.rem_euclid(TAU) / TAU * ANGLES as f64).round() as usize % ANGLES]
+        };
+        angles.iter().map(at).sum::<f64>() / angles.len().max(1) as f64
+    }
+}

@@ -1,0 +1,98 @@
+//! Facts: read-only values that say what is in force.
+
+use super::options::{OPTIONS, Value};
+use super::{Plan, names};
+use crate::backend::Engine;
+use crate::error::{Result, error};
+
+pub struct FactSpec {
+    pub name: &'static str,
+    pub help: &'static str,
+    read: fn(&Plan) -> Result<Value>,
+}
+
+const fn fact(
+    name: &'static str,
+    help: &'static str,
+    read: fn(&Plan) -> Result<Value>,
+) -> FactSpec {
+    FactSpec { name, help, read }
+}
+
+fn count(count: usize) -> Result<Value> {
+    Ok(Value::Int(count as i64))
+}
+
+pub const FACTS: &[FactSpec] = &[
+    fact("active_backend", "The backend that the next iteration will use", |_| Ok("cpu".into())),
+    fact("active_engine", "Its engine; needs the detector", |plan| {
+        Ok(if plan.engine(&plan.geometry()?) == Engine::Harmonic { "harmonic" } else { "direct" }
+            .into())
+    }),
+    fact("active_simd", "Its instruction set", |plan| Ok(plan.level()?.name().into())),
+    fact("active_threads", "Its number of threads", |plan| count(plan.threads())),
+    fact("image_size", "The side of a class image in voxels; needs the detector", |plan| {
+        count(plan.grid()?.size)
+    }),
+    fact("n_classes", "Classes, those that do not rotate included", |plan| count(plan.n_classes)),
+    fact("n_rotations", "Rotations", |plan| count(plan.n_rotations)),
+    fact("n_backgrounds", "Background images", |plan| count(plan.state.model.backgrounds.n_rows())),
+    fact("n_frames", "Frames", |plan| count(plan.n_frames())),
+    fact(
+        "n_active_frames",
+        "Frames that take part: not excluded, and with a photon on a pixel of mask 0",
+        |plan| {
+            count(if plan.n_frames() == 0 {
+                0
+            } else {
+                plan.taking_part()?.filter(|&active| active).count()
+            })
+        },
+    ),
+    fact("n_pixels", "Pixels of the detector, masked ones included", |plan| count(plan.n_pixels())),
+    fact("iteration", "Iterations done", |plan| count(plan.history.len())),
+    fact("converged", "1 once more iterations would gain nothing", |plan| {
+        Ok(plan.state.search.converged.into())
+    }),
+    fact(
+        "log_likelihood",
+        "The sum over frames, as the last iteration scored them; 0 before the first",
+        |plan| Ok(plan.history.last().map_or(0.0, |record| record.log_likelihood).into()),
+    ),
+    fact("frames_checksum", "Text that tells these frames from any others", |plan| {
+        Ok(format!("{:016x}", plan.frames_checksum()).into())
+    }),
+];
+
+impl Plan {
+    /// An option as it was set, or a fact.
+    pub fn get(&self, name: &str) -> Result<Value> {
+        if OPTIONS.iter().any(|spec| spec.name == name) {
+            return Ok(self.options.value(name));
+        }
+        let known = OPTIONS.iter().map(|spec| spec.name).chain(FACTS.iter().map(|spec| spec.name));
+        let spec = FACTS
+            .iter()
+            .find(|spec| spec.name == name)
+            .ok_or_else(|| names::unknown("option or fact", name, known))?;
+        (spec.read)(self)
+    }
+
+    /// An option or a fact that is a whole number.
+    pub fn get_int(&self, name: &str) -> Result<i64> {
+        match self.get(name)? {
+            Value::Int(value) => Ok(value),
+            Value::Real(_) => Err(error!(Argument, "{name} is a real number, not an integer")),
+            Value::Text(_) => Err(error!(Argument, "{name} is text, not an integer")),
+        }
+    }
+
+    /// An option or a fact that is a number.
+    pub fn get_real(&self, name: &str) -> Result<f64> {
+        match self.get(name)? {
+            Value::Int(value) => Ok(value as f64),
+            Value::Real(value) => Ok(value),
+            Value::Text(_) => Err(error!(Argument, "{name} is text, not a number")),
+        }
+    }
+}

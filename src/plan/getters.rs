@@ -1,0 +1,205 @@
+//! Results under the current model. Each is worked out when first asked for, and then kept.
+
+use std::f64::consts::TAU;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, Array3};
+
+use super::Plan;
+use crate::backend::FLOOR;
+use crate::data::memory;
+use crate::emc::evidence::{self, Evidence};
+use crate::emc::results::{self, Labels};
+use crate::error::{Result, ensure, error};
+
+/// Each frame's likeliest class. A frame that takes no part has class -1, and 0 for the rest.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Assignments {
+    /// The class with the most probability.
+    pub classes: Vec<i32>,
+    /// That class's best angle, in radians.
+    pub angles: Vec<f64>,
+    /// That class's probability.
+    pub probabilities: Vec<f64>,
+}
+
+/// Each frame's likeliest states, as `[frame, rank]`. Unused places have class -1, and 0 for the rest.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Posterior {
+    /// The state's class.
+    pub classes: Array2<i32>,
+    /// Its angle, in radians.
+    pub angles: Array2<f64>,
+    /// Its probability.
+    pub probabilities: Array2<f64>,
+}
+
+impl Plan {
+    pub(super) fn require_classes(&self) -> Result<()> {
+        ensure!(
+            self.state.model.has_classes(),
+            State,
+            "there are no classes yet: iterate first, or set them"
+        );
+        Ok(())
+    }
+
+    fn require_frames(&self, frames: &Range<usize>) -> Result<()> {
+        self.require_classes()?;
+        self.photons()?;
+        let n_frames = self.n_frames();
+        ensure!(
+            frames.start <= frames.end && frames.end <= n_frames,
+            Argument,
+            "frames {} to {} were asked for, but there are {n_frames} frames",
+            frames.start,
+            frames.end.saturating_sub(1)
+        );
+        Ok(())
+    }
+
+    pub(super) fn labels(&mut self) -> Result<Arc<Labels>> {
+        self.require_classes()?;
+        let labels =
+            self.labels.take().map_or_else(|| self.compute(results::label).map(Arc::new), Ok)?;
+        Ok(Arc::clone(self.labels.insert(labels)))
+    }
+
+    pub(super) fn evidence(&mut self) -> Result<&Evidence> {
+        let labels = self.labels()?;
+        let evidence = self.evidence.take().map_or_else(
+            || {
+                self.compute(|context, backend, state| {
+                    evidence::gather(context, backend, state, &labels)
+                })
+            },
+            Ok,
+        )?;
+        Ok(self.evidence.insert(evidence))
+    }
+
+    /// The angle between two rotations.
+    pub(super) fn angle_step(&self) -> f64 {
+        TAU / (self.n_rotations * self.options.count("symmetry")) as f64
+    }
+
+    /// The class images, as `[class, x, y]`.
+    pub fn classes(&mut self) -> Result<Array3<f64>> {
+        self.array("classes")?.into_dimensionality().map_err(|cause| error!(Internal, "{cause}"))
+    }
+
+    /// Each frame's likeliest class, its best angle and the class's probability.
+    pub fn assignments(&mut self) -> Result<Assignments> {
+        let (labels, n_classes, step) = (self.labels()?, self.n_classes as u32, self.angle_step());
+        let fits = || labels.fits.iter();
+        Ok(Assignments {
+            classes: memory::collect(
+                fits().map(|fit| fit.map_or(-1, |fit| (fit.state % n_classes) as i32)),
+            )?,
+            angles: memory::collect(
+                fits().map(|fit| fit.map_or(0.0, |fit| step * f64::from(fit.state / n_classes))),
+            )?,
+            probabilities: memory::collect(
+                fits().map(|fit| fit.map_or(0.0, |fit| fit.probability.into())),
+            )?,
+        })
+    }
+
+    /// `logR[frame, class, rotation]`, without the `log K!` term. A class that does not rotate has
+    /// the same value at every rotation.
+    pub fn log_likelihoods(&mut self, frames: Range<usize>) -> Result<Array3<f64>> {
+        self.require_frames(&frames)?;
+        let n_classes = self.n_classes;
+        let mut out = memory::zero_array((frames.len(), n_classes, self.n_rotations))?;
+        self.compute(|context, backend, state| {
+            let turns = context.turns(n_classes);
+            results::for_each_log_likelihood(
+                context,
+                backend,
+                state,
+                frames.clone(),
+                |frame, values, _| {
+                    for ((class, rotation), slot) in out
+                        .index_axis_mut(ndarray::Axis(0), frame - frames.start)
+                        .indexed_iter_mut()
+                    {
+                        *slot =
+                            values[if turns[class] { rotation * n_classes + class } else { class }];
+                    }
+                    Ok(())
+                },
+            )
+        })?;
+        Ok(out)
+    }
+
+    /// The `n_states` likeliest states of each frame, best first.
+    pub fn posterior(&mut self, frames: Range<usize>, n_states: usize) -> Result<Posterior> {
+        self.require_frames(&frames)?;
+        let (shape, n_classes, step) =
+            ((frames.len(), n_states), self.n_classes, self.angle_step());
+        let most = n_classes * self.n_rotations;
+        ensure!(
+            (1..=most).contains(&n_states),
+            Argument,
+            "n_states is {n_states}, but must be 1 to {most}"
+        );
+        let mut out = Posterior {
+            classes: memory::zero_array(shape)?,
+            angles: memory::zero_array(shape)?,
+            probabilities: memory::zero_array(shape)?,
+        };
+        out.classes.fill(-1);
+        self.compute(|context, backend, state| {
+            results::for_each_log_likelihood(
+                context,
+                backend,
+                state,
+                frames.clone(),
+                |frame, values, log_prior| {
+                    for (rank, (state, probability)) in
+                        results::leading_states(values, log_prior, n_states)?
+                            .into_iter()
+                            .enumerate()
+                    {
+                        let at = (frame - frames.start, rank);
+                        (out.classes[at], out.angles[at]) =
+                            ((state % n_classes) as i32, step * (state / n_classes) as f64);
+                        out.probabilities[at] = probability;
+                    }
+                    Ok(())
+                },
+            )
+        })?;
+        Ok(out)
+    }
+
+    /// The counts that a frame expects on each pixel, in its assigned class and at its angle.
+    /// They are 0 on ignored pixels.
+    pub fn expected_counts(&mut self, frame: usize) -> Result<Array1<f64>> {
+        self.require_frames(&(frame..frame.saturating_add(1)))?;
+        let mut counts = memory::zero_array(self.n_pixels())?;
+        if let Some(fit) = self.labels()?.fits[frame] {
+            let (geometry, model, values) =
+                (self.geometry()?, &self.state.model, &self.state.values);
+            let (class, rotation) =
+                (fit.state as usize % self.n_classes, fit.state as usize / self.n_classes);
+            for (i, count) in counts.iter_mut().enumerate().filter(|(i, _)| geometry.uses(*i)) {
+                let background: f64 = model
+                    .backgrounds
+                    .rows()
+                    .zip(&values.background_weights[frame])
+                    .map(|(image, b)| b * image[i])
+                    .sum();
+                *count = (values.frames[frame].fluence
+                    * geometry.expected(&model.images[class], i, rotation)
+                    + background)
+                    .max(FLOOR);
+            }
+        }
+        Ok(counts)
+    }
+}

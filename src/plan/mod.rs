@@ -1,0 +1,214 @@
+//! The life cycle: create a plan, give it a detector and frames, iterate, fetch.
+
+pub(crate) mod arrays;
+pub(crate) mod facts;
+mod getters;
+mod machine;
+mod names;
+pub(crate) mod options;
+mod pool;
+mod setters;
+mod snapshot;
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+pub use getters::{Assignments, Posterior};
+use machine::Machine;
+use options::Options;
+pub use options::Value;
+
+use crate::backend::{Stage, Timers};
+use crate::data::geometry::Grid;
+use crate::data::{Detector, Frames, memory};
+use crate::emc::evidence::Evidence;
+use crate::emc::results::Labels;
+use crate::emc::{self, FrameValues, Model, Record, Search, State};
+use crate::error::{Result, ensure, error};
+
+const MAX_CLASSES: usize = 4096;
+const MAX_ROTATIONS: usize = 16_384;
+const MAX_STATES: usize = 1 << 22;
+const MAX_BACKGROUNDS: usize = 1024;
+
+/// One classification: its options, its data and its model.
+///
+/// A refused call changes nothing, and after a failed iteration the plan holds the last whole one.
+/// Getters describe the current model, and never alter the run.
+pub struct Plan {
+    n_classes: usize,
+    n_rotations: usize,
+    options: Options,
+    detector: Option<Detector>,
+    frames: Option<Frames>,
+    state: State,
+    /// Fixed once classes exist.
+    class_grid: Option<Grid>,
+    history: Vec<Record>,
+    saved_run: Option<SavedRun>,
+    warnings: Vec<String>,
+    interrupt: Arc<AtomicBool>,
+    timers: Timers,
+
+    // The rest is derived, and dropped when what it came from changes.
+    machine: Option<Machine>,
+    last_timers: Timers,
+    photons: OnceCell<Vec<f64>>,
+    labels: Option<Arc<Labels>>,
+    evidence: Option<Evidence>,
+}
+
+/// A loaded run that is waiting for its frames.
+struct SavedRun {
+    checksum: u64,
+    /// Set aside while the plan holds other frames, which may be the first batches of the right ones.
+    set_aside: Option<(FrameValues, Search)>,
+}
+
+impl Plan {
+    /// A plan for `n_classes` classes, each tried at `n_rotations` angles.
+    pub fn new(n_classes: usize, n_rotations: usize) -> Result<Self> {
+        ensure!(
+            (1..=MAX_CLASSES).contains(&n_classes),
+            Argument,
+            "n_classes is {n_classes}, but must be 1 to {MAX_CLASSES}"
+        );
+        ensure!(
+            (1..=MAX_ROTATIONS).contains(&n_rotations),
+            Argument,
+            "n_rotations is {n_rotations}, but must be 1 to {MAX_ROTATIONS}"
+        );
+        ensure!(
+            n_classes * n_rotations <= MAX_STATES,
+            Argument,
+            "{n_classes} classes at {n_rotations} rotations make more than the limit of {MAX_STATES} states"
+        );
+        Ok(Self {
+            n_classes,
+            n_rotations,
+            options: Options::default(),
+            detector: None,
+            frames: None,
+            state: State {
+                model: Model::new(n_classes),
+                values: FrameValues::default(),
+                search: Search::default(),
+            },
+            class_grid: None,
+            history: Vec::new(),
+            saved_run: None,
+            warnings: Vec::new(),
+            interrupt: Arc::default(),
+            timers: Timers::default(),
+            machine: None,
+            last_timers: Timers::default(),
+            photons: OnceCell::new(),
+            labels: None,
+            evidence: None,
+        })
+    }
+
+    /// Makes exactly so many iterations, each over all frames.
+    pub fn iterate(&mut self, n_iterations: usize) -> Result<()> {
+        for _ in 0..n_iterations {
+            let start = Instant::now();
+            memory::reserve(&mut self.history, 1)?;
+            let (state, record) = self.compute(emc::iterate)?;
+            self.class_grid = Some(self.grid()?);
+            if self.history.is_empty() {
+                self.warn_of_idle_input()?;
+            }
+            self.state = state;
+            self.saved_run = None;
+            self.forget_results();
+
+            let seconds = start.elapsed().as_secs_f64();
+            self.history.push(Record { seconds, ..record });
+            self.timers.add(self.last_timers);
+            self.timers.0[Stage::Update as usize] +=
+                (seconds - self.last_timers.0.iter().sum::<f64>()).max(0.0);
+        }
+        Ok(())
+    }
+
+    /// Iterates until the fact `converged` is 1. Reaching `max_iterations` first is no error.
+    pub fn converge(&mut self, max_iterations: usize) -> Result<()> {
+        for _ in 0..max_iterations {
+            if self.state.search.converged {
+                break;
+            }
+            self.iterate(1)?;
+        }
+        Ok(())
+    }
+
+    /// The warnings since the last call of this.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    pub(crate) fn warn(&mut self, message: String) {
+        self.warnings.push(message);
+    }
+
+    fn warn_of_idle_input(&mut self) -> Result<()> {
+        let (n_frames, n_classes) = (self.n_frames(), self.n_classes);
+        let dark = self.photons()?.iter().filter(|&&photons| photons == 0.0).count();
+        let active = self.taking_part()?.filter(|&active| active).count();
+        if dark > 0 {
+            self.warn(format!(
+                "{dark} of {n_frames} frames have no photon on a pixel of mask 0, and take no part"
+            ));
+        }
+        let settings = self.options.settings();
+        if active < n_classes && settings.fit_classes {
+            self.warn(format!("there are fewer frames ({active}) than classes ({n_classes})"));
+        }
+        if settings.fit_backgrounds
+            && settings.background_count == 0
+            && self.state.model.backgrounds.n_rows() == 0
+        {
+            self.warn("fit_backgrounds has nothing to fit: give background images, or their number as background_count".into());
+        }
+        Ok(())
+    }
+
+    /// Storing `true` ends the running call soon, with `Cancelled`. The caller resets it.
+    pub(crate) fn interrupt(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.interrupt)
+    }
+
+    pub(crate) fn detector(&self) -> Result<&Detector> {
+        self.detector
+            .as_ref()
+            .ok_or_else(|| error!(State, "there is no detector yet: set it first"))
+    }
+
+    fn n_pixels(&self) -> usize {
+        self.detector.as_ref().map_or(0, Detector::n_pixels)
+    }
+
+    fn n_frames(&self) -> usize {
+        self.state.values.frames.len()
+    }
+
+    fn frames_checksum(&self) -> u64 {
+        self.frames
+            .as_ref()
+            .map(Frames::checksum)
+            .or(self.saved_run.as_ref().map(|run| run.checksum))
+            .unwrap_or(0)
+    }
+
+    fn forget_results(&mut self) {
+        (self.labels, self.evidence) = (None, None);
+    }
+
+    /// Call after anything that changes the problem.
+    fn reopen(&mut self) {
+        self.forget_results();
+        self.state.search.reopen();
+    }
+}

@@ -1,0 +1,26 @@
+//! Looking a name up in a table.
+
+use crate::error::{Error, Result, error};
+
+/// Names the nearest known one.
+pub fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    // The comparison is quadratic, and no name is this long.
+    let start: String = name.chars().take(64).collect::<String>().to_lowercase();
+    let likeness = |known: &str| {
+        strsim::jaro_winkler(&start, known) + strsim::normalized_damerau_levenshtein(&start, known)
+    };
+    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
+    error!(Argument, "there is no {what} \"{name}\"; the nearest is \"{nearest}\"")
+}
+
+pub fn find<T>(
+    what: &str,
+    name: &str,
+    table: &'static [T],
+    name_of: fn(&T) -> &'static str,
+) -> Result<&'static T> {
+    table
+        .iter()
+        .find(|row| name_of(row) == name)
+        .ok_or_else(|| unknown(what, name, table.iter().map(name_of)))
+}

@@ -1,0 +1,175 @@
+//! Giving a plan its options and its data. Each call checks everything before it changes anything.
+
+use ndarray::ArrayView2;
+
+use super::facts::FACTS;
+use super::options::{self, Scope, Value};
+use super::{MAX_BACKGROUNDS, Plan};
+use crate::backend::cpu::Level;
+use crate::data::detector::BAD;
+use crate::data::{Detector, Frames, Stack, memory};
+use crate::emc::FrameValues;
+use crate::error::{Result, ensure};
+
+impl Plan {
+    /// Sets an option. Text is read as the option's own type.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
+        ensure!(
+            FACTS.iter().all(|fact| fact.name != name),
+            Argument,
+            "{name} is a fact, which can be read but not set"
+        );
+        let spec = options::spec(name)?;
+        let value = spec.check(&value.into())?;
+        match (name, &value) {
+            ("backend", Value::Text(backend)) => {
+                ensure!(
+                    backend == "auto" || backend == "cpu",
+                    Unsupported,
+                    "backend {backend} is unsupported: this version runs on the CPU alone"
+                );
+            }
+            ("simd", Value::Text(level)) => _ = Level::named(level)?,
+            ("fixed_classes", &Value::Int(fixed)) => {
+                ensure!(
+                    fixed as usize <= self.n_classes,
+                    Argument,
+                    "fixed_classes is {fixed}, but there are only {} classes",
+                    self.n_classes
+                );
+            }
+            _ => {}
+        }
+        if value != self.options.value(name) {
+            ensure!(
+                spec.scope != Scope::Grid || !self.state.model.has_classes(),
+                State,
+                "{name} cannot change once classes exist"
+            );
+            if spec.scope != Scope::Fit {
+                self.machine = None;
+            }
+            match spec.scope {
+                Scope::Machine => {}
+                Scope::Fit => self.state.search.reopen(),
+                Scope::Mask | Scope::Grid => self.forget_photons(),
+            }
+        }
+        self.options.insert(spec, value);
+        Ok(())
+    }
+
+    fn forget_photons(&mut self) {
+        self.photons.take();
+        self.reopen();
+    }
+
+    /// A detector with as many pixels as the last keeps the frames and the model, so that a mask
+    /// can be changed. Any other clears the frames and the backgrounds.
+    pub fn set_detector(&mut self, detector: Detector) -> Result<()> {
+        if self.detector.as_ref() == Some(&detector) {
+            return Ok(());
+        }
+        if detector.n_pixels() != self.n_pixels() {
+            (self.frames, self.saved_run) = (None, None);
+            self.state.values = FrameValues::default();
+            self.state.model.backgrounds = Stack::default();
+        }
+        self.detector = Some(detector);
+        self.machine = None;
+        self.forget_photons();
+        Ok(())
+    }
+
+    /// Replaces the frames, and resets their fluences, background weights and exclusions. The
+    /// classes stay, which is how a model labels another run.
+    pub fn set_frames(&mut self, frames: Frames) -> Result<()> {
+        let values = self.values_for(&frames)?;
+        self.take_frames(frames, values);
+        Ok(())
+    }
+
+    /// Adds frames after those that the plan has, which keep their values.
+    pub fn add_frames(&mut self, more: Frames) -> Result<()> {
+        let added = self.values_for(&more)?;
+        let Some(frames) = &mut self.frames else { return self.set_frames(more) };
+        let values = &mut self.state.values;
+        memory::reserve(&mut values.frames, added.frames.len())?;
+        frames.reserve(more.n_frames(), more.n_entries())?;
+        values.background_weights.append(&added.background_weights)?;
+        values.frames.extend(added.frames);
+        frames.append(more)?;
+        self.frames_changed();
+        Ok(())
+    }
+
+    fn values_for(&self, frames: &Frames) -> Result<FrameValues> {
+        let n_pixels = self.detector()?.n_pixels();
+        ensure!(
+            frames.n_pixels() == n_pixels,
+            Argument,
+            "the frames have {} pixels, but the detector has {n_pixels}",
+            frames.n_pixels()
+        );
+        FrameValues::new(frames.n_frames(), self.state.model.backgrounds.n_rows())
+    }
+
+    fn take_frames(&mut self, frames: Frames, values: FrameValues) {
+        let old = std::mem::replace(&mut self.state.values, values);
+        if let (None, Some(run)) = (self.frames.replace(frames), &mut self.saved_run) {
+            run.set_aside = Some((old, self.state.search));
+        }
+        self.frames_changed();
+    }
+
+    /// If the frames are now those of a loaded run, it goes on where it stopped.
+    fn frames_changed(&mut self) {
+        self.forget_photons();
+        let (n_frames, n_backgrounds) = (self.n_frames(), self.state.model.backgrounds.n_rows());
+        let fits = |values: &FrameValues| {
+            values.frames.len() == n_frames && values.background_weights.width() == n_backgrounds
+        };
+        let awaited = self.saved_run.as_ref().is_some_and(|run| {
+            run.set_aside.as_ref().is_some_and(|(values, _)| fits(values))
+                && run.checksum == self.frames_checksum()
+        });
+        if let Some((values, search)) =
+            self.saved_run.take_if(|_| awaited).and_then(|run| run.set_aside)
+        {
+            (self.state.values, self.state.search) = (values, search);
+        }
+    }
+
+    /// Sets the background images, `[background, pixel]`, and resets their weights to 1. No rows
+    /// means no background. An ignored pixel may hold any value.
+    pub fn set_backgrounds(&mut self, images: ArrayView2<f64>) -> Result<()> {
+        let (detector, (count, width)) = (self.detector()?, images.dim());
+        let n_pixels = detector.n_pixels();
+        ensure!(
+            count == 0 || width == n_pixels,
+            Argument,
+            "the backgrounds have {width} pixels, but the detector has {n_pixels}"
+        );
+        ensure!(
+            count <= MAX_BACKGROUNDS,
+            Argument,
+            "there are {count} backgrounds, but the limit is {MAX_BACKGROUNDS}"
+        );
+        let mut backgrounds = Stack::zeros(count, n_pixels)?;
+        for ((l, i), &value) in images.indexed_iter() {
+            if value.is_finite() && value >= 0.0 {
+                backgrounds[l][i] = value;
+            } else {
+                ensure!(
+                    detector.mask[i] == BAD,
+                    Argument,
+                    "background {l}: pixel {i} is {value}, but must be finite and not negative"
+                );
+            }
+        }
+        self.state.values.reset_background_weights(count)?;
+        self.state.model.backgrounds = backgrounds;
+        self.reopen();
+        Ok(())
+    }
+}
