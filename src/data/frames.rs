@@ -106,6 +106,11 @@ impl Frames {
         memory::reserve(&mut self.entries, entries)
     }
 
+    /// Gives back what was reserved and not used.
+    pub(crate) fn release_spare(&mut self) {
+        self.entries.shrink_to_fit();
+    }
+
     /// Adds a frame from `(pixel, count)` pairs in any order. After an error, discard the frames.
     pub(crate) fn push_sparse(&mut self, entries: impl Iterator<Item = (i64, i64)>) -> Result<()> {
         let (d, n_pixels) = (self.n_frames(), self.n_pixels);

@@ -2,6 +2,7 @@
 
 pub(crate) mod arrays;
 pub(crate) mod facts;
+mod files;
 mod getters;
 mod machine;
 mod names;
@@ -27,6 +28,7 @@ use crate::emc::evidence::Evidence;
 use crate::emc::results::Labels;
 use crate::emc::{self, FrameValues, Model, Record, Search, State};
 use crate::error::{Result, ensure, error};
+use crate::io::result::Origin;
 
 const MAX_CLASSES: usize = 4096;
 const MAX_ROTATIONS: usize = 16_384;
@@ -48,6 +50,8 @@ pub struct Plan {
     class_grid: Option<Grid>,
     history: Vec<Record>,
     saved_run: Option<SavedRun>,
+    /// The files that frames were last read from. Its checksum tells whether it still applies.
+    origin: Option<Origin>,
     warnings: Vec<String>,
     interrupt: Arc<AtomicBool>,
     timers: Timers,
@@ -99,6 +103,7 @@ impl Plan {
             class_grid: None,
             history: Vec::new(),
             saved_run: None,
+            origin: None,
             warnings: Vec::new(),
             interrupt: Arc::default(),
             timers: Timers::default(),

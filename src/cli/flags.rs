@@ -1,0 +1,116 @@
+//! Flags that are made from the tables of options and of input settings.
+
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+
+use crate::error::Result;
+use crate::io::settings::{SETTINGS, Settings};
+use crate::plan::options::OPTIONS;
+use crate::plan::{Plan, Value};
+
+fn flag(name: &'static str, heading: &'static str) -> Arg {
+    Arg::new(name).long(name.replace('_', "-")).help_heading(heading).allow_negative_numbers(true)
+}
+
+/// A number within a range, for clap.
+pub fn within<T>(
+    range: std::ops::RangeInclusive<T>,
+) -> impl Fn(&str) -> std::result::Result<T, String> + Clone
+where
+    T: std::str::FromStr + PartialOrd + std::fmt::Display + Clone,
+{
+    move |text| {
+        let number = text.parse().ok().filter(|number| range.contains(number));
+        number
+            .ok_or_else(|| format!("it must be a number from {} to {}", range.start(), range.end()))
+    }
+}
+
+macro_rules! implement_args {
+    ($type:ty) => {
+        impl Args for $type {
+            fn augment_args(command: Command) -> Command {
+                command.args(Self::flags())
+            }
+
+            fn augment_args_for_update(command: Command) -> Command {
+                Self::augment_args(command)
+            }
+        }
+
+        impl FromArgMatches for $type {
+            fn from_arg_matches(matches: &ArgMatches) -> std::result::Result<Self, clap::Error> {
+                Ok(Self::given(matches))
+            }
+
+            fn update_from_arg_matches(
+                &mut self,
+                matches: &ArgMatches,
+            ) -> std::result::Result<(), clap::Error> {
+                *self = Self::given(matches);
+                Ok(())
+            }
+        }
+    };
+}
+
+/// The plan's options that were given.
+pub struct OptionFlags(pub Vec<(&'static str, Value)>);
+
+impl OptionFlags {
+    fn flags() -> impl Iterator<Item = Arg> {
+        OPTIONS.iter().map(|spec| {
+            let help = spec.help.trim_end_matches('.');
+            flag(spec.name, "Options of the algorithm")
+                .value_name("VALUE")
+                .help(format!("{help} [{}; default: {}]", spec.range_text(), spec.default_text()))
+                .value_parser(|text: &str| spec.parse(text))
+        })
+    }
+
+    fn given(matches: &ArgMatches) -> Self {
+        let value = |name| Some((name, matches.get_one::<Value>(name)?.clone()));
+        Self(OPTIONS.iter().filter_map(|spec| value(spec.name)).collect())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(given, _)| *given == name)
+    }
+
+    pub fn apply(&self, plan: &mut Plan) -> Result<()> {
+        self.0.iter().try_for_each(|(name, value)| plan.set(name, value.clone()))
+    }
+}
+
+pub struct InputFlags(pub Settings);
+
+impl InputFlags {
+    fn flags() -> impl Iterator<Item = Arg> {
+        SETTINGS.iter().map(|spec| {
+            let check =
+                |text: &str| Settings::default().set(spec.name, text).map(|()| text.to_owned());
+            let flag = flag(spec.name, "Input")
+                .value_name(spec.value_name)
+                .help(spec.help)
+                .value_parser(check);
+            match spec.name {
+                "beam_centre" => flag.alias("beam-center").allow_hyphen_values(true),
+                "polarisation" => flag.alias("polarization"),
+                _ if spec.value_name == "FILE" => flag.value_hint(clap::ValueHint::FilePath),
+                _ => flag,
+            }
+        })
+    }
+
+    fn given(matches: &ArgMatches) -> Self {
+        let mut settings = Settings::default();
+        for spec in SETTINGS {
+            if let Some(value) = matches.get_one::<String>(spec.name) {
+                settings.set(spec.name, value).expect("the flag's parser has accepted this value");
+            }
+        }
+        Self(settings)
+    }
+}
+
+implement_args!(OptionFlags);
+implement_args!(InputFlags);

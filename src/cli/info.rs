@@ -1,0 +1,330 @@
+//! `emc2d info`: what a file is, judged by its content.
+
+use std::fmt::{Display, Write};
+use std::path::{Path, PathBuf};
+
+use indicatif::{DecimalBytes, HumanCount};
+
+use super::flags::{InputFlags, OptionFlags, within};
+use super::{to_stdout, warn};
+use crate::data::detector::{BAD, GOOD, MERGE_ONLY};
+use crate::data::geometry::Grid;
+use crate::data::{Detector, memory};
+use crate::error::Result;
+use crate::io::config::Project;
+use crate::io::geometry::{DetectorFile, Geometry};
+use crate::io::identify::{Content, identify};
+use crate::io::input::{self, Survey};
+use crate::io::photons::{Counter, PhotonFile, Picks};
+use crate::io::result::{FORMAT_VERSION, ResultFile};
+use crate::io::settings::Settings;
+use crate::io::{h5, in_file, mask, model, selection, shape_text};
+use crate::plan::Plan;
+
+#[derive(clap::Args)]
+pub struct Info {
+    /// Photon, detector, config, mask, background, model or result files
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// The number of classes of the run whose memory is estimated [default: 16]
+    #[arg(long, value_name = "N", value_parser = within(1..=i32::MAX as usize))]
+    classes: Option<usize>,
+    /// Its number of rotations [default: 180]
+    #[arg(long, value_name = "M", value_parser = within(1..=i32::MAX as usize))]
+    rotations: Option<usize>,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    options: OptionFlags,
+}
+
+#[derive(Default)]
+struct Sheet(String);
+
+impl Sheet {
+    fn row(&mut self, name: &str, value: impl Display) {
+        let _ = writeln!(self.0, "  {name:<20}{value}");
+    }
+
+    fn mask(&mut self, mask: &[u8]) {
+        let [good, merged, bad] =
+            [GOOD, MERGE_ONLY, BAD].map(|kind| count(mask.iter().filter(|&&m| m == kind).count()));
+        self.row("mask 0 / 1 / 2", format_args!("{good} / {merged} / {bad}"));
+    }
+
+    fn pixels(&mut self, shape: &[usize]) {
+        let axes =
+            if shape.len() > 1 { format!(" ({})", shape_text(shape)) } else { String::new() };
+        self.row("pixels", format_args!("{}{axes}", count(shape.iter().product())));
+    }
+
+    fn geometry(&mut self, geometry: &Geometry, detector: &Detector, voxel_size: f64) {
+        self.mask(&detector.mask);
+        let radii = || detector.usable().map(|i| detector.radius(i));
+        let (least, most) = (radii().fold(f64::MAX, f64::min), radii().fold(0.0, f64::max));
+        self.row("radius", format_args!("{least:.2} to {most:.2} pixels"));
+        match (geometry.distance, geometry.pixel_size) {
+            (Some(pixels), Some(size)) => {
+                self.row("distance", format_args!("{pixels:.2} pixels, {:.5} m", pixels * size))
+            }
+            (Some(pixels), None) => self.row("distance", format_args!("{pixels:.2} pixels")),
+            (None, _) => self.row("distance", "not given"),
+        }
+        self.row("backgrounds", geometry.backgrounds.len() / geometry.n_pixels());
+        match Grid::new(detector, voxel_size, 0) {
+            Ok(grid) => self.row("model size", grid.size),
+            Err(cause) => self.row("model size", format_args!("none: {cause}")),
+        }
+    }
+
+    /// The least, median and greatest of each frame's photons.
+    fn photons(&mut self, name: &str, mut totals: Vec<u64>) {
+        totals.sort_unstable();
+        let sum: u64 = totals.iter().sum();
+        self.row(name, HumanCount(sum));
+        if let (Some(&least), Some(&most)) = (totals.first(), totals.last()) {
+            let (mean, median) = (sum as f64 / totals.len() as f64, totals[totals.len() / 2]);
+            let [least, median, most] = [least, median, most].map(HumanCount);
+            self.row(
+                "photons a frame",
+                format_args!("mean {mean:.1}, least {least}, median {median}, most {most}"),
+            );
+        }
+    }
+}
+
+fn count(value: usize) -> HumanCount {
+    HumanCount(value as u64)
+}
+
+impl Info {
+    pub fn run(self) -> Result<()> {
+        for path in &self.files {
+            let mut sheet = Sheet(format!("{}\n", path.display()));
+            self.describe(path, &mut sheet)?;
+            to_stdout(|out| out.write_all(sheet.0.as_bytes()))?;
+        }
+        Ok(())
+    }
+
+    fn describe(&self, path: &Path, sheet: &mut Sheet) -> Result<()> {
+        let settings = &self.input.0;
+        match identify(path, settings.dataset.is_some() || settings.detector.is_some())? {
+            Content::Photons => {
+                self.photons(&[path.to_owned()], settings, (self.classes, self.rotations), sheet)?
+            }
+            Content::Detector => self.detector(path, sheet)?,
+            Content::Project => self.project(path, sheet)?,
+            Content::Result => {
+                let result = ResultFile::read(path)?;
+                in_file(path, || describe_result(&result, sheet))?;
+            }
+            Content::Model => {
+                sheet.row("format", "Dragonfly model");
+                sheet.row("classes", shape_text(model::read(path)?.images.shape()));
+            }
+            Content::RawMask(n_pixels) => {
+                sheet.row("format", "raw mask");
+                sheet.pixels(&[n_pixels]);
+                sheet.mask(&mask::read(path, n_pixels)?.0);
+            }
+            Content::Blacklist => {
+                let excluded = selection::read_blacklist(path, None)?;
+                sheet.row("format", "blacklist");
+                sheet.row("frames", count(excluded.len()));
+                sheet.row("excluded", count(excluded.iter().filter(|&&flag| flag != 0.0).count()));
+            }
+            Content::OtherHdf5(format) => in_file(path, || {
+                sheet.row("format", format);
+                let file = h5::File::open(path)?;
+                for name in file.dataset_names() {
+                    sheet.row(
+                        "dataset",
+                        format_args!("{name}: {}", shape_text(file.dataset(&name)?.shape())),
+                    );
+                }
+                Ok(())
+            })?,
+        }
+        Ok(())
+    }
+
+    /// A plan with the options that a run would have.
+    fn plan(
+        &self,
+        settings: &Settings,
+        (classes, rotations): (Option<usize>, Option<usize>),
+    ) -> Result<Plan> {
+        let mut plan = Plan::new(classes.unwrap_or(16), rotations.unwrap_or(180))?;
+        plan.set("voxel_size", settings.bin.unwrap_or(1) as f64)?;
+        self.options.apply(&mut plan)?;
+        Ok(plan)
+    }
+
+    fn detector(&self, path: &Path, sheet: &mut Sheet) -> Result<()> {
+        let (file, settings) = (DetectorFile::open(path)?, &self.input.0);
+        let voxel_size = self.plan(settings, (None, None))?.get_real("voxel_size")?;
+        in_file(path, || {
+            let mut geometry = file.place(None, settings)?;
+            warn(std::mem::take(&mut geometry.warnings));
+            // Only the correction needs the distance, and it is not shown.
+            if geometry.correction.is_none() && geometry.distance.is_none() {
+                geometry.correction = Some(memory::filled(geometry.n_pixels(), 1.0)?);
+            }
+            geometry.adjust(settings)?;
+            sheet.row("format", geometry.format);
+            sheet.pixels(&geometry.shape);
+            sheet.geometry(&geometry, &geometry.detector()?, voxel_size);
+            if let Some(radius) = geometry.ewald_radius {
+                sheet.row("ewald_rad", format_args!("{radius:.2}"));
+            }
+            Ok(())
+        })
+    }
+
+    fn project(&self, path: &Path, sheet: &mut Sheet) -> Result<()> {
+        let project = Project::read(path)?;
+        warn(project.warnings.clone());
+        let mut settings = self.input.0.clone();
+        in_file(path, || project.complete(&mut settings))?;
+        sheet.row("format", "Dragonfly project");
+        sheet.row("photon files", project.photons.len());
+        for (name, value) in &project.options {
+            sheet.row(name, value);
+        }
+        let sizes = (self.classes.or(project.n_classes), self.rotations.or(project.n_rotations));
+        self.photons(&project.photons, &settings, sizes, sheet)
+    }
+
+    fn photons(
+        &self,
+        paths: &[PathBuf],
+        settings: &Settings,
+        sizes: (Option<usize>, Option<usize>),
+        sheet: &mut Sheet,
+    ) -> Result<()> {
+        let Some(first) = paths.first() else { return Ok(()) };
+        let survey = input::has_positions(first, settings)?
+            .then(|| Survey::new(paths, settings, None))
+            .transpose()?;
+        let open = |path| match &survey {
+            Some(survey) => survey.open(path),
+            None => PhotonFile::open(path, settings.dataset.as_deref()),
+        };
+        let layout = open(first)?.layout;
+        let mut counter = match &survey {
+            Some(survey) => survey.counter()?,
+            None => Counter::of_every_pixel(layout.n_pixels(), settings.photon_value)?,
+        };
+        let (mut totals, mut n_entries, mut brightest, mut n_stored) = (Vec::new(), 0, 0, 0);
+        for path in paths {
+            let mut file = open(path)?;
+            file.expect_pixels(layout.n_pixels(), &first.display().to_string())?;
+            n_stored += file.layout.n_frames;
+            let picks = settings.filter.as_deref().map(|name| file.filter(name)).transpose()?;
+            file.stream(Picks(picks.as_deref()), &mut counter, &mut |_, lit| {
+                memory::reserve(&mut totals, 1)?;
+                totals.push(lit.iter().map(|lit| u64::from(lit.count)).sum());
+                n_entries += lit.len();
+                brightest = lit.iter().fold(brightest, |most, lit| lit.count.max(most));
+                Ok(())
+            })?;
+        }
+        let n_frames = totals.len();
+        sheet.row("photon format", layout.format);
+        match settings.filter {
+            Some(_) => {
+                sheet.row("frames", format_args!("{} of {}", count(n_frames), count(n_stored)))
+            }
+            None => sheet.row("frames", count(n_frames)),
+        }
+        sheet.pixels(&layout.frame_shape);
+        sheet.photons("photons", totals);
+        sheet.row(
+            "lit pixels a frame",
+            format_args!("{:.1}", n_entries as f64 / n_frames.max(1) as f64),
+        );
+        sheet.row("brightest pixel", HumanCount(brightest.into()));
+
+        let mut plan = self.plan(settings, sizes)?;
+        let (detector, caveat) = match survey {
+            Some(survey) => {
+                let (geometry, detector, warnings) = survey.finish(&counter)?;
+                warn(warnings);
+                sheet.geometry(&geometry, &detector, plan.get_real("voxel_size")?);
+                (Ok(detector), "")
+            }
+            None => {
+                warn(counter.warning());
+                (square_detector(layout.n_pixels()), ", if the detector is a square")
+            }
+        };
+        let bytes = detector
+            .and_then(|detector| plan.set_detector(detector))
+            .and_then(|()| plan.memory_estimate(n_frames, n_entries));
+        let (n_classes, n_rotations) = (plan.get_int("n_classes")?, plan.get_int("n_rotations")?);
+        let run = format!("{n_classes} classes and {n_rotations} rotations{caveat}");
+        match bytes {
+            Ok(bytes) => sheet.row(
+                "memory of a run",
+                format_args!("about {} for {run}", DecimalBytes(bytes as u64)),
+            ),
+            Err(cause) => sheet.row("memory of a run", format_args!("unknown: {cause}")),
+        }
+        Ok(())
+    }
+}
+
+/// Stands in for a detector of which only the number of pixels is known.
+fn square_detector(n_pixels: usize) -> Result<Detector> {
+    let side = n_pixels.isqrt();
+    let centred = |index: fn(usize, usize) -> usize| {
+        memory::collect((0..n_pixels).map(|i| index(i, side) as f64 - side as f64 / 2.0))
+    };
+    Detector::new(&centred(|i, side| i / side)?, &centred(|i, side| i % side)?, None, None)
+}
+
+fn describe_result(result: &ResultFile, sheet: &mut Sheet) -> Result<()> {
+    let snapshot = &result.snapshot;
+    sheet.row(
+        "format",
+        format_args!(
+            "emc2d result, format version {FORMAT_VERSION}, by emc2d {}",
+            snapshot.text("version")?
+        ),
+    );
+    let counts = result.class_counts()?;
+    sheet.row(
+        "frames",
+        format_args!(
+            "{}, of which {} take part",
+            count(result.n_frames),
+            count(counts.iter().sum())
+        ),
+    );
+    let mask = snapshot.ints("detector/mask")?;
+    sheet.pixels(&[mask.len()]);
+    sheet.mask(&memory::collect(mask.iter().map(|&mask| mask as u8))?);
+    let photons = result.numbers("frames/photons", result.n_frames)?;
+    sheet.photons(
+        "orienting photons",
+        memory::collect(photons.iter().map(|&photons| photons.clamp(0.0, 1e12) as u64))?,
+    );
+    sheet.row("classes", shape_text(result.images("classes")?.shape()));
+    sheet.row("rotations", result.int("n_rotations")?);
+    sheet.row("backgrounds", snapshot.reals("backgrounds")?.shape().first().unwrap_or(&0));
+    let state = if result.int("converged")? == 1 { "converged" } else { "not converged" };
+    sheet.row("iterations", format_args!("{}, {state}", result.int("iteration")?));
+    if let Some(last) = result.history("log_likelihood")?.last() {
+        sheet.row("log-likelihood", format_args!("{last:.7e}"));
+    }
+    result.origin.iter().flat_map(|origin| &origin.files).for_each(|file| sheet.row("input", file));
+    let resolution = result.numbers("class/resolution", result.n_classes)?;
+    for (class, (&n_frames, radius)) in counts.iter().zip(resolution).enumerate() {
+        sheet.row(
+            &format!("class {class}"),
+            format_args!("{} frames, resolved to a radius of {radius:.1}", count(n_frames)),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! The loop of a run: progress, checkpoints, and stopping on a signal.
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::flags::within;
+use super::{say, signals, warn};
+use crate::error::{ErrorKind, Result, error};
+use crate::plan::Plan;
+
+/// Where a run that was given no number of iterations ends, if it never converges.
+const MAX_ITERATIONS: usize = 1000;
+
+#[derive(clap::Args)]
+pub struct Pace {
+    /// Stop after this many iterations in all [default: when converged]
+    #[arg(long, value_name = "N")]
+    pub iterations: Option<usize>,
+    /// Write the result file this often; 0 is after every iteration
+    #[arg(long, value_name = "SECONDS", default_value_t = 300.0, value_parser = within(0.0..=1e9))]
+    pub checkpoint_seconds: f64,
+    /// Print only warnings and errors
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+/// A bar on a terminal, and a line an iteration elsewhere.
+struct Progress {
+    bar: ProgressBar,
+    prints_lines: bool,
+}
+
+impl Progress {
+    fn new(pace: &Pace, done: usize) -> Self {
+        let on_terminal = std::io::stdout().is_terminal();
+        let (bar, template) = match pace.iterations {
+            Some(total) => {
+                (ProgressBar::new(total as u64), "{bar:24} {pos}/{len}, {eta} left  {wide_msg}")
+            }
+            None => (ProgressBar::no_length(), "{spinner} iteration {pos}, {elapsed}  {wide_msg}"),
+        };
+        let bar = bar.with_position(done as u64);
+        // The bar hides itself on a terminal that cannot draw it.
+        if pace.quiet || !on_terminal || bar.is_hidden() {
+            return Self { bar: ProgressBar::hidden(), prints_lines: !pace.quiet };
+        }
+        bar.set_style(ProgressStyle::with_template(template).expect("the template is well formed"));
+        bar.reset_eta();
+        bar.enable_steady_tick(Duration::from_millis(200));
+        Self { bar, prints_lines: false }
+    }
+
+    fn show(&self, plan: &mut Plan, iteration: usize) -> Result<()> {
+        let mut last =
+            |name| plan.array(name).map(|history| history.last().copied().unwrap_or(0.0));
+        let state = format!(
+            "log-likelihood {:.7e}  beta {:.3}  changed {:5.1} %  {:.2} s",
+            last("history_log_likelihood")?,
+            last("history_beta")?,
+            100.0 * last("history_changed_share")?,
+            last("history_seconds")?
+        );
+        if self.prints_lines {
+            say(format_args!("iteration {iteration:3}  {state}"));
+        }
+        self.bar.set_message(state);
+        self.bar.set_position(iteration as u64);
+        Ok(())
+    }
+
+    fn warn(&self, warnings: Vec<String>) {
+        if !warnings.is_empty() {
+            self.bar.suspend(|| warn(warnings));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+impl Pace {
+    pub fn is_finished(&self, plan: &Plan) -> Result<bool> {
+        let done = plan.get_int("iteration")? as usize;
+        Ok(match self.iterations {
+            Some(total) => done >= total,
+            None => done >= MAX_ITERATIONS || plan.get_int("converged")? == 1,
+        })
+    }
+
+    /// Iterates to the end or until a signal comes, with checkpoints in `output`.
+    pub fn iterate(&self, plan: &mut Plan, output: Option<&Path>) -> Result<()> {
+        warn(plan.take_warnings());
+        let progress = Progress::new(self, plan.get_int("iteration")? as usize);
+        let mut saved = Instant::now();
+        while !self.is_finished(plan)? && !signals::stop_requested() {
+            let outcome = plan.iterate(1);
+            progress.warn(plan.take_warnings());
+            match outcome {
+                Err(cause) if cause.kind() == ErrorKind::Cancelled => break,
+                outcome => outcome?,
+            }
+            progress.show(plan, plan.get_int("iteration")? as usize)?;
+            if let Some(output) = output
+                && saved.elapsed().as_secs_f64() >= self.checkpoint_seconds
+                && !self.is_finished(plan)?
+            {
+                // The disk may have room again by the end, so the work goes on.
+                if let Err(cause) = save(plan, output) {
+                    progress.warn(vec![format!("no checkpoint was written: {cause}")]);
+                }
+                saved = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Iterates, and writes the result however that ends.
+    pub fn run(&self, plan: &mut Plan, output: &Path) -> Result<()> {
+        signals::catch(plan.interrupt());
+        let first = plan.get_int("iteration")?;
+        let outcome = self.iterate(plan, Some(output));
+        let (done, name) = (plan.get_int("iteration")?, output.display());
+        if let Err(cause) = outcome {
+            let is_saved = done > first && save(plan, output).is_ok();
+            return Err(if is_saved {
+                cause.at(format_args!("stopped, with iteration {done} in {name}"))
+            } else {
+                cause
+            });
+        }
+        save(plan, output)?;
+        warn(plan.take_warnings());
+        if !self.is_finished(plan)? {
+            return Err(error!(
+                Cancelled,
+                "stopped by a signal; {name} holds iteration {done}, and --resume goes on from it"
+            ));
+        }
+        let converged = plan.get_int("converged")? == 1;
+        if !converged && self.iterations.is_none() {
+            warn([format!(
+                "not converged after {done} iterations; --resume with --iterations goes further"
+            )]);
+        }
+        if !self.quiet {
+            let ending = if converged { "converged" } else { "ended" };
+            say(format_args!("{ending} after {done} iterations; wrote {name}"));
+        }
+        Ok(())
+    }
+}
+
+/// Saves even if a signal comes in the middle.
+fn save(plan: &mut Plan, output: &Path) -> Result<()> {
+    loop {
+        plan.interrupt().store(false, Ordering::SeqCst);
+        match plan.save(output) {
+            Err(cause) if cause.kind() == ErrorKind::Cancelled => {}
+            outcome => return outcome,
+        }
+    }
+}

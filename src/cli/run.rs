@@ -1,0 +1,281 @@
+//! `emc2d run` and `emc2d classify`.
+
+use std::path::{Path, PathBuf};
+
+use ndarray::aview1;
+
+use super::flags::{InputFlags, OptionFlags, within};
+use super::iterate::Pace;
+use super::{claim, make_folder, say, warn, wrong_usage};
+use crate::data::detector::BAD;
+use crate::data::memory;
+use crate::error::{Result, ensure, error};
+use crate::io::config::Project;
+use crate::io::input::{self, Input};
+use crate::io::settings::Settings;
+use crate::io::{h5, in_file, model};
+use crate::plan::Plan;
+use crate::plan::options::{self, OptionSpec, Scope};
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// Photon files, whose frames are taken one file after another
+    #[arg(required_unless_present = "config")]
+    photons: Vec<PathBuf>,
+    /// A Dragonfly project's config.ini; other flags override it
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The number of classes [default: as many as --start has]
+    #[arg(long, value_name = "N", value_parser = within(1..=i32::MAX as usize))]
+    #[arg(required_unless_present_any = ["config", "start", "resume"])]
+    classes: Option<usize>,
+    /// The number of angles about the beam
+    #[arg(long, value_name = "M", value_parser = within(1..=i32::MAX as usize))]
+    #[arg(required_unless_present_any = ["config", "resume"])]
+    rotations: Option<usize>,
+    /// The result file [default with --config: result.h5 in its output_folder]
+    #[arg(short, long, value_name = "FILE", required_unless_present = "config")]
+    output: Option<PathBuf>,
+    /// Start from the classes of a result file or a Dragonfly model
+    #[arg(long, value_name = "FILE")]
+    start: Option<PathBuf>,
+    /// Go on from the result file if it exists
+    #[arg(long, conflicts_with = "overwrite")]
+    resume: bool,
+    /// Replace the result file if it exists
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    pace: Pace,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    options: OptionFlags,
+}
+
+fn files<'a>(photons: &'a [PathBuf], settings: &'a Settings) -> impl Iterator<Item = &'a PathBuf> {
+    let others = [&settings.detector, &settings.background, &settings.mask, &settings.blacklist];
+    photons.iter().chain(others.into_iter().flatten())
+}
+
+fn describe(input: &Input, pace: &Pace) {
+    let (frames, detector) = (&input.frames, &input.detector);
+    let n_frames = frames.n_frames();
+    let photons: u64 =
+        (0..n_frames).flat_map(|d| frames.frame(d)).map(|lit| u64::from(lit.count)).sum();
+    if !pace.quiet {
+        say(format_args!(
+            "{n_frames} frames with {:.1} photons each, on {} of {} pixels; backgrounds: {}",
+            photons as f64 / n_frames as f64,
+            detector.mask.iter().filter(|&&mask| mask != BAD).count(),
+            detector.n_pixels(),
+            input.backgrounds.nrows()
+        ));
+    }
+}
+
+impl Run {
+    pub fn run(mut self) -> Result<()> {
+        h5::available()?;
+        let project = self.adopt_project()?;
+        let output = self.output.clone().unwrap_or_default();
+        let resumes = self.resume && output.exists();
+        ensure!(
+            resumes || self.overwrite || !output.is_file(),
+            File,
+            "{} exists; give --resume to go on with it, or --overwrite to replace it",
+            output.display()
+        );
+        claim(&output, true, files(&self.photons, &self.input.0).chain(&self.config))?;
+        let mut plan =
+            if resumes { self.resumed(&project, &output)? } else { self.started(&project)? };
+        if resumes && self.pace.is_finished(&plan)? {
+            if !self.pace.quiet {
+                let done = plan.get_int("iteration")?;
+                say(format_args!(
+                    "{} is finished already, after {done} iterations",
+                    output.display()
+                ));
+            }
+            return Ok(());
+        }
+        self.pace.run(&mut plan, &output)
+    }
+
+    /// Fills in what the flags leave out from the config, and returns the rest of that.
+    fn adopt_project(&mut self) -> Result<Project> {
+        let Some(config) = &self.config else { return Ok(Project::default()) };
+        let mut project = Project::read(config)?;
+        warn(std::mem::take(&mut project.warnings));
+        if self.photons.is_empty() {
+            self.photons = project.photons.clone();
+        }
+        self.classes = self.classes.or(project.n_classes);
+        self.rotations = self.rotations.or(project.n_rotations);
+        self.start = self.start.take().or(project.start.clone());
+        let settings = &mut self.input.0;
+        in_file(config, || {
+            ensure!(
+                !self.photons.is_empty(),
+                File,
+                "it has neither in_photons_file nor in_photons_list"
+            );
+            ensure!(self.rotations.is_some(), File, "num_rot is missing");
+            project.complete(settings)?;
+            for (name, text) in &project.options {
+                let value = options::spec(name)?.parse(text)?;
+                if !self.options.has(name) {
+                    self.options.0.insert(0, (name, value));
+                }
+            }
+            Ok(())
+        })?;
+        if let (None, Some(folder)) = (&self.output, &project.output_folder) {
+            make_folder(folder)?;
+            self.output = Some(folder.join("result.h5"));
+        }
+        Ok(project)
+    }
+
+    fn read(&self, project: &Project) -> Result<Input> {
+        let mut input = input::read(&self.photons, &self.input.0, None)?;
+        if let Some(kept) = project.kept_parity {
+            let listed =
+                |d: usize| input.excluded.as_ref().is_some_and(|excluded| excluded[d] != 0.0);
+            let excludes =
+                input.origin.places().enumerate().map(|(d, place)| listed(d) || place % 2 != kept);
+            input.excluded = Some(memory::collect(excludes.map(f64::from))?);
+            input.sum_up_start();
+        }
+        describe(&input, &self.pace);
+        Ok(input)
+    }
+
+    fn started(&self, project: &Project) -> Result<Plan> {
+        let model = self.start.as_deref().map(model::read).transpose()?;
+        let shaped = model.as_ref().filter(|model| model.images.ndim() == 3);
+        let n_classes = self.classes.or(shaped.map(|model| model.images.shape()[0]));
+        let Some((n_classes, n_rotations)) = n_classes.zip(self.rotations) else {
+            wrong_usage("run", "a new run needs --classes and --rotations")
+        };
+        let mut plan = Plan::new(n_classes, n_rotations)?;
+        if let Some(side) = self.input.0.bin {
+            plan.set("voxel_size", side as f64)?;
+        }
+        self.options.apply(&mut plan)?;
+        let input = self.read(project)?;
+        let origin = &input.origin;
+        let scale = project.scale.as_deref().map(|path| {
+            Ok((path, origin.of_frames(&model::read_scale(path, origin.n_file_frames())?)?))
+        });
+        let scale: Option<(&Path, Vec<f64>)> = scale.transpose()?;
+        plan.start_with(input)?;
+        if let Some((path, model)) = self.start.as_deref().zip(model) {
+            in_file(path, || plan.start_from(&model))?;
+        }
+        if let Some((path, scale)) = scale {
+            in_file(path, || plan.set_array("fluence", aview1(&scale).into_dyn()))?;
+        }
+        Ok(plan)
+    }
+
+    fn resumed(&self, project: &Project, output: &Path) -> Result<Plan> {
+        let mut plan = Plan::load(output)?;
+        let place = format!("cannot resume {}", output.display());
+        for (name, asked) in [("classes", self.classes), ("rotations", self.rotations)] {
+            let stored = plan.get_int(&format!("n_{name}"))? as usize;
+            let asked = asked.unwrap_or(stored);
+            ensure!(asked == stored, State, "{place}: it has {stored} {name}, not {asked}");
+        }
+        for (name, value) in &self.options.0 {
+            let stored = plan.get(name)?;
+            plan.set(name, value.clone()).map_err(|cause| cause.at(&place))?;
+            let is_stored = |spec: &OptionSpec| spec.scope != Scope::Machine;
+            if stored != *value && options::spec(name).is_ok_and(is_stored) {
+                warn([format!("{name} was {stored} until now, and goes on as {value}")]);
+            }
+        }
+        let input = self.read(project)?;
+        if let Some(difference) = plan.difference_from(&input)? {
+            return Err(error!(
+                State,
+                "{place}: {difference} from the input that it was made with"
+            ));
+        }
+        plan.resume_with(input)?;
+        Ok(plan)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Classify {
+    /// Photon files, whose frames are taken one file after another
+    #[arg(required = true)]
+    photons: Vec<PathBuf>,
+    /// The result file whose classes label the frames
+    #[arg(long, value_name = "FILE")]
+    model: PathBuf,
+    /// The result file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Replace the output if it exists
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    pace: Pace,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    options: OptionFlags,
+}
+
+impl Classify {
+    /// The options that say what the classes mean, and which frames they explain.
+    const INHERITED: [&str; 7] = [
+        "voxel_size",
+        "symmetry",
+        "fixed_classes",
+        "orient_min_radius",
+        "orient_max_radius",
+        "fit_fluence",
+        "fit_background_weights",
+    ];
+
+    pub fn run(self) -> Result<()> {
+        let settings = &self.input.0;
+        claim(&self.output, self.overwrite, files(&self.photons, settings).chain([&self.model]))?;
+        let mut model = Plan::load(&self.model)?;
+        let count = |name| model.get_int(name).map(|count| count as usize);
+        let mut plan = Plan::new(count("n_classes")?, count("n_rotations")?)?;
+        Self::INHERITED.iter().try_for_each(|name| plan.set(name, model.get(name)?))?;
+        plan.set("model_size", model.get("image_size")?)?;
+        plan.set("fit_classes", false)?;
+        self.options.apply(&mut plan)?;
+
+        let mut input = input::read(&self.photons, settings, Some(model.detector()?))?;
+        if settings.background.is_none()
+            && input.backgrounds.nrows() == 0
+            && model.get_int("n_backgrounds")? > 0
+        {
+            let (own, new) = (model.detector()?, &input.detector);
+            let is_covered = own.n_pixels() == new.n_pixels()
+                && new.usable().all(|i| {
+                    own.mask[i] != BAD && (own.x[i] - new.x[i]).hypot(own.y[i] - new.y[i]) < 0.5
+                });
+            ensure!(
+                is_covered,
+                State,
+                "{}: its backgrounds are for other pixels; give --background FILE or --background none",
+                self.model.display()
+            );
+            input.backgrounds =
+                model.array("backgrounds")?.into_dimensionality().map_err(crate::io::failed)?;
+            input.sum_up_start();
+        }
+        describe(&input, &self.pace);
+        plan.start_with(input)?;
+        plan.read_classes(&self.model)?;
+        drop(model);
+        self.pace.run(&mut plan, &self.output)
+    }
+}

@@ -1,0 +1,78 @@
+//! Output that is whole or absent: written under a temporary name, synced, then renamed.
+
+use std::fs::{File, Permissions};
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::{failed, in_file};
+use crate::error::{Error, Result, ensure, error};
+
+fn cannot_write(cause: impl std::fmt::Display) -> Error {
+    error!(File, "cannot write: {cause}")
+}
+
+/// The file that `path` stands for, so that a symbolic link is written through and not replaced.
+fn target(path: &Path) -> Result<PathBuf> {
+    let Ok(existing) = path.canonicalize() else {
+        let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        ensure!(!names_folder, File, "cannot write: this names a folder, not a file");
+        return std::path::absolute(path).map_err(cannot_write);
+    };
+    ensure!(existing.is_file(), File, "cannot write: this is a folder or a device, not a file");
+    Ok(existing)
+}
+
+fn temporary_beside(target: &Path) -> Result<NamedTempFile> {
+    let folder = target.parent().unwrap_or(target);
+    ensure!(folder.is_dir(), File, "cannot write: there is no folder {}", folder.display());
+    tempfile::Builder::new()
+        .prefix("emc2d-")
+        .suffix(".partial")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)
+        .map_err(|cause| cannot_write(cause.kind()))
+}
+
+/// Fails now if [`replace`] could not make the file later.
+pub fn check_writable(path: &Path) -> Result<()> {
+    in_file(path, || {
+        let target = target(path)?;
+        if let Err(cause) = target.metadata() {
+            ensure!(cause.kind() == std::io::ErrorKind::NotFound, File, "cannot write: {cause}");
+        }
+        temporary_beside(&target)?.as_file_mut().write_all(b"probe").map_err(cannot_write)
+    })
+}
+
+/// Has `write` fill a temporary file, which then takes the place of `path`.
+pub fn replace(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    in_file(path, || {
+        let target = target(path)?;
+        let temporary = temporary_beside(&target)?;
+        if let Err(cause) = write(temporary.path()) {
+            // HDF5 keeps a file open when it cannot close it, and that would keep the disk full.
+            let _ = temporary.as_file().set_len(0);
+            return Err(cause);
+        }
+        if let Ok(old) = target.metadata() {
+            // Some file systems have no permissions to keep.
+            let _ = temporary.as_file().set_permissions(old.permissions());
+        }
+        temporary.as_file().sync_all().map_err(cannot_write)?;
+        temporary.persist(&target).map_err(cannot_write)?;
+        // Makes the rename last. Some file systems cannot sync a folder, and the file is whole anyway.
+        let _ = File::open(target.parent().unwrap_or(&target)).and_then(|folder| folder.sync_all());
+        Ok(())
+    })
+}
+
+/// [`replace`] for a stream of bytes.
+pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    replace(path, |temporary| {
+        let mut stream = BufWriter::new(File::create(temporary).map_err(failed)?);
+        fill(&mut stream).and_then(|()| stream.flush()).map_err(cannot_write)
+    })
+}

@@ -1,0 +1,118 @@
+//! A result as Dragonfly's `output_NNN.h5` and log.
+
+use std::f64::consts::TAU;
+use std::fmt::Write;
+use std::path::Path;
+
+use ndarray::{Array2, ArrayView3};
+
+use super::h5;
+use super::result::ResultFile;
+use crate::data::memory;
+use crate::error::{Result, ensure};
+
+/// Dragonfly's arrays, which have a place for every frame of the photon files.
+pub struct Output<'a> {
+    intens: ArrayView3<'a, f64>,
+    inter_weight: ArrayView3<'a, f64>,
+    orientations: Vec<i32>,
+    likelihood: Vec<f64>,
+    mutual_info: Vec<f64>,
+    scale: Vec<f64>,
+    occupancies: Array2<f64>,
+    /// For each rotation, its angle, three zeros and its weight.
+    quaternions: Array2<f64>,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(result: &'a ResultFile) -> Result<Self> {
+        let origin = result.origin_or_nameless()?;
+        let (n_frames, n_classes) = (origin.n_file_frames(), result.n_classes);
+        let number = |name| result.int(name);
+        let (n_rotations, n_fixed) = (number("n_rotations")?, number("options/fixed_classes")?);
+        let n_turning = n_classes as i64 - n_fixed.clamp(0, n_classes as i64);
+        ensure!(
+            n_rotations > 0 && n_rotations.saturating_mul(n_classes as i64) <= i32::MAX.into(),
+            File,
+            "n_rotations is {n_rotations}"
+        );
+        let step = TAU / (n_rotations as f64 * number("options/symmetry")? as f64);
+        let mut output = Self {
+            intens: result.images("classes")?,
+            inter_weight: result.images("coverage")?,
+            orientations: memory::filled(n_frames, -1)?,
+            likelihood: memory::zeros(n_frames)?,
+            mutual_info: memory::zeros(n_frames)?,
+            scale: memory::filled(n_frames, 1.0)?,
+            occupancies: memory::zero_array((n_frames, n_classes))?,
+            quaternions: memory::zero_array((n_rotations as usize, 5))?,
+        };
+        for (r, mut row) in output.quaternions.rows_mut().into_iter().enumerate() {
+            (row[0], row[4]) = (r as f64 * step, 1.0 / n_rotations as f64);
+        }
+        let (classes, occupancy) = (result.frame_classes()?, result.occupancy()?);
+        let (angles, fluence) = (result.of_frames("angle")?, result.of_frames("fluence")?);
+        let (likelihood, information) =
+            (result.of_frames("log_likelihood")?, result.of_frames("mutual_information")?);
+        for (d, place) in origin.places().enumerate().filter(|&(d, _)| classes[d] >= 0) {
+            let class = i64::from(classes[d]);
+            let rotation = ((angles[d] / step).round() as i64).rem_euclid(n_rotations);
+            output.orientations[place] = match class < n_turning {
+                true => rotation * n_turning + class,
+                false => n_turning * n_rotations + class - n_turning,
+            } as i32;
+            output.likelihood[place] = likelihood[d];
+            output.mutual_info[place] = information[d];
+            output.scale[place] = fluence[d];
+            let shares = &occupancy[d * n_classes..];
+            output
+                .occupancies
+                .row_mut(place)
+                .iter_mut()
+                .zip(shares)
+                .for_each(|(out, &share)| *out = share.into());
+        }
+        Ok(output)
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        h5::write(path, |file| {
+            file.array("intens", self.intens)?;
+            file.array("inter_weight", self.inter_weight)?;
+            file.list("orientations", &self.orientations)?;
+            file.list("likelihood", &self.likelihood)?;
+            file.list("mutual_info", &self.mutual_info)?;
+            file.list("scale", &self.scale)?;
+            file.array("occupancies", self.occupancies.view())?;
+            file.array("quaternions", self.quaternions.view())
+        })
+    }
+}
+
+/// The log: a header, then a row an iteration. Its log-likelihood is a mean over the frames.
+pub fn log(result: &ResultFile) -> Result<String> {
+    let n_rotations = result.int("n_rotations")?;
+    let (n_classes, size, _) = result.images("classes")?.dim();
+    let n_active = result.class_counts()?.iter().sum::<usize>().max(1);
+    let mean_count =
+        result.numbers("frames/photons", result.n_frames)?.iter().sum::<f64>() / n_active as f64;
+    let mut log = format!(
+        "Classification with the EMC algorithm, by emc2d\n\n\
+         Data parameters:\n\tnum_data = {}\n\tmean_count = {mean_count:.6}\n\n\
+         System size:\n\tnum_rot = {n_rotations}\n\tsystem_volume = {n_classes} X {size} X {size}\n\n\
+         Iter\ttime\trms_change\tinfo_rate\tlog-likelihood\tnum_rot\tbeta\n",
+        result.origin_or_nameless()?.n_file_frames()
+    );
+    let (seconds, change) = (result.history("seconds")?, result.history("model_change")?);
+    let (information, likelihood) =
+        (result.history("mutual_information")?, result.history("log_likelihood")?);
+    for (i, beta) in result.history("beta")?.iter().enumerate() {
+        let (number, mean) = (i + 1, likelihood[i] / n_active as f64);
+        let _ = writeln!(
+            log,
+            "{number}\t{:.2}\t{:.4e}\t{:.6}\t{mean:.6e}\t{n_rotations}\t{beta:.6}",
+            seconds[i], change[i], information[i]
+        );
+    }
+    Ok(log)
+}

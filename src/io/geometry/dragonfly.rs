@@ -1,0 +1,126 @@
+//! Dragonfly's detector files, which hold each pixel's place on the Ewald sphere.
+
+use std::path::Path;
+
+use super::Geometry;
+use crate::data::detector::BAD;
+use crate::data::{Detector, memory};
+use crate::error::{Result, ensure, error};
+use crate::io::{background, h5, mask, text};
+
+/// qx, qy, qz and corr.
+type Columns = [Vec<f64>; 4];
+
+pub fn read_hdf5(file: &h5::File) -> Result<Geometry> {
+    let n_pixels = file.dataset("qx")?.len();
+    let mut geometry = Geometry::unplaced("Dragonfly detector, HDF5", &[n_pixels])?;
+    let column = |name| file.dataset(name)?.read_exactly::<f64>(n_pixels, "pixels");
+    let columns = [column("qx")?, column("qy")?, column("qz")?, column("corr")?];
+    geometry.mask = mask::dragonfly(&column("mask")?)?;
+    if let Some(dataset) = file.first_of(&["background"])? {
+        geometry.backgrounds = background::images(&dataset, n_pixels)?;
+    }
+    let distances = file.optional_number("detd")?.zip(file.optional_number("ewald_rad")?);
+    place(geometry, columns, distances)
+}
+
+pub fn parse_text(text: &str) -> Result<Geometry> {
+    let mut lines = text::lines(text, &['#', '%', '!']).filter(|(_, line)| !line.starts_with(';'));
+    let (number, line) = lines.next().ok_or_else(|| error!(File, "it holds no detector"))?;
+    let header: Vec<_> = text::fields(line).collect();
+    let parsed = match header[..] {
+        [pixels] => text::whole(pixels).map(|n_pixels| (n_pixels, None)),
+        [pixels, detd, ewald_rad] => {
+            text::whole(pixels).zip(text::finite(detd).zip(text::finite(ewald_rad)).map(Some))
+        }
+        _ => None,
+    };
+    let (n_pixels, distances) = parsed.ok_or_else(|| {
+        let line = text::quoted(line);
+        error!(File, "line {number}: a detector starts with `pixels detd ewald_rad`, not {line}")
+    })?;
+    let (mut columns, mut masks) = (Columns::default(), Vec::new());
+    for (number, line) in lines.filter(|(_, line)| text::fields(line).next().is_some()) {
+        let row: Option<Vec<f64>> = text::fields(line).map(text::number).collect();
+        let row = row.filter(|row| row.len() == 5).ok_or_else(|| {
+            let line = text::quoted(line);
+            error!(File, "line {number}: a row is five numbers, `qx qy qz corr mask`, not {line}")
+        })?;
+        for (column, value) in columns.iter_mut().chain([&mut masks]).zip(row) {
+            memory::reserve(column, 1)?;
+            column.push(value);
+        }
+    }
+    let n_rows = masks.len();
+    ensure!(
+        n_rows == n_pixels,
+        File,
+        "its header promises {n_pixels} pixels, but it has {n_rows} rows"
+    );
+    let mut geometry = Geometry::unplaced("Dragonfly detector, text", &[n_pixels])?;
+    geometry.mask = mask::dragonfly(&masks)?;
+    place(geometry, columns, distances)
+}
+
+/// Projects the sphere back onto the detector. `distances` are detd and ewald_rad.
+fn place(
+    mut geometry: Geometry,
+    columns: Columns,
+    distances: Option<(f64, f64)>,
+) -> Result<Geometry> {
+    let [qx, qy, qz, correction] = columns;
+    let usable = || (0..qx.len()).filter(|&i| geometry.mask[i] != BAD && correction[i] != 0.0);
+    if let Some(i) = usable().find(|&i| !(qx[i] + qy[i] + qz[i]).is_finite()) {
+        return Err(error!(File, "pixel {i}: qx, qy and qz must be finite"));
+    }
+    let sum_qz: f64 = usable().map(|i| qz[i]).sum();
+    let (detd, ewald_rad) = match distances.filter(|&given| given != (0.0, 0.0)) {
+        Some((detd, ewald_rad)) => {
+            ensure!(
+                [detd, ewald_rad].iter().all(|length| length.is_finite() && *length > 0.0),
+                File,
+                "detd and ewald_rad must be positive, not {detd} and {ewald_rad}"
+            );
+            (geometry.distance, geometry.ewald_radius) = (Some(detd), Some(ewald_rad));
+            (detd, ewald_rad)
+        }
+        None => {
+            // On a sphere through the origin, |q|^2 = 2 radius |qz|.
+            let sum_q2: f64 = usable().map(|i| qx[i].powi(2) + qy[i].powi(2) + qz[i].powi(2)).sum();
+            let radius = (sum_q2 / (2.0 * sum_qz.abs())).min(1e30);
+            let warning =
+                "it gives no detd and ewald_rad, so positions are in the unit of qx and qy";
+            geometry.warnings.push(warning.into());
+            (radius, radius)
+        }
+    };
+    let towards_detector = if sum_qz > 0.0 { -1.0 } else { 1.0 };
+    for i in 0..qx.len() {
+        let along_beam = ewald_rad + towards_detector * qz[i];
+        ensure!(
+            along_beam > 0.0 || geometry.mask[i] == BAD || correction[i] == 0.0,
+            File,
+            "pixel {i}: qz is {}, which is behind the sample for ewald_rad {ewald_rad}",
+            qz[i]
+        );
+        (geometry.x[i], geometry.y[i]) = (qx[i] * detd / along_beam, qy[i] * detd / along_beam);
+    }
+    geometry.correction = Some(correction);
+    Ok(geometry)
+}
+
+/// Writes the HDF5 form of a detector at `distance`, in the unit of its positions.
+pub fn write(path: &Path, detector: &Detector, distance: f64) -> Result<()> {
+    let n_pixels = detector.n_pixels();
+    let shrink = |i: usize| distance / detector.radius(i).hypot(distance);
+    let column = |value: &dyn Fn(usize) -> f64| memory::collect((0..n_pixels).map(value));
+    h5::write(path, |file| {
+        file.list("qx", &column(&|i| detector.x[i] * shrink(i))?)?;
+        file.list("qy", &column(&|i| detector.y[i] * shrink(i))?)?;
+        file.list("qz", &column(&|i| distance * (shrink(i) - 1.0))?)?;
+        file.list("corr", &detector.correction)?;
+        file.list("mask", &detector.mask)?;
+        file.scalar("detd", distance)?;
+        file.scalar("ewald_rad", distance)
+    })
+}

@@ -1,0 +1,70 @@
+//! A build without HDF5: no file opens, so no value of these types exists.
+
+use std::ops::Range;
+use std::path::Path;
+
+use ndarray::{ArrayView, Dimension};
+
+use super::Kind;
+use crate::error::{Error, Result, error};
+
+pub trait Number: bytemuck::Pod + Send {}
+impl<T: bytemuck::Pod + Send> Number for T {}
+
+pub enum File {}
+pub enum Dataset {}
+pub enum Writer {}
+
+fn unsupported() -> Error {
+    error!(Unsupported, "this needs HDF5, and emc2d was built without it")
+}
+
+pub fn available() -> Result<()> {
+    Err(unsupported())
+}
+
+pub fn write(path: &Path, _: impl FnOnce(&Writer) -> Result<()>) -> Result<()> {
+    Err(unsupported().at(path.display()))
+}
+
+macro_rules! unreachable_methods {
+    ($type:ty { $(fn $name:ident $(<$($generic:ident: $bound:path),+>)? ($($argument:ty),*) -> $output:ty;)+ }) => {
+        impl $type {
+            $(pub fn $name $(<$($generic: $bound),+>)? (&self, $(_: $argument),*) -> $output {
+                match *self {}
+            })+
+        }
+    };
+}
+
+impl File {
+    pub fn open(_: &Path) -> Result<Self> {
+        Err(unsupported())
+    }
+}
+
+unreachable_methods!(File {
+    fn has(&str) -> bool;
+    fn dataset(&str) -> Result<Dataset>;
+    fn dataset_names() -> Vec<String>;
+    fn attribute(&str) -> Option<i64>;
+});
+
+unreachable_methods!(Dataset {
+    fn name() -> &str;
+    fn shape() -> &[usize];
+    fn kind() -> Kind;
+    fn chunk_rows() -> usize;
+    fn fill<T: Number>(Range<usize>, &mut [T]) -> Result<()>;
+    fn ragged_rows(Range<usize>) -> Result<Vec<Vec<i32>>>;
+    fn texts() -> Result<Vec<String>>;
+});
+
+unreachable_methods!(Writer {
+    fn array<T: Number, D: Dimension>(&str, ArrayView<T, D>) -> Result<()>;
+    fn stack(&str, [usize; 3], &dyn Fn(usize, &mut [u32])) -> Result<()>;
+    fn link(&str, &str) -> Result<()>;
+    fn text(&str, &str) -> Result<()>;
+    fn texts(&str, &[String]) -> Result<()>;
+    fn attribute(&str, i64) -> Result<()>;
+});

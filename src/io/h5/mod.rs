@@ -1,0 +1,146 @@
+//! The little of HDF5 that the formats need. Only this module knows whether the build has it.
+
+#[cfg(not(feature = "hdf5"))]
+mod absent;
+#[cfg(feature = "hdf5")]
+mod library;
+#[cfg(feature = "hdf5")]
+mod soundness;
+
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+#[cfg(not(feature = "hdf5"))]
+pub use absent::{Dataset, File, Number, Writer, available, write};
+#[cfg(feature = "hdf5")]
+pub use library::{Dataset, File, Number, Writer, available, write};
+use ndarray::{ArrayD, ArrayView1, aview0};
+
+use super::{failed, shape_text, volume};
+use crate::data::memory;
+use crate::error::{Result, ensure, error};
+
+/// What a dataset holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "hdf5"), allow(dead_code))]
+pub enum Kind {
+    Bool,
+    Signed {
+        bytes: usize,
+    },
+    Unsigned {
+        bytes: usize,
+    },
+    Float {
+        bytes: usize,
+    },
+    Text,
+    /// Rows of integers, each of its own length.
+    Ragged,
+    Other,
+}
+
+impl Kind {
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::Signed { .. } | Self::Unsigned { .. })
+    }
+
+    pub fn is_number(self) -> bool {
+        self.is_integer() || matches!(self, Self::Bool | Self::Float { .. })
+    }
+}
+
+/// Whether the file has HDF5's signature, which may follow a user block of 512, 1024, ... bytes.
+pub fn is_hdf5(path: &Path) -> Result<bool> {
+    let (file, length) = super::open(path)?;
+    let offsets = std::iter::successors(Some(0u64), |offset| Some((offset * 2).max(512)));
+    for offset in offsets.take_while(|offset| offset + 8 <= length) {
+        let mut signature = [0; 8];
+        file.read_exact_at(&mut signature, offset).map_err(failed)?;
+        if &signature == b"\x89HDF\r\n\x1a\n" {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+impl File {
+    /// The first of `names` that the file has.
+    pub fn first_of(&self, names: &[impl AsRef<str>]) -> Result<Option<Dataset>> {
+        let name = names.iter().map(AsRef::as_ref).find(|name| self.has(name));
+        name.map(|name| self.dataset(name)).transpose()
+    }
+
+    /// The first of `names` that the file has, or else its only dataset.
+    pub fn named_or_only(&self, names: &[&str]) -> Result<Dataset> {
+        match (self.first_of(names)?, self.dataset_names().as_slice()) {
+            (Some(dataset), _) => Ok(dataset),
+            (None, [only]) => self.dataset(only),
+            (None, _) => Err(error!(File, "dataset {} is missing", names.join(" or "))),
+        }
+    }
+
+    /// The first value of a dataset, if the file has it.
+    pub fn optional_number(&self, name: &str) -> Result<Option<f64>> {
+        self.first_of(&[name])?.map(|dataset| dataset.first()).transpose()
+    }
+}
+
+impl Dataset {
+    pub fn len(&self) -> usize {
+        volume(self.shape())
+    }
+
+    /// The length of the first axis. A scalar is one row.
+    pub fn n_rows(&self) -> usize {
+        self.shape().first().copied().unwrap_or(1)
+    }
+
+    pub fn read<T: Number>(&self) -> Result<Vec<T>> {
+        self.rows(0..self.n_rows())
+    }
+
+    /// All the values, which must be `length` in number: one for each of `what`.
+    pub fn read_exactly<T: Number>(&self, length: usize, what: &str) -> Result<Vec<T>> {
+        ensure!(
+            self.len() == length,
+            File,
+            "dataset {} is {}, but there are {length} {what}",
+            self.name(),
+            shape_text(self.shape())
+        );
+        self.read()
+    }
+
+    pub fn array<T: Number>(&self) -> Result<ArrayD<T>> {
+        ArrayD::from_shape_vec(self.shape(), self.read()?).map_err(failed)
+    }
+
+    pub fn first<T: Number>(&self) -> Result<T> {
+        ensure!(self.len() > 0, File, "dataset {} is empty", self.name());
+        Ok(self.rows(0..1)?[0])
+    }
+
+    /// A range of the first axis, flat.
+    pub fn rows<T: Number>(&self, rows: std::ops::Range<usize>) -> Result<Vec<T>> {
+        let name = self.name();
+        ensure!(self.kind().is_number(), File, "dataset {name} does not hold numbers");
+        let row = volume(self.shape().get(1..).unwrap_or(&[]));
+        let mut values = memory::zeros(rows.len().saturating_mul(row))
+            .map_err(|cause| cause.at(format_args!("dataset {name}")))?;
+        if !values.is_empty() {
+            self.fill(rows, &mut values)?;
+        }
+        Ok(values)
+    }
+}
+
+impl Writer {
+    pub fn scalar<T: Number>(&self, name: &str, value: T) -> Result<()> {
+        self.array(name, aview0(&value))
+    }
+
+    pub fn list<T: Number>(&self, name: &str, values: &[T]) -> Result<()> {
+        self.array(name, ArrayView1::from(values))
+    }
+}

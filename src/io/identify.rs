@@ -1,0 +1,55 @@
+//! What a file is, by its content.
+
+use std::path::Path;
+
+use super::geometry::cxi;
+use super::{h5, in_file, photons, result, text};
+use crate::data::detector::{BAD, MAX_PIXELS};
+use crate::error::Result;
+
+pub enum Content {
+    Photons,
+    Detector,
+    Project,
+    Result,
+    Model,
+    RawMask(usize),
+    Blacklist,
+    OtherHdf5(&'static str),
+}
+
+/// A file of no known kind counts as the likeliest, whose reader then says what is wrong with it.
+pub fn identify(path: &Path, expects_photons: bool) -> Result<Content> {
+    in_file(path, || {
+        if h5::is_hdf5(path)? {
+            let file = h5::File::open(path)?;
+            return Ok(match () {
+                () if result::is_result(&file) => Content::Result,
+                () if photons::has_frames(&file) => Content::Photons,
+                () if file.has("qx") || cxi::frame_axes(&file)?.is_some() => Content::Detector,
+                () if file.has("intens") => Content::Model,
+                () if expects_photons || file.has("num_pix") => Content::Photons,
+                () if file.has("background") => Content::OtherHdf5("background, HDF5"),
+                () if file.has("mask") || file.has("good_pixels") => {
+                    Content::OtherHdf5("mask, HDF5")
+                }
+                () => Content::OtherHdf5("HDF5; name a dense stack of frames with --dataset"),
+            });
+        }
+        let length = super::open(path)?.1 as usize;
+        let start = super::opening(path)?;
+        let is_mask = length <= MAX_PIXELS && start.iter().all(|&byte| byte <= BAD);
+        let Some(text) = text::opening(path)?.filter(|_| !is_mask) else {
+            let is_mask = is_mask && photons::PhotonFile::open(path, None).is_err();
+            return Ok(if is_mask { Content::RawMask(length) } else { Content::Photons });
+        };
+        let mut lines = text::lines(&text, &['#', ';', '%', '!']).map(|(_, line)| line);
+        Ok(match () {
+            () if lines.clone().any(|line| line.starts_with('[')) => Content::Project,
+            () if lines.by_ref().take(100).all(|line| text::switch(line).is_some()) => {
+                Content::Blacklist
+            }
+            () => Content::Detector,
+        })
+    })
+}

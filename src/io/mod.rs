@@ -1,0 +1,83 @@
+//! File formats. They are told apart by content, never by name.
+
+pub mod atomic;
+pub mod background;
+pub mod config;
+pub mod export;
+pub mod geometry;
+pub mod h5;
+pub mod identify;
+pub mod input;
+pub mod mask;
+pub mod model;
+pub mod photons;
+pub mod picture;
+#[cfg(test)]
+mod properties;
+pub mod result;
+pub mod selection;
+pub mod settings;
+mod text;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::data::memory;
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+
+/// Runs `work` on a file and names that file in its error.
+pub fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().map_err(|cause| match cause.kind() {
+        // A value that is refused came from the file, not from the caller.
+        ErrorKind::Argument => error!(File, "{}: {cause}", path.display()),
+        _ => cause.at(path.display()),
+    })
+}
+
+pub fn failed(cause: impl std::fmt::Display) -> Error {
+    error!(File, "{cause}")
+}
+
+/// Opens a regular file, and gives its length.
+fn open(path: &Path) -> Result<(File, u64)> {
+    let metadata = path.metadata().map_err(failed)?;
+    ensure!(!metadata.is_dir(), File, "this is a folder, not a file");
+    ensure!(metadata.is_file(), File, "this is a pipe or a device, not a regular file");
+    ensure!(metadata.len() > 0, File, "the file is empty");
+    Ok((File::open(path).map_err(failed)?, metadata.len()))
+}
+
+/// The first bytes of a file, enough to tell what it is.
+fn opening(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?.0.take(1 << 16).read_to_end(&mut bytes).map_err(failed)?;
+    Ok(bytes)
+}
+
+/// A whole file of raw values, in the machine's byte order.
+fn read_raw<T: bytemuck::Pod>(path: &Path) -> Result<Vec<T>> {
+    let (mut file, length) = open(path)?;
+    let size = size_of::<T>() as u64;
+    ensure!(
+        length.is_multiple_of(size),
+        File,
+        "it is not HDF5, and its {length} bytes are no whole number of raw {size}-byte values"
+    );
+    let mut values = memory::zeros((length / size) as usize)?;
+    file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(failed)?;
+    Ok(values)
+}
+
+/// A shape as `16 x 512 x 128`.
+pub fn shape_text(shape: &[usize]) -> String {
+    if shape.is_empty() {
+        return "a scalar".into();
+    }
+    shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ")
+}
+
+/// The number of values in a shape. One that overflows is past every limit.
+fn volume(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |product, &length| product.saturating_mul(length))
+}

@@ -1,0 +1,62 @@
+//! Class images to start from: a result, a Dragonfly model, or raw float64.
+
+use std::path::Path;
+
+use ndarray::ArrayD;
+
+use super::{failed, h5, in_file, result, shape_text};
+use crate::error::{Result, ensure};
+
+pub struct StartModel {
+    /// `[class, x, y]`, or flat when the file does not tell the shape.
+    pub images: ArrayD<f64>,
+    /// Only a result file knows these.
+    pub voxel_size: Option<f64>,
+    pub weights: Option<ArrayD<f64>>,
+}
+
+pub fn read(path: &Path) -> Result<StartModel> {
+    in_file(path, || {
+        if !h5::is_hdf5(path)? {
+            let values = super::read_raw(path)?;
+            let images = ArrayD::from_shape_vec(vec![values.len()], values).map_err(failed)?;
+            return Ok(StartModel { images, voxel_size: None, weights: None });
+        }
+        let file = h5::File::open(path)?;
+        let is_result = result::is_result(&file);
+        if is_result {
+            result::check_version(&file)?;
+        }
+        let dataset = file.named_or_only(&["intens", "classes"])?;
+        let mut images = dataset.array()?;
+        if images.ndim() == 2 {
+            images.insert_axis_inplace(ndarray::Axis(0));
+        }
+        ensure!(
+            matches!(images.shape(), [_] | [(1..), _, _]),
+            File,
+            "dataset {} is {}, but a model is classes x size x size",
+            dataset.name(),
+            shape_text(dataset.shape())
+        );
+        let weights = is_result.then(|| file.dataset("class/weight")?.array()).transpose()?;
+        Ok(StartModel { images, voxel_size: file.optional_number("options/voxel_size")?, weights })
+    })
+}
+
+/// A fluence for each of `n_frames`: the dataset `scale`, or raw float64.
+pub fn read_scale(path: &Path, n_frames: usize) -> Result<Vec<f64>> {
+    in_file(path, || {
+        if h5::is_hdf5(path)? {
+            return h5::File::open(path)?.dataset("scale")?.read_exactly(n_frames, "frames");
+        }
+        let scale = super::read_raw(path)?;
+        ensure!(
+            scale.len() == n_frames,
+            File,
+            "it has {} values, but there are {n_frames} frames",
+            scale.len()
+        );
+        Ok(scale)
+    })
+}

@@ -1,0 +1,147 @@
+//! The rule that turns stored values into photon counts.
+
+use crate::data::frames::{Lit, MAX_COUNT};
+use crate::data::memory;
+use crate::error::{Result, ensure};
+
+/// Gathers a frame's lit pixels, and keeps a tally of the values that are no counts.
+pub struct Counter {
+    photon_value: Option<f64>,
+    /// Masked pixels may hold anything, so they are dropped unseen.
+    wanted: Vec<bool>,
+    /// For each pixel, the frames in which it was NaN, infinite or negative.
+    faults: Vec<u32>,
+    n_not_finite: u64,
+    n_negative: u64,
+    n_frames: usize,
+    lit: Vec<Lit>,
+}
+
+impl Counter {
+    pub fn new(wanted: Vec<bool>, photon_value: Option<f64>) -> Result<Self> {
+        let faults = memory::zeros(wanted.len())?;
+        let lit = Vec::new();
+        Ok(Self { photon_value, wanted, faults, n_not_finite: 0, n_negative: 0, n_frames: 0, lit })
+    }
+
+    pub fn of_every_pixel(n_pixels: usize, photon_value: Option<f64>) -> Result<Self> {
+        Self::new(memory::filled(n_pixels, true)?, photon_value)
+    }
+
+    pub(super) fn scales(&self) -> bool {
+        self.photon_value.is_some()
+    }
+
+    pub(super) fn n_pixels(&self) -> usize {
+        self.wanted.len()
+    }
+
+    #[inline]
+    fn pixel(&self, frame: usize, pixel: i64) -> Result<usize> {
+        let n_pixels = self.n_pixels();
+        ensure!(
+            (0..n_pixels as i64).contains(&pixel),
+            File,
+            "frame {frame}: pixel {pixel} is outside the {n_pixels}-pixel detector"
+        );
+        Ok(pixel as usize)
+    }
+
+    #[inline]
+    fn push(&mut self, pixel: usize, count: u32) -> Result<()> {
+        if self.lit.len() == self.lit.capacity() {
+            memory::reserve(&mut self.lit, 1024)?;
+        }
+        self.lit.push(Lit { pixel: pixel as u32, count });
+        Ok(())
+    }
+
+    /// Adds a frame in Dragonfly's form: pixels with one photon, and others with their counts.
+    pub(super) fn add_sparse(
+        &mut self,
+        frame: usize,
+        [ones, multi, counts]: [&[i32]; 3],
+    ) -> Result<()> {
+        ensure!(
+            multi.len() == counts.len(),
+            File,
+            "frame {frame}: place_multi has {} values, but count_multi has {}",
+            multi.len(),
+            counts.len()
+        );
+        let singles = ones.iter().map(|pixel| (pixel, &1));
+        singles.chain(multi.iter().zip(counts)).try_for_each(|(&pixel, &count)| {
+            let pixel = self.pixel(frame, pixel.into())?;
+            ensure!(
+                count >= 0,
+                File,
+                "frame {frame}: pixel {pixel} has a negative count ({count})"
+            );
+            if count > 0 && self.wanted[pixel] {
+                self.push(pixel, count as u32)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Adds one stored value.
+    #[inline]
+    pub(super) fn add_value(&mut self, frame: usize, pixel: usize, value: f64) -> Result<()> {
+        if !self.wanted[pixel] {
+            return Ok(());
+        }
+        let count = self.photon_value.map_or(value, |photon| (value / photon).round());
+        if !count.is_finite() || count < 0.0 {
+            *if count.is_finite() { &mut self.n_negative } else { &mut self.n_not_finite } += 1;
+            self.faults[pixel] = self.faults[pixel].saturating_add(1);
+            return Ok(());
+        }
+        ensure!(
+            count <= MAX_COUNT.into(),
+            File,
+            "frame {frame}: pixel {pixel} holds {value}, over the limit of {MAX_COUNT} photons; \
+             if that marks a bad pixel, give a --mask"
+        );
+        let whole = count as u32;
+        ensure!(
+            f64::from(whole) == count,
+            File,
+            "frame {frame}: pixel {pixel} holds {value}, which is no whole number of photons; \
+             give the value of one photon with --photon-value"
+        );
+        if whole > 0 { self.push(pixel, whole) } else { Ok(()) }
+    }
+
+    /// Hands over the frame that was gathered, and starts the next.
+    pub(super) fn finish(&mut self, frame: usize, visit: &mut super::Visit) -> Result<()> {
+        self.n_frames += 1;
+        let visited = visit(frame, &self.lit);
+        self.lit.clear();
+        visited
+    }
+
+    /// The pixels that held no count in any frame, such as the gaps between modules.
+    pub fn dead_pixels(&self) -> impl Iterator<Item = usize> + '_ {
+        let always = self.n_frames.max(1);
+        (0..self.faults.len()).filter(move |&pixel| self.faults[pixel] as usize >= always)
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        (self.n_not_finite + self.n_negative > 0).then(|| {
+            let n_dead = self.dead_pixels().count();
+            let n_passing = self.faults.iter().filter(|&&faults| faults > 0).count() - n_dead;
+            let mut message = format!(
+                "{} NaN or infinite and {} negative values were read as 0 photons; \
+                 {n_dead} pixels had such a value in every frame and are masked",
+                self.n_not_finite, self.n_negative
+            );
+            if n_passing > 0 {
+                message += &format!(
+                    "; {n_passing} had one in some frames only, and since there are no per-frame \
+                     masks they count as dark there, which biases classes and fluence low"
+                );
+            }
+            message
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Lists of frames: Dragonfly's blacklist, CSV, and a photon file of just those frames.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::photons::{Counter, PhotonFile, Picks};
+use super::result::{Origin, ResultFile};
+use super::settings::Settings;
+use super::{in_file, text};
+use crate::data::{Frames, memory};
+use crate::error::{Result, ensure, error};
+
+/// 1 for each frame that is excluded.
+pub fn read_blacklist(path: &Path, n_frames: Option<usize>) -> Result<Vec<f64>> {
+    in_file(path, || {
+        let excluded = parse_blacklist(&text::read(path)?)?;
+        let (found, n_frames) = (excluded.len(), n_frames.unwrap_or(excluded.len()));
+        ensure!(
+            found == n_frames,
+            File,
+            "it has {found} entries, but the photon files have {n_frames} frames"
+        );
+        Ok(excluded)
+    })
+}
+
+pub fn parse_blacklist(text: &str) -> Result<Vec<f64>> {
+    let mut excluded = Vec::new();
+    for (number, line) in text::lines(text, &['#', ';', '%', '!']) {
+        for word in text::fields(line) {
+            let excludes = text::switch(word).ok_or_else(|| {
+                error!(File, "line {number}: a blacklist holds 0 or 1, not {}", text::quoted(word))
+            })?;
+            memory::reserve(&mut excluded, 1)?;
+            excluded.push(f64::from(excludes));
+        }
+    }
+    Ok(excluded)
+}
+
+/// Some of a result's frames.
+pub struct Selection<'a> {
+    origin: Origin,
+    classes: &'a [i32],
+    /// Probability, angle and fluence.
+    columns: [&'a [f64]; 3],
+    /// Ascending.
+    pub frames: Vec<usize>,
+}
+
+impl<'a> Selection<'a> {
+    /// The frames whose likeliest class is one of `chosen`, and has at least `min_probability`.
+    pub fn new(result: &'a ResultFile, chosen: &[bool], min_probability: f64) -> Result<Self> {
+        let classes = result.frame_classes()?;
+        let columns = [
+            result.of_frames("probability")?,
+            result.of_frames("angle")?,
+            result.of_frames("fluence")?,
+        ];
+        let is_chosen = |d: &usize| chosen.get(classes[*d] as usize) == Some(&true);
+        let frames =
+            (0..result.n_frames).filter(is_chosen).filter(|&d| columns[0][d] >= min_probability);
+        Ok(Self {
+            origin: result.origin_or_nameless()?,
+            classes,
+            columns,
+            frames: frames.collect(),
+        })
+    }
+
+    pub fn write_csv(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        // A spreadsheet would run a cell that starts like a formula.
+        let inert = |name: &String| match name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+            true => format!("./{name}"),
+            false => name.clone(),
+        };
+        let files: Vec<_> = self.origin.files.iter().map(inert).collect();
+        let mut table = csv::Writer::from_writer(out);
+        let mut row = |cells: &[&str]| {
+            table.write_record(cells).map_err(|cause| match cause.into_kind() {
+                csv::ErrorKind::Io(cause) => cause,
+                other => std::io::Error::other(format!("{other:?}")),
+            })
+        };
+        row(&["frame", "file", "index", "class", "probability", "angle", "fluence"])?;
+        for &d in &self.frames {
+            let [probability, angle, fluence] =
+                self.columns.map(|column| format!("{:.6}", column[d]));
+            let (index, class) =
+                (self.origin.source_index[d].to_string(), self.classes[d].to_string());
+            let file = &files[self.origin.source_file[d] as usize];
+            row(&[&d.to_string(), file, &index, &class, &probability, &angle, &fluence])?;
+        }
+        table.flush()
+    }
+
+    /// A mark for each frame of the input files, the filtered ones included.
+    pub fn marks(&self) -> Result<Vec<bool>> {
+        let places = memory::collect(self.origin.places())?;
+        let mut marks = memory::zeros(self.origin.n_file_frames())?;
+        self.frames.iter().for_each(|&frame| marks[places[frame]] = true);
+        Ok(marks)
+    }
+
+    /// Reads the frames again from their files, unmasked and unbinned. `moved` gives new paths.
+    pub fn read_photons(&self, moved: &[PathBuf]) -> Result<(Frames, Option<String>)> {
+        let origin = &self.origin;
+        ensure!(
+            origin.file_pixels > 0,
+            State,
+            "the result's frames came from no file, so there are no photons to copy"
+        );
+        let (n_moved, n_files) = (moved.len(), origin.files.len());
+        ensure!(
+            n_moved == 0 || n_moved == n_files,
+            Argument,
+            "the run had {n_files} photon files, not {n_moved}"
+        );
+        let mut settings = Settings::default();
+        origin.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        let mut frames = Frames::empty(origin.file_pixels)?;
+        let mut counter = Counter::of_every_pixel(origin.file_pixels, settings.photon_value)?;
+        let marks = self.marks()?;
+        let mut rest = &marks[..];
+        for (number, (name, &n_frames)) in origin.files.iter().zip(&origin.file_frames).enumerate()
+        {
+            let picks;
+            (picks, rest) = rest.split_at(n_frames as usize);
+            if !picks.contains(&true) {
+                continue;
+            }
+            let path = moved.get(number).map_or(Path::new(name), PathBuf::as_path);
+            ensure!(
+                path.exists(),
+                File,
+                "{}: the file is missing; give its new place with --photons",
+                path.display()
+            );
+            let mut file = PhotonFile::open(path, settings.dataset.as_deref())?;
+            file.expect_pixels(origin.file_pixels, "the run's detector")?;
+            let found = file.layout.n_frames;
+            ensure!(
+                found == picks.len(),
+                File,
+                "{}: it has {found} frames, but had {n_frames} in the run",
+                path.display()
+            );
+            file.stream(Picks(Some(picks)), &mut counter, &mut |_, lit| {
+                frames.push_sparse(lit.iter().map(|lit| (lit.pixel.into(), lit.count.into())))
+            })?;
+        }
+        Ok((frames, counter.warning()))
+    }
+}
+
+/// Dragonfly's form: 0 keeps a frame.
+pub fn write_blacklist(marks: &[bool], out: &mut dyn Write) -> std::io::Result<()> {
+    marks.iter().try_for_each(|&kept| out.write_all(if kept { b"0\n" } else { b"1\n" }))
+}
