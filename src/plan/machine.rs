@@ -95,7 +95,7 @@ impl Plan {
         }
     }
 
-    fn frames(&self) -> Result<&Frames> {
+    pub(super) fn frames(&self) -> Result<&Frames> {
         self.detector()?;
         self.frames.as_ref().ok_or_else(|| error!(State, "there are no frames yet: set them first"))
     }

@@ -117,6 +117,7 @@ impl Plan {
 
     /// Makes exactly so many iterations, each over all frames.
     pub fn iterate(&mut self, n_iterations: usize) -> Result<()> {
+        self.frames()?;
         for _ in 0..n_iterations {
             let start = Instant::now();
             memory::reserve(&mut self.history, 1)?;
@@ -140,6 +141,7 @@ impl Plan {
 
     /// Iterates until the fact `converged` is 1. Reaching `max_iterations` first is no error.
     pub fn converge(&mut self, max_iterations: usize) -> Result<()> {
+        self.frames()?;
         for _ in 0..max_iterations {
             if self.state.search.converged {
                 break;

@@ -57,6 +57,7 @@ impl Sampler {
                     next += usize::from(pixel.mask == mask);
                 }
                 self.groups[next / LANES].count.0[next % LANES..].fill(0.0);
+                self.groups[next / LANES].signal.0[next % LANES..].fill(0.0);
                 self.groups[next / LANES].pixel[next % LANES..].fill(0);
                 next = next.next_multiple_of(LANES);
             }
