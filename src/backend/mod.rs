@@ -80,6 +80,11 @@ impl Scene<'_> {
         (state % self.n_classes(), state / self.n_classes())
     }
 
+    /// Whether a class may take more than one rotation.
+    pub fn turns(&self, class: usize) -> bool {
+        self.log_prior.get(self.n_classes() + class).is_some_and(|prior| prior.is_finite())
+    }
+
     pub fn scale(&self, state: usize) -> f64 {
         if self.profiled { 1.0 / self.totals[state].max(FLOOR) } else { 1.0 }
     }

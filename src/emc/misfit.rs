@@ -13,6 +13,8 @@ use crate::error::Result;
 
 const RINGS: usize = 6;
 const SECTORS: usize = 16;
+/// Samples of the class along the detector's radius.
+const PATCHES: f64 = 32.0;
 /// One more takes the pixels that do not orient.
 type Cells = [f64; RINGS * SECTORS + 1];
 /// The model is not expected to be more exact than this in a cell, however bright the frame.
@@ -37,7 +39,7 @@ struct Patch {
     correction: f64,
 }
 
-/// Pixels that share a cell and a voxel's worth of area are sampled once, at their centre.
+/// Pixels that share a cell and a small square are sampled once, at their centre.
 fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<Patch>> {
     let key = |&i: &usize| {
         (cells[i], geometry.positions[i].0.floor() as i32, geometry.positions[i].1.floor() as i32)

@@ -3,10 +3,13 @@
 //! A class's departure from its radial mean is split into bands of spatial frequency. On each ring
 //! a band is kept as far as its power stands above its noise, as in a Wiener filter. A particle of
 //! finite size has no fine speckle, so the upper bands go wherever the data do not insist on them.
+//!
+//! The parts that are even and odd under a half turn are judged apart. Many patterns obey Friedel's
+//! law, and their odd part would otherwise grow from noise, as frames pick the side that suits it.
 
 use std::sync::Arc;
 
-use rustfft::num_complex::Complex32;
+use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
 use super::classes::Origin;
@@ -22,6 +25,8 @@ const BAND_RATIO: f64 = 1.5;
 /// A band is dropped where its power is under this many times its noise. Alignment feeds noise
 /// back into both half sets, so 1 would not be enough.
 const THRESHOLD: f64 = 2.0;
+/// The odd part keeps at least this share of the even part's gain, so that a real one can grow.
+const ODD_SHARE: f64 = 0.4;
 /// Photons' worth of belief that a ring is as bright as its neighbourhood.
 const RING_BELIEF: f64 = 2.0;
 
@@ -54,8 +59,18 @@ struct Site {
     voxel: u32,
     /// Its place in the padded square that is transformed.
     place: u32,
+    /// The place of the voxel opposite it.
+    opposite: u32,
     ring: u32,
     outward: f32,
+}
+
+impl Site {
+    /// The parts that are even and odd under a half turn.
+    fn parts(&self, band: &[Complex32]) -> [Complex32; 2] {
+        let (here, opposite) = (band[self.place as usize], band[self.opposite as usize]);
+        [(here + opposite) * 0.5, (here - opposite) * 0.5]
+    }
 }
 
 pub struct Prior {
@@ -117,10 +132,12 @@ impl Prior {
         for (voxel, &radius) in
             radii.iter().enumerate().filter(|(_, radius)| **radius < (n_rings - 1) as f64)
         {
-            let place = voxel / grid.size * side + voxel % grid.size;
+            let (m, n, last) = (voxel / grid.size, voxel % grid.size, grid.size / 2 * 2);
+            let (place, opposite) = (m * side + n, (last - m) * side + last - n);
             sites.push(Site {
                 voxel: voxel as u32,
                 place: place as u32,
+                opposite: opposite as u32,
                 ring: radius as u32,
                 outward: radius.fract() as f32,
             });
@@ -139,7 +156,7 @@ impl Prior {
                 .clamp(0.0, (n_bands - 1) as f32)
         }))?;
         Ok(Self {
-            threshold: THRESHOLD * strength,
+            threshold: tune("TH", THRESHOLD) * strength,
             n_rings,
             radii,
             sites,
@@ -249,7 +266,9 @@ impl Prior {
             let gains = self.gains(index, &band, &mut variance);
             for (site, kept) in self.sites.iter().zip(&mut kept) {
                 let (inner, outer) = (gains[site.ring as usize], gains[site.ring as usize + 1]);
-                *kept += band[site.place as usize].re * (inner + site.outward * (outer - inner));
+                for (part, value) in site.parts(&band).into_iter().enumerate() {
+                    *kept += value.re * (inner[part] + site.outward * (outer[part] - inner[part]));
+                }
             }
         }
 
@@ -281,29 +300,38 @@ impl Prior {
         }) / over_rings(&|ring| radial.mean[ring]))
     }
 
-    /// How much of a band to keep on each ring. Adds the error that is then left to `variance`.
-    fn gains(&self, index: usize, band: &[Complex32], variance: &mut [f64]) -> Vec<f32> {
-        let (mut power, mut noise) = (vec![0.0; self.n_rings], vec![0.0; self.n_rings]);
+    /// How much of a band's even and odd part to keep on each ring. Adds the error that is then
+    /// left to `variance`.
+    fn gains(&self, index: usize, band: &[Complex32], variance: &mut [f64]) -> Vec<[f32; 2]> {
+        let mut sums = [(); 4].map(|()| vec![0.0; self.n_rings]);
         for ring in self.sites.chunk_by(|a, b| a.ring == b.ring) {
-            let sums = ring
-                .iter()
-                .map(|site| band[site.place as usize])
-                .fold((0.0, 0.0), |sums, value| {
-                    (sums.0 + value.re * value.re, sums.1 + value.im * value.im)
-                });
-            (power[ring[0].ring as usize], noise[ring[0].ring as usize]) =
-                (sums.0.into(), sums.1.into());
+            let mut squares = [0.0; 4];
+            for [even, odd] in ring.iter().map(|site| site.parts(band)) {
+                squares
+                    .iter_mut()
+                    .zip([even.re, even.im, odd.re, odd.im])
+                    .for_each(|(sum, value)| *sum += value * value);
+            }
+            sums.iter_mut()
+                .zip(squares)
+                .for_each(|(sums, square)| sums[ring[0].ring as usize] = f64::from(square));
         }
         let width = (tune("WD", 0.5) * BAND_RATIO.powi(index as i32) / FINEST).max(3.0);
-        let (power, noise, areas) =
-            (smooth(&power, width), smooth(&noise, width), smooth(&self.areas, width));
-        let gain = |ring: usize| {
-            let gain =
-                (1.0 - self.threshold * noise[ring] / power[ring].max(f64::MIN_POSITIVE)).max(0.0);
-            variance[ring] += 1.5 * gain * noise[ring] / areas[ring];
-            gain as f32
+        let [even_power, even_noise, odd_power, odd_noise] = sums.map(|sums| smooth(&sums, width));
+        let areas = smooth(&self.areas, width);
+        let share = tune("OD", ODD_SHARE);
+        let gains = |ring: usize| {
+            let gain = |power: f64, noise: f64| {
+                (1.0 - self.threshold * noise / power.max(f64::MIN_POSITIVE)).max(0.0)
+            };
+            let even = gain(even_power[ring], even_noise[ring]);
+            // Frames that cannot tell the two sides apart hide the odd noise, but would bring it out.
+            let odd =
+                gain(odd_power[ring], odd_noise[ring].max(even_noise[ring])).max(share * even);
+            variance[ring] += 1.5 * (even * even_noise[ring] + odd * odd_noise[ring]) / areas[ring];
+            [even as f32, odd as f32]
         };
-        (0..self.n_rings).map(gain).collect()
+        (0..self.n_rings).map(gains).collect()
     }
 }
 

@@ -8,13 +8,13 @@ use crate::backend::{Engine, Shape};
 use crate::data::Geometry;
 
 /// One lit pixel in one state, by the sampler.
-pub const SAMPLED: f64 = 9.0;
+pub const SAMPLED: f64 = 14.0;
 /// States that a frame typically shortlists under background.
 const SHORTLIST: f64 = 10.0;
 
 /// Scoring one lit pixel against a tile.
 pub fn tile_score(mixed: bool) -> f64 {
-    if mixed { 13.0 } else { 9.0 }
+    if mixed { 14.0 } else { 11.0 }
 }
 
 /// Accumulating one lit pixel into a tile.
@@ -32,7 +32,13 @@ pub fn tile_table(geometry: &Geometry, n_classes: usize) -> f64 {
 pub fn products(geometry: &Geometry, layout: &Layout, n_classes: usize) -> f64 {
     let multiply_adds =
         4 * layout.spectrum_length() + layout.n_harmonics() * geometry.n_rotations();
-    0.8 * (multiply_adds * n_classes.div_ceil(LANES)) as f64
+    1.2 * (multiply_adds * n_classes.div_ceil(LANES)) as f64
+}
+
+/// Adding one frame's spectrum to a few classes, a state at a time.
+pub fn narrow(layout: &Layout, n_classes: usize, n_states: usize) -> f64 {
+    (1.5 * (n_classes * layout.spectrum_length()) as f64)
+        + (n_states * (40 + layout.n_harmonics())) as f64
 }
 
 /// The engine that should be faster on a problem of this shape.
@@ -44,7 +50,7 @@ pub fn cheaper_engine(geometry: &Geometry, shape: &Shape) -> Engine {
     let direct = n_tiles * (entries * tile_score(mixed) + tables);
 
     let layout = Layout::new(geometry);
-    let transform = 10.0 * entries + 2.0 * layout.n_samples as f64;
+    let transform = 16.0 * entries + 3.5 * layout.n_samples as f64;
     let classes = 100.0 * (layout.n_samples * shape.n_classes) as f64 / n_frames;
     let rescoring = if mixed { SHORTLIST * SAMPLED * entries } else { 0.0 };
     let harmonic = transform + products(geometry, &layout, shape.n_classes) + classes + rescoring;

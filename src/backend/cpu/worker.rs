@@ -233,7 +233,7 @@ impl<'a> Worker<'a> {
         let longest = (scene.n_states().div_ceil(TILE) as f64 * cost::tile_score(shared.mixed)
             / cost::SAMPLED) as usize
             + 16;
-        let adjoint = cost::products(scene.geometry, polar.layout(), scene.n_classes());
+
         let mut batch = Batch::new(tables, polar)?;
         let mut left_over = Vec::new();
         for (first, group) in (0..).step_by(BATCH).zip(shots.chunks(BATCH)) {
@@ -261,12 +261,9 @@ impl<'a> Worker<'a> {
                 self.weigh(index, leaders, NEGLIGIBLE);
                 self.clock.lap(Stage::Normalise);
                 if shared.wanted.shares_out_photons() {
-                    // The sampler is exact, so it takes the sharpest frames even at some cost.
-                    let support = self.posterior.support;
-                    if shortlisting
-                        || support <= 4
-                        || cost::SAMPLED * self.entries(index) * (support as f64) < adjoint
-                    {
+                    // Junk that does not rotate may have finer detail than the harmonics hold.
+                    let (class, _) = scene.class_and_rotation(self.fits[index].state as usize);
+                    if shortlisting || (!scene.turns(class) && self.posterior.support <= longest) {
                         self.posterior.list(tables, index, &mut self.pairs)?;
                     } else {
                         batch.keep(tables, place, shot, &self.posterior)?;
@@ -274,7 +271,7 @@ impl<'a> Worker<'a> {
                     self.clock.lap(Stage::Accumulate);
                 }
             }
-            batch.accumulate(tables);
+            batch.accumulate(tables, group);
             self.clock.lap(Stage::Accumulate);
             self.accumulate_pairs_if_many()?;
         }

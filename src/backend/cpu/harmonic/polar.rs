@@ -2,24 +2,26 @@
 
 use std::f64::consts::{PI, TAU};
 
+use num_complex::Complex32;
 use rayon::prelude::*;
-use rustfft::num_complex::Complex32;
 
 use super::product::Wave;
-use super::rings::{Layout, Samples, Stencil, Transform};
+use super::rings::{Layout, Samples, Stencil, Transform, spread};
 use super::rotations::Rotations;
 use crate::backend::cpu::simd::{LANES, Line};
-use crate::data::detector::GOOD;
 use crate::data::geometry::{Grid, Turn};
 use crate::data::{Geometry, Stack, memory};
 use crate::error::Result;
 
-/// Where a pixel's photons go.
+/// Where a pixel's photons go. Half a cache line.
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub struct Spreader {
     pub stencil: Stencil,
     /// 1 for a pixel that orients, else 0.
     pub orients: f32,
+    /// `ln C` for a pixel that orients, else 0.
+    pub log_correction: f32,
 }
 
 pub struct Polar {
@@ -47,7 +49,12 @@ impl Polar {
             } else {
                 Stencil::default()
             },
-            orients: f32::from(geometry.mask[i] == GOOD),
+            orients: f32::from(geometry.orients(i)),
+            log_correction: if geometry.orients(i) {
+                geometry.correction[i].ln() as f32
+            } else {
+                0.0
+            },
         };
         let pixels = memory::collect((0..geometry.n_pixels()).map(spreader))?;
         let mut directions = memory::filled(layout.n_samples, Turn::new(0.0))?;
@@ -65,7 +72,7 @@ impl Polar {
 
         let mut samples = transform.samples()?;
         for (pixel, &correction) in pixels.iter().zip(&geometry.correction) {
-            samples.spread::<0>(&pixel.stencil, correction as f32);
+            spread::<0>(&mut samples.values, &pixel.stencil, correction as f32);
         }
         let [mut correction, mut unused] = transform.spectra()?;
         transform.analyse(&mut samples, &mut correction, &mut unused);

@@ -1,7 +1,7 @@
 //! The one matrix product behind the harmonic engine. Its left matrix is read an element at a
 //! time with any strides, and its right one is sixteen classes wide, so nothing is repacked.
 
-use rustfft::num_complex::Complex32;
+use num_complex::Complex32;
 
 use crate::backend::cpu::simd::{Isa, LANES, Line};
 

@@ -3,7 +3,7 @@
 use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
-use rustfft::num_complex::Complex32;
+use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
 use crate::data::{Geometry, memory};
@@ -34,8 +34,8 @@ impl Layout {
         let most = (geometry.n_rotations() * geometry.symmetry / 2).max(LEAST_HARMONICS) + 1;
         let mut n_samples = 0;
         let ring = |radius: usize| {
-            // A sample for each voxel along the ring, or four for each period of the top harmonic.
-            let least = ((TAU * radius as f64) as usize).min(4 * most).max(8);
+            // A sample for each voxel along the ring, or nearly three for each period of the top harmonic.
+            let least = ((TAU * radius as f64) as usize).min(most * 14 / 5).max(8);
             let power = least.next_power_of_two();
             let length = if power / 4 * 3 >= least { power / 4 * 3 } else { power };
             let start = n_samples;
@@ -135,17 +135,20 @@ impl Transform {
         first: &mut [Complex32],
         second: &mut [Complex32],
     ) {
+        let second = &mut second[..first.len()];
         for (index, (ring, fft)) in self.layout.rings.iter().zip(&self.ffts).enumerate() {
             let (n, values) =
                 (ring.n_samples, &mut samples.values[ring.start..=ring.start + ring.n_samples]);
             values[0] = values[0] + values[n];
             fft.process_with_scratch(&mut values[..n], &mut samples.scratch);
             values[n] = values[0];
-            for ((place, down), up) in
-                self.layout.places(index).zip(values.iter()).zip(values.iter().rev())
-            {
-                first[place] = Complex32::new(up.re + down.re, up.im - down.im) * 0.5;
-                second[place] = Complex32::new(up.im + down.im, down.re - up.re) * 0.5;
+            let (down, up) = (&values[..ring.n_harmonics], &values[n + 1 - ring.n_harmonics..]);
+            for ((place, down), up) in self.layout.places(index).zip(down).zip(up.iter().rev()) {
+                // One expression for all four numbers, which compiles to a few vector instructions.
+                let (a, b) = ([up.re, up.im, up.im, down.re], [down.re, -down.im, down.im, -up.re]);
+                let parts: [f32; 4] = std::array::from_fn(|part| 0.5 * (a[part] + b[part]));
+                first[place] = Complex32::new(parts[0], parts[1]);
+                second[place] = Complex32::new(parts[2], parts[3]);
             }
             values.fill(Complex32::ZERO);
         }
@@ -182,19 +185,18 @@ impl Transform {
     }
 }
 
-impl Samples {
-    /// Adds `value` to the first image (`PART` 0) or the second.
-    #[inline(always)]
-    pub fn spread<const PART: usize>(&mut self, stencil: &Stencil, value: f32) {
-        for (&sample, weights) in stencil.samples.iter().zip(&stencil.weights) {
-            for (slot, weight) in
-                self.values[sample as usize..sample as usize + 2].iter_mut().zip(weights)
-            {
-                *(if PART == 0 { &mut slot.re } else { &mut slot.im }) += weight * value;
-            }
+/// Adds `value` to the first image (`PART` 0) or the second.
+#[inline(always)]
+pub fn spread<const PART: usize>(samples: &mut [Complex32], stencil: &Stencil, value: f32) {
+    let shares = stencil.weights.map(|ring| ring.map(|weight| weight * value));
+    for (sample, shares) in stencil.samples.into_iter().zip(shares) {
+        for (slot, share) in samples[sample as usize..sample as usize + 2].iter_mut().zip(shares) {
+            *(if PART == 0 { &mut slot.re } else { &mut slot.im }) += share;
         }
     }
+}
 
+impl Samples {
     pub fn interpolate(&self, stencil: &Stencil) -> Complex32 {
         let on_ring = |ring: usize| {
             let (sample, weights) = (stencil.samples[ring] as usize, stencil.weights[ring]);

@@ -4,7 +4,7 @@
 //! over `m` is a matrix product, which allows any number of rotations and of harmonics. Angles θ
 //! and -θ share their cosine and sine sums.
 
-use rustfft::num_complex::Complex32;
+use num_complex::Complex32;
 
 use super::product::{Matrix, Wave, multiply};
 use super::rings::Layout;
@@ -34,6 +34,27 @@ impl Rotations {
             Complex32::new(cos as f32, sin as f32)
         });
         Ok(Self { n_rotations, full_turn, n_rows, n_harmonics, phases: memory::collect(phases)? })
+    }
+
+    /// `phases[m] = Σ weight · exp(i m θ)` over a few rotations.
+    pub fn sum_phases(
+        &self,
+        rotations: impl Iterator<Item = (usize, f32)>,
+        phases: &mut [Complex32],
+    ) {
+        phases.fill(Complex32::ZERO);
+        for (rotation, weight) in rotations {
+            let (row, sign) = self.row_of(rotation);
+            for (sum, phase) in phases.iter_mut().zip(&self.phases[row * self.n_harmonics..]) {
+                *sum += Complex32::new(weight * phase.re, sign * weight * phase.im);
+            }
+        }
+    }
+
+    /// A rotation's row, and the sign of its sines.
+    #[inline(always)]
+    fn row_of(&self, rotation: usize) -> (usize, f32) {
+        if rotation < self.n_rows { (rotation, 1.0) } else { (self.full_turn - rotation, -1.0) }
     }
 
     /// The rotation by the opposite angle, if it is another one.
@@ -86,6 +107,31 @@ pub fn gather<S: Isa>(
     }
 }
 
+/// [`gather`] for one frame and one class: `sums[m, ring] += spectrum[m, ring] · phases[m]`.
+#[inline(always)]
+pub fn add_turned<S: Isa>(
+    isa: S,
+    layout: &Layout,
+    spectrum: &[Complex32],
+    phases: &[Complex32],
+    sums: &mut [Complex32],
+) {
+    for (rings, &phase) in layout.starts.windows(2).zip(phases) {
+        let (sums, last_sums) = S::as_mut_simd_c32s(&mut sums[rings[0]..rings[1]]);
+        let (values, last_values) = S::as_simd_c32s(&spectrum[rings[0]..rings[1]]);
+        let phase = isa.splat_c32s(phase);
+        for (sum, &value) in sums.iter_mut().zip(values) {
+            *sum = isa.mul_add_e_c32s(value, phase, *sum);
+        }
+        let last = isa.mul_add_e_c32s(
+            isa.partial_load_c32s(last_values),
+            phase,
+            isa.partial_load_c32s(last_sums),
+        );
+        isa.partial_store_c32s(last_sums, last);
+    }
+}
+
 /// A frame's scores by state, from its harmonics as `[line of classes][m]`.
 #[inline(always)]
 pub fn to_states<S: Isa>(
@@ -111,14 +157,10 @@ pub fn to_states<S: Isa>(
     }
     // In order, so that a line's unused lanes are overwritten by the next.
     for rotation in 0..rotations.n_rotations {
-        let (row, sign) = if rotation < n_rows {
-            (rotation, -1.0)
-        } else {
-            (rotations.full_turn - rotation, 1.0)
-        };
+        let (row, sign) = rotations.row_of(rotation);
         for (line, [cosines, sines]) in work[row * lines..][..lines].iter().enumerate() {
             isa.load(sines)
-                .mul_add(isa.splat(sign), isa.load(cosines))
+                .mul_sub_from(isa.splat(sign), isa.load(cosines))
                 .store_to(&mut scores[rotation * n_classes + line * LANES..]);
         }
     }

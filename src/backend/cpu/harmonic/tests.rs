@@ -73,7 +73,7 @@ fn assert_adjoint(level: Level, n_classes: usize, n_rotations: usize, symmetry: 
             forward += weight * f64::from(floats(&scores)[state]);
             size += (weight * f64::from(floats(&scores)[state])).powi(2);
         }
-        batch.hold(&tables, &weights);
+        batch.hold(&tables, frame, &weights);
     }
     let mut sums = BroadSums::new(&tables, &polar).unwrap();
     batch.gather(&tables, &mut sums.photons);
