@@ -1,6 +1,7 @@
 //! Sorts sparse X-ray photon frames into classes by 2D EMC (expand, maximise, compress).
 
 mod backend;
+mod capi;
 #[doc(hidden)]
 pub mod cli;
 mod data;

@@ -1,0 +1,192 @@
+//! A plan as C holds it: one thread at a time, which callbacks may enter again.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{c_int, c_void};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use super::guard::{c_string, guard};
+use super::running::{LogCallback, ProgressCallback};
+use crate::error::{Result, ensure, error};
+use crate::plan::Plan;
+
+/// `Handle::owner` when no call is running.
+const IDLE: usize = 0;
+/// The bit of `Handle::owner` that tells the running call to free the handle when it ends.
+const DESTROYED: usize = 1;
+
+/// A classification: its detector, frames, options and model.
+pub struct Handle {
+    /// The token of the thread inside a call. Only that thread touches the cells below.
+    owner: AtomicUsize,
+    interrupt: Arc<AtomicBool>,
+    plan: RefCell<Plan>,
+    progress: Cell<(ProgressCallback, *mut c_void)>,
+    log: Cell<(LogCallback, *mut c_void)>,
+}
+
+/// An even number, not 0, that no other living thread has.
+fn thread_token() -> usize {
+    thread_local!(static ANCHOR: Cell<u16> = const { Cell::new(0) });
+    ANCHOR.with(|anchor| anchor.as_ptr().addr())
+}
+
+impl Handle {
+    pub fn create(plan: Plan) -> *mut Self {
+        Box::into_raw(Box::new(Self {
+            owner: AtomicUsize::new(IDLE),
+            interrupt: plan.interrupt(),
+            plan: RefCell::new(plan),
+            progress: Cell::new((None, std::ptr::null_mut())),
+            log: Cell::new((None, std::ptr::null_mut())),
+        }))
+    }
+
+    /// Frees the handle now, or stops the call that is using it and leaves the freeing to that call.
+    ///
+    /// # Safety
+    /// `handle` comes from [`Handle::create`] and has not been destroyed.
+    pub unsafe fn destroy(handle: *mut Self) {
+        // SAFETY: the handle lives until the bit is set. After that it is ours only if it was idle.
+        unsafe {
+            (*handle).interrupt.store(true, Ordering::Relaxed);
+            if (*handle).owner.fetch_or(DESTROYED, Ordering::AcqRel) == IDLE {
+                drop(Box::from_raw(handle));
+            }
+        }
+    }
+}
+
+/// This thread's right to use a handle, for the length of one export.
+pub struct Call {
+    handle: *mut Handle,
+    from_callback: bool,
+}
+
+impl Call {
+    /// # Safety
+    /// `handle` is NULL, or comes from [`Handle::create`] and has not been freed.
+    unsafe fn enter(handle: *mut Handle) -> Result<Self> {
+        ensure!(!handle.is_null(), Argument, "plan is NULL");
+        let token = thread_token();
+        // SAFETY: promised by the caller.
+        let owner = unsafe { &(*handle).owner };
+        match owner.compare_exchange(IDLE, token, Ordering::Acquire, Ordering::Relaxed) {
+            Ok(_) => Ok(Self { handle, from_callback: false }),
+            Err(other) if other == token => Ok(Self { handle, from_callback: true }),
+            Err(other) if other & DESTROYED != 0 => Err(error!(State, "the plan was destroyed")),
+            Err(_) => Err(error!(Busy, "the plan is busy with a call from another thread")),
+        }
+    }
+
+    fn handle(&self) -> &Handle {
+        // SAFETY: only the end of the outermost call frees a handle that has an owner.
+        unsafe { &*self.handle }
+    }
+
+    fn is_destroyed(&self) -> bool {
+        self.handle().owner.load(Ordering::Relaxed) & DESTROYED != 0
+    }
+
+    /// Lends out the plan. No callback runs meanwhile, so that a callback can borrow it in turn.
+    pub fn with_plan<T>(&self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T> {
+        let borrowed = self.handle().plan.try_borrow_mut();
+        work(
+            &mut *borrowed
+                .map_err(|_| error!(Busy, "the plan is busy with an interrupted call"))?,
+        )
+    }
+
+    pub fn set_progress(&self, callback: ProgressCallback, context: *mut c_void) {
+        self.handle().progress.set((callback, context));
+    }
+
+    pub fn set_log(&self, callback: LogCallback, context: *mut c_void) {
+        self.handle().log.set((callback, context));
+    }
+
+    fn deliver_warnings(&self) {
+        let warnings = self.with_plan(|plan| Ok(plan.take_warnings())).unwrap_or_default();
+        let (Some(callback), context) = self.handle().log.get() else { return };
+        for warning in warnings.iter().take_while(|_| !self.is_destroyed()) {
+            // SAFETY: the host gave this function together with this context.
+            unsafe { callback(c_string(warning).as_ptr(), context) };
+        }
+    }
+
+    /// Tells the host that an iteration has ended, and fails if the host wants no more.
+    pub fn report_iteration(&self) -> Result<()> {
+        self.deliver_warnings();
+        let iteration = self.with_plan(|plan| plan.get_int("iteration"))?;
+        if let (Some(callback), context) = self.handle().progress.get()
+            && !self.is_destroyed()
+        {
+            // SAFETY: the host gave this function together with this context.
+            let verdict = unsafe { callback(self.handle, iteration, context) };
+            ensure!(
+                verdict == 0,
+                Cancelled,
+                "cancelled by the progress callback after iteration {iteration}"
+            );
+        }
+        ensure!(!self.is_destroyed(), Cancelled, "cancelled, because the plan was destroyed");
+        Ok(())
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if self.from_callback {
+            return;
+        }
+        if self.handle().owner.fetch_and(DESTROYED, Ordering::AcqRel) & DESTROYED != 0 {
+            // SAFETY: `destroy` found this call running and left the handle to it.
+            drop(unsafe { Box::from_raw(self.handle) });
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Call::enter`].
+unsafe fn export(handle: *mut Handle, body: impl FnOnce(&Call) -> Result<()>) -> c_int {
+    guard(|| {
+        // SAFETY: the caller's promise is passed on.
+        let call = unsafe { Call::enter(handle) }?;
+        let outcome = body(&call);
+        if !call.from_callback {
+            call.deliver_warnings();
+        }
+        outcome
+    })
+}
+
+/// The whole of an export that leaves the run as it is, and so is allowed inside a callback.
+///
+/// # Safety
+/// `handle` is NULL, or comes from [`Handle::create`] and has not been freed.
+pub unsafe fn getter(handle: *mut Handle, body: impl FnOnce(&mut Plan) -> Result<()>) -> c_int {
+    // SAFETY: the caller's promise is passed on.
+    unsafe { export(handle, |call| call.with_plan(body)) }
+}
+
+/// The whole of an export that changes the plan.
+///
+/// # Safety
+/// As for [`getter`].
+pub unsafe fn setter(handle: *mut Handle, body: impl FnOnce(&mut Plan) -> Result<()>) -> c_int {
+    // SAFETY: the caller's promise is passed on.
+    unsafe { exclusive(handle, |call| call.with_plan(body)) }
+}
+
+/// The whole of an export that sets or runs callbacks.
+///
+/// # Safety
+/// As for [`getter`].
+pub unsafe fn exclusive(handle: *mut Handle, body: impl FnOnce(&Call) -> Result<()>) -> c_int {
+    let checked = |call: &Call| {
+        ensure!(!call.from_callback, Busy, "the plan is busy: its callbacks may use only getters");
+        body(call)
+    };
+    // SAFETY: the caller's promise is passed on.
+    unsafe { export(handle, checked) }
+}

@@ -1,0 +1,147 @@
+//! Exports that describe the current model and how each frame fits it.
+
+use std::ffi::c_int;
+
+use super::arguments::{Output, check_length, frame_range, size};
+use super::handle::{Handle, getter};
+use super::named::emc2d_get_array;
+use crate::error::Result;
+use crate::plan::Plan;
+
+fn fact(plan: &Plan, name: &str) -> Result<usize> {
+    size(name, plan.get_int(name)?)
+}
+
+/// Copies the class images, `[class][x][y]`, into `out`, which holds `length` values.
+/// The fact "image_size" is the length of both sides.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_get_classes(plan: *mut Handle, out: *mut f64, length: i64) -> c_int {
+    unsafe { emc2d_get_array(plan, c"classes".as_ptr(), out, length) }
+}
+
+/// Gives each frame's likeliest class, that class's best angle in radians, and the class's
+/// probability. Any of the three may be NULL. A frame that takes no part has class -1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_get_assignments(
+    plan: *mut Handle,
+    classes: *mut i32,
+    angles: *mut f64,
+    probabilities: *mut f64,
+    n_frames: i64,
+) -> c_int {
+    unsafe {
+        getter(plan, |plan| {
+            let n_frames = size("n_frames", n_frames)?;
+            let out = States::new(classes, angles, probabilities, n_frames)?;
+            let found = plan.assignments()?;
+            check_length("the assignments", n_frames, &[found.classes.len()])?;
+            out.fill(found.classes, found.angles, found.probabilities);
+            Ok(())
+        })
+    }
+}
+
+/// Gives the `n_states` likeliest pairs of class and angle for each of `n_frames` frames from
+/// `first_frame`, with their probabilities, likeliest first. Each output is `[frame][state]` and
+/// holds `length` values; any may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_get_posterior(
+    plan: *mut Handle,
+    first_frame: i64,
+    n_frames: i64,
+    n_states: i64,
+    classes: *mut i32,
+    angles: *mut f64,
+    probabilities: *mut f64,
+    length: i64,
+) -> c_int {
+    unsafe {
+        getter(plan, |plan| {
+            let frames = frame_range(first_frame, n_frames)?;
+            let (n_states, length) = (size("n_states", n_states)?, size("length", length)?);
+            check_length("the posterior", length, &[frames.len(), n_states])?;
+            let out = States::new(classes, angles, probabilities, length)?;
+            let found = plan.posterior(frames, n_states)?;
+            out.fill(found.classes, found.angles, found.probabilities);
+            Ok(())
+        })
+    }
+}
+
+/// Gives the log-likelihoods `[frame][class][rotation]` of `n_frames` frames from `first_frame`,
+/// under the current classes, fluences and background weights, without the term log(count!).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_get_log_likelihoods(
+    plan: *mut Handle,
+    first_frame: i64,
+    n_frames: i64,
+    out: *mut f64,
+    length: i64,
+) -> c_int {
+    unsafe {
+        getter(plan, |plan| {
+            let frames = frame_range(first_frame, n_frames)?;
+            let out = Output::new("out", out, size("length", length)?)?;
+            out.check_shape(&[frames.len(), fact(plan, "n_classes")?, fact(plan, "n_rotations")?])?;
+            out.fill(plan.log_likelihoods(frames)?);
+            Ok(())
+        })
+    }
+}
+
+/// Gives the counts that the model expects at each pixel of `frame`, for the frame's class, angle,
+/// fluence and background weights. `length` is the number of pixels.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_get_expected_counts(
+    plan: *mut Handle,
+    frame: i64,
+    out: *mut f64,
+    length: i64,
+) -> c_int {
+    unsafe {
+        getter(plan, |plan| {
+            let out = Output::new("out", out, size("length", length)?)?;
+            out.check_shape(&[plan.detector()?.n_pixels()])?;
+            out.fill(plan.expected_counts(size("frame", frame)?)?);
+            Ok(())
+        })
+    }
+}
+
+/// The three optional outputs that describe states.
+struct States {
+    classes: Output<'static, i32>,
+    angles: Output<'static, f64>,
+    probabilities: Output<'static, f64>,
+}
+
+impl States {
+    /// # Safety
+    /// As for [`Output::new`], for each pointer.
+    unsafe fn new(
+        classes: *mut i32,
+        angles: *mut f64,
+        probabilities: *mut f64,
+        length: usize,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            Ok(Self {
+                classes: Output::optional("classes", classes, length)?,
+                angles: Output::optional("angles", angles, length)?,
+                probabilities: Output::optional("probabilities", probabilities, length)?,
+            })
+        }
+    }
+
+    fn fill<Reals: IntoIterator<Item = f64>>(
+        self,
+        classes: impl IntoIterator<Item = i32>,
+        angles: Reals,
+        probabilities: Reals,
+    ) {
+        self.classes.fill(classes);
+        self.angles.fill(angles);
+        self.probabilities.fill(probabilities);
+    }
+}

@@ -1,0 +1,82 @@
+//! Exports that iterate, and the callbacks that they run.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use super::arguments::size;
+use super::handle::{Handle, exclusive};
+
+/// Runs after each iteration; `iteration` is the number that the plan has made in all. Return 0 to
+/// go on, or anything else to end the call with `EMC2D_ERROR_CANCELLED`.
+pub type ProgressCallback =
+    Option<unsafe extern "C" fn(plan: *mut Handle, iteration: i64, context: *mut c_void) -> c_int>;
+
+/// Receives a warning. `message` is valid until the callback returns.
+pub type LogCallback = Option<unsafe extern "C" fn(message: *const c_char, context: *mut c_void)>;
+
+/// Makes exactly `n_iterations` iterations, each over all frames. Needs the detector and frames.
+/// After a cancel or a failure the plan holds the last whole iteration.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_iterate(plan: *mut Handle, n_iterations: i64) -> c_int {
+    unsafe {
+        exclusive(plan, |call| {
+            let n_iterations = size("n_iterations", n_iterations)?;
+            // A plan that is not ready is refused even when no iteration is asked for.
+            call.with_plan(|plan| plan.iterate(0))?;
+            for _ in 0..n_iterations {
+                call.with_plan(|plan| plan.iterate(1))?;
+                call.report_iteration()?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Iterates until the fact "converged" is 1. Reaching `max_iterations` first is no error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_converge(plan: *mut Handle, max_iterations: i64) -> c_int {
+    unsafe {
+        exclusive(plan, |call| {
+            let max_iterations = size("max_iterations", max_iterations)?;
+            call.with_plan(|plan| plan.iterate(0))?;
+            for _ in 0..max_iterations {
+                if call.with_plan(|plan| plan.get_int("converged"))? != 0 {
+                    break;
+                }
+                call.with_plan(|plan| plan.iterate(1))?;
+                call.report_iteration()?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Sets the function that runs after each iteration, with the `context` to pass it. NULL removes it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_set_progress_callback(
+    plan: *mut Handle,
+    callback: ProgressCallback,
+    context: *mut c_void,
+) -> c_int {
+    unsafe {
+        exclusive(plan, |call| {
+            call.set_progress(callback, context);
+            Ok(())
+        })
+    }
+}
+
+/// Sets the function that receives warnings, with the `context` to pass it. NULL removes it.
+/// Without one, warnings are dropped.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_set_log_callback(
+    plan: *mut Handle,
+    callback: LogCallback,
+    context: *mut c_void,
+) -> c_int {
+    unsafe {
+        exclusive(plan, |call| {
+            call.set_log(callback, context);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! The plan's tables of options, facts and arrays as tab-separated text.
+
+use crate::error::{Result, error};
+use crate::plan::Value;
+use crate::plan::arrays::{ARRAYS, ArraySpec};
+use crate::plan::facts::FACTS;
+use crate::plan::options::{OPTIONS, OptionSpec};
+
+pub fn listing(table: &str) -> Result<String> {
+    let (titles, rows): (_, Vec<String>) = match table {
+        "options" => (
+            "name\ttype\tdefault\trange\thelp",
+            OPTIONS.iter().map(option_row).collect::<Result<_>>()?,
+        ),
+        "facts" => {
+            ("name\thelp", FACTS.iter().map(|fact| [fact.name, fact.help].join("\t")).collect())
+        }
+        "arrays" => ("name\taxes\tsettable\tdataset\thelp", ARRAYS.iter().map(array_row).collect()),
+        _ => {
+            return Err(error!(
+                Argument,
+                "table is '{table}', but must be options, facts or arrays"
+            ));
+        }
+    };
+    Ok(format!("{titles}\n{}\n", rows.join("\n")))
+}
+
+fn option_row(option: &OptionSpec) -> Result<String> {
+    let default = option.default_text();
+    let kind = match option.parse(&default)? {
+        Value::Int(_) => "int",
+        Value::Real(_) => "real",
+        Value::Text(_) => "text",
+    };
+    Ok([option.name, kind, &default, &option.range_text(), option.help].join("\t"))
+}
+
+fn array_row(array: &ArraySpec) -> String {
+    let axes: Vec<_> = array.axes.iter().map(ToString::to_string).collect();
+    let settable = if array.settable { "yes" } else { "no" };
+    [array.name, &axes.join(", "), settable, array.path, array.help].join("\t")
+}
