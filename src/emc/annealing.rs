@@ -30,6 +30,11 @@ impl Annealing {
         })
     }
 
+    /// Whether the classes have formed, though the brightest frames may still be a little warm.
+    pub fn is_cool(&self, search: &Search, beta: f64) -> bool {
+        beta > 0.9 || self.is_over(search, beta)
+    }
+
     /// Whether a mean beta of `beta` is as far as the schedule goes.
     pub fn is_over(&self, search: &Search, beta: f64) -> bool {
         self.constant(search).is_some() || self.growth == 1.0 || beta == 1.0

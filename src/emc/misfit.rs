@@ -41,9 +41,11 @@ struct Patch {
 
 /// Pixels that share a cell and a small square are sampled once, at their centre.
 fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<Patch>> {
-    let key = |&i: &usize| {
-        (cells[i], geometry.positions[i].0.floor() as i32, geometry.positions[i].1.floor() as i32)
-    };
+    let square = |position: f64| (position / (geometry.span.1 / PATCHES).max(1.0)).floor() as i32;
+    let keys = memory::collect(
+        geometry.positions.iter().zip(cells).map(|(&(x, y), &cell)| (cell, square(x), square(y))),
+    )?;
+    let key = |&i: &usize| keys[i];
     let mut pixels = memory::collect(0..geometry.n_pixels())?;
     pixels.retain(|&i| geometry.orients(i));
     pixels.sort_unstable_by_key(|i| (key(i), *i));

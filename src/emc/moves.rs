@@ -19,9 +19,10 @@ const TRIAL_ITERATIONS: usize = 4;
 /// The share of a class's frames that its child starts from. Rounds take them in turn, since the
 /// hidden kind may be half of the class or a sliver of it.
 const CHILD_SHARES: [f64; 4] = [0.25, 0.06, 0.5, 0.12];
-/// A trial uses about this many frames for each class, or this many photons if that is more.
-const TRIAL_FRAMES: f64 = 1500.0;
-const TRIAL_PHOTONS: f64 = 4e5;
+/// A trial uses this share of the frames, but at least so many frames and photons for each class.
+const TRIAL_SHARE: f64 = 0.25;
+const TRIAL_FRAMES: f64 = 200.0;
+const TRIAL_PHOTONS: f64 = 3e5;
 /// To displace an old class, a new one must be worth this many times as much and this much more.
 const ADVANTAGE: (f64, f64) = (1.3, 50.0);
 
@@ -87,7 +88,7 @@ pub fn round(
         )?
     };
 
-    let mut left = super::prior::tune("TI", TRIAL_ITERATIONS as f64) as usize;
+    let mut left = TRIAL_ITERATIONS;
     loop {
         let scene = context.scene(&trial, backgrounds, values, &shots, profiled);
         let mut outcome = backend.pass(&scene, Wanted { class_sums: true, ..Wanted::default() })?;
@@ -116,7 +117,8 @@ fn subsample(context: &Context, state: &State, n_classes: usize, shots: &Shots) 
     let share =
         n_classes as f64 * (TRIAL_FRAMES / shots.list.len() as f64).max(TRIAL_PHOTONS / photons);
     let seed = scramble(context.settings.seed, state.search.rounds as usize);
-    let drawn = |shot: &Shot| scramble(seed, shot.frame) as f64 <= share * u64::MAX as f64;
+    let drawn =
+        |shot: &Shot| scramble(seed, shot.frame) as f64 <= share.max(TRIAL_SHARE) * u64::MAX as f64;
     Shots::new(
         shots
             .list
@@ -271,15 +273,7 @@ impl Pruning {
         let priced = pairs.filter_map(|(gone, kept)| {
             Some((self.merge_cost(gone, kept, cost_to_fix)?, gone, kept))
         });
-        let (cost, gone, kept) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        if super::prior::tune("DBG", 0.0) > 1.0 {
-            eprintln!(
-                "  merge {gone}({:.0}) -> {kept}({:.0}) cost {cost:.0} d {:.4}",
-                self.candidates[gone].frames,
-                self.candidates[kept].frames,
-                self.distances[gone][kept]
-            );
-        }
+        let (_, gone, kept) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
         self.candidates[gone].alive = false;
         self.candidates[kept].photons += self.candidates[gone].photons;
         self.candidates[kept].frames += self.candidates[gone].frames;

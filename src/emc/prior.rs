@@ -156,7 +156,7 @@ impl Prior {
                 .clamp(0.0, (n_bands - 1) as f32)
         }))?;
         Ok(Self {
-            threshold: tune("TH", THRESHOLD) * strength,
+            threshold: THRESHOLD * strength,
             n_rings,
             radii,
             sites,
@@ -278,7 +278,7 @@ impl Prior {
             .for_each(|(value, &radius)| *value = at_radius(&radial.mean, radius));
         let floor: Vec<f64> = (0..self.n_rings)
             .map(|ring| {
-                (tune("FL", 0.3) * variance[ring].sqrt() * radial.envelope[ring])
+                (0.3 * variance[ring].sqrt() * radial.envelope[ring])
                     .min(0.1 * radial.mean[ring])
                     .max(1e-4 * radial.mean[ring])
             })
@@ -316,10 +316,11 @@ impl Prior {
                 .zip(squares)
                 .for_each(|(sums, square)| sums[ring[0].ring as usize] = f64::from(square));
         }
-        let width = (tune("WD", 0.5) * BAND_RATIO.powi(index as i32) / FINEST).max(3.0);
+        // Half of the band's period.
+        let width = (0.5 * BAND_RATIO.powi(index as i32) / FINEST).max(3.0);
         let [even_power, even_noise, odd_power, odd_noise] = sums.map(|sums| smooth(&sums, width));
         let areas = smooth(&self.areas, width);
-        let share = tune("OD", ODD_SHARE);
+
         let gains = |ring: usize| {
             let gain = |power: f64, noise: f64| {
                 (1.0 - self.threshold * noise / power.max(f64::MIN_POSITIVE)).max(0.0)
@@ -327,14 +328,11 @@ impl Prior {
             let even = gain(even_power[ring], even_noise[ring]);
             // Frames that cannot tell the two sides apart hide the odd noise, but would bring it out.
             let odd =
-                gain(odd_power[ring], odd_noise[ring].max(even_noise[ring])).max(share * even);
+                gain(odd_power[ring], odd_noise[ring].max(even_noise[ring])).max(ODD_SHARE * even);
+            // Neighbouring bands overlap, so their errors add up to more than their sum.
             variance[ring] += 1.5 * (even * even_noise[ring] + odd * odd_noise[ring]) / areas[ring];
             [even as f32, odd as f32]
         };
         (0..self.n_rings).map(gains).collect()
     }
-}
-
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
 }

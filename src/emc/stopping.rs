@@ -41,10 +41,10 @@ pub fn note_iteration(
 ) {
     let more_rounds = rounds_remain(settings, state);
     let search = &mut state.search;
-    if !settings.annealing.is_over(search, beta) {
-        search.annealing_step += 1;
-        search.reopen();
-        return;
+    let annealing = !settings.annealing.is_over(search, beta);
+    search.annealing_step += u32::from(annealing);
+    if !settings.annealing.is_cool(search, beta) {
+        return search.reopen();
     }
     search.since_round = search.since_round.saturating_add(1);
     let best = search.best_log_likelihood.unwrap_or(f64::MIN);
@@ -54,5 +54,5 @@ pub fn note_iteration(
         search.quiet.saturating_add(1)
     };
     search.best_log_likelihood = Some(best.max(log_likelihood));
-    search.converged = !more_rounds && search.quiet >= QUIET_ITERATIONS;
+    search.converged = !annealing && !more_rounds && search.quiet >= QUIET_ITERATIONS;
 }

@@ -10,7 +10,7 @@ use crate::emc::{Context, Method, State};
 use crate::error::{Result, error};
 
 /// The default for each thread's buffers. More only spreads the cost of the tables thinner.
-const BYTES_A_THREAD: usize = 64 << 20;
+const BYTES_A_THREAD: usize = 96 << 20;
 
 pub struct Machine {
     pool: Pool,

@@ -248,7 +248,7 @@ impl<'a> Worker<'a> {
                         tables,
                         shot,
                         &self.posterior,
-                        harmonic_error(shot, scene.n_backgrounds()),
+                        harmonic_error(shared, shot),
                         longest,
                     )?;
                     if leaders.is_none() {
@@ -280,8 +280,10 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// A generous bound on how far harmonic scores misplace one leading state against another.
-fn harmonic_error(shot: &Shot, n_backgrounds: usize) -> f32 {
-    let noise = if n_backgrounds > 0 { 0.2 } else { 0.1 };
-    (2.0 + noise * shot.photons.sqrt() + 0.002 * shot.photons) as f32
+/// How far harmonic scores may misplace one leading state against another. The bound is generous
+/// for results, and close for iterations, which lose little by missing a minor state.
+fn harmonic_error(shared: &Shared, shot: &Shot) -> f32 {
+    let noise = if shared.tables.scene.n_backgrounds() > 0 { 0.2 } else { 0.1 };
+    let bound = 2.0 + noise * shot.photons.sqrt() + 0.002 * shot.photons;
+    (if shared.wanted.exact { bound } else { 0.2 * bound }) as f32
 }

@@ -1,7 +1,7 @@
 //! The inner loops: every lit pixel of a block against the 64 states of a tile.
 
 use super::photons::{Block, Entry, Mix};
-use super::{BLOCK, Row, TILE};
+use super::{Row, TILE};
 use crate::backend::cpu::simd::{Isa, LANES, Vector};
 
 const LINES: usize = TILE / LANES;
@@ -11,19 +11,13 @@ fn load<S: Isa>(isa: S, row: &Row) -> [Vector<S>; LINES] {
     [isa.load(&row[0]), isa.load(&row[1]), isa.load(&row[2]), isa.load(&row[3])]
 }
 
-/// The remainder changes nothing, but spares a bounds check.
-#[inline(always)]
-fn row_of(entry: &Entry) -> usize {
-    entry.row as usize % BLOCK
-}
-
 /// `score[d, s] += Σ K[d, i] · log V[i, s]`
 #[inline(always)]
-pub fn score_plain<S: Isa>(isa: S, block: &Block, log_table: &[Row; BLOCK], scores: &mut [Row]) {
+pub fn score_plain<S: Isa>(isa: S, block: &Block, log_table: &[Row], scores: &mut [Row]) {
     for (pair, score) in block.segments.windows(2).zip(scores) {
         let mut sums = [isa.splat(0.0); LINES];
         for entry in &block.entries[pair[0].end as usize..pair[1].orient_end as usize] {
-            for (sum, line) in sums.iter_mut().zip(&log_table[row_of(entry)]) {
+            for (sum, line) in sums.iter_mut().zip(&log_table[entry.row as usize]) {
                 *sum = isa.load(line).mul_add(isa.splat(entry.count), *sum);
             }
         }
@@ -44,7 +38,7 @@ fn factor<S: Isa>(isa: S, value: Vector<S>, mix: &Mix) -> Vector<S> {
 pub fn score_mixed<S: Isa>(
     isa: S,
     block: &Block,
-    table: &[Row; BLOCK],
+    table: &[Row],
     range: (f32, f32),
     scores: &mut [Row],
 ) {
@@ -60,7 +54,7 @@ pub fn score_mixed<S: Isa>(
             block.entries[singles.clone()].chunks(run).zip(block.mixes[singles].chunks(run))
         {
             for (entry, mix) in entries.iter().zip(mixes) {
-                for (product, line) in products.iter_mut().zip(&table[row_of(entry)]) {
+                for (product, line) in products.iter_mut().zip(&table[entry.row as usize]) {
                     *product = *product * factor(isa, isa.load(line), mix);
                 }
             }
@@ -75,7 +69,7 @@ pub fn score_mixed<S: Isa>(
         }
         let large = segment.plain_end as usize..segment.orient_end as usize;
         for (entry, mix) in block.entries[large.clone()].iter().zip(&block.mixes[large]) {
-            for (sum, line) in sums.iter_mut().zip(&table[row_of(entry)]) {
+            for (sum, line) in sums.iter_mut().zip(&table[entry.row as usize]) {
                 *sum = factor(isa, isa.load(line), mix).ln().mul_add(isa.splat(entry.count), *sum);
             }
         }
@@ -92,7 +86,7 @@ pub fn accumulate_plain<S: Isa>(
     block: &Block,
     frames: &[u32],
     probabilities: &[Row],
-    sums: &mut [Row; BLOCK],
+    sums: &mut [Row],
 ) {
     for &frame in frames {
         let frame = frame as usize;
@@ -101,7 +95,7 @@ pub fn accumulate_plain<S: Isa>(
             [block.segments[frame].end as usize..block.segments[frame + 1].end as usize]
         {
             let count = isa.splat(entry.count);
-            for (sum, weight) in sums[row_of(entry)].iter_mut().zip(weights) {
+            for (sum, weight) in sums[entry.row as usize].iter_mut().zip(weights) {
                 *sum = weight.mul_add(count, isa.load(sum)).line();
             }
         }
@@ -116,8 +110,8 @@ pub fn accumulate_mixed<S: Isa>(
     block: &Block,
     frames: &[u32],
     probabilities: &[Row],
-    table: &[Row; BLOCK],
-    sums: &mut [Row; BLOCK],
+    table: &[Row],
+    sums: &mut [Row],
     ratios: &mut [f32],
 ) {
     for &frame in frames {
@@ -127,9 +121,11 @@ pub fn accumulate_mixed<S: Isa>(
         let terms = block.entries[entries.clone()].iter().zip(&block.mixes[entries.clone()]);
         for ((entry, mix), ratio) in terms.zip(&mut ratios[entries]) {
             let (values, slope) =
-                (load(isa, &table[row_of(entry)]), isa.splat(entry.count * mix.signal));
+                (load(isa, &table[entry.row as usize]), isa.splat(entry.count * mix.signal));
             let mut total = isa.splat(0.0);
-            for ((sum, weight), value) in sums[row_of(entry)].iter_mut().zip(weights).zip(values) {
+            for ((sum, weight), value) in
+                sums[entry.row as usize].iter_mut().zip(weights).zip(values)
+            {
                 let share = weight * factor(isa, value, mix).recip();
                 total = total + share;
                 *sum = share.mul_add(slope, isa.load(sum)).line();

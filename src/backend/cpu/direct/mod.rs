@@ -20,15 +20,22 @@ use crate::error::Result;
 
 /// States in a tile: a frame's sums over them stay in registers.
 pub const TILE: usize = 64;
-/// Pixels in a block: its slice of the table (256 KiB) stays in L2 while the frames stream past.
-const BLOCK: usize = 1024;
 
 type Row = [Line; TILE / LANES];
 const ZERO_ROW: Row = [Line::ZERO; _];
 
-fn whole_block(buffer: &mut Vec<Row>) -> Result<&mut [Row; BLOCK]> {
-    grow(buffer, BLOCK)?;
-    Ok(buffer.first_chunk_mut().expect("grown to a block"))
+/// Pixels in a block. With 1024, its slice of the table (256 KiB) stays in L2 while the frames
+/// stream past; CPUs with AVX-512 have twice the L2. A frame pays for each block that it enters, so
+/// dim frames get larger ones.
+fn block_size(tables: &Tables) -> usize {
+    let frames = tables.scene.frames;
+    let lit_share = frames.n_entries() as f64 / (frames.n_frames() * frames.n_pixels()) as f64;
+    1024 << (u32::from(lit_share < 0.03) + u32::from(tables.level.name() == "avx512"))
+}
+
+fn whole_block(buffer: &mut Vec<Row>, size: usize) -> Result<&mut [Row]> {
+    grow(buffer, size)?;
+    Ok(&mut buffer[..size])
 }
 
 /// A chunk of frames, and the buffers that serve it.
@@ -84,7 +91,7 @@ impl Direct {
         self.kept.iter_mut().for_each(Vec::clear);
         grow(&mut self.rows, n_tiles * self.n_frames)?;
         clock.lap(Stage::Transform);
-        let table = whole_block(&mut self.table)?;
+        let table = whole_block(&mut self.table, block_size(tables))?;
         for (tile, scores) in self.rows.chunks_mut(self.n_frames).take(n_tiles).enumerate() {
             tables.scene.check_interrupt()?;
             scores.fill(ZERO_ROW);
@@ -174,7 +181,9 @@ impl Direct {
         }
         let (scene, level, mixed) = (tables.scene, tables.level, self.mixed);
         self.clear_sums(classes)?;
-        let (table, sums) = (whole_block(&mut self.table)?, whole_block(&mut self.sums)?);
+        let size = block_size(tables);
+        let (table, sums) =
+            (whole_block(&mut self.table, size)?, whole_block(&mut self.sums, size)?);
         for (tile, frames) in self.kept.iter().enumerate().filter(|(_, frames)| !frames.is_empty())
         {
             scene.check_interrupt()?;
@@ -262,11 +271,15 @@ impl Direct {
         if tables.scene.n_backgrounds() == 0 {
             return;
         }
-        for (index, (block, ratios)) in self.photons.blocks.iter().zip(&self.ratios).enumerate() {
+
+        for (block, ratios) in self.photons.blocks.iter().zip(&self.ratios) {
             for (pair, &member) in block.segments.windows(2).zip(members) {
                 let ratios = (pair[0].end as usize..pair[1].end as usize).map(|at| {
                     let entry = block.entries[at];
-                    (index * BLOCK + entry.row as usize, entry.count * ratios[at] / block.bases[at])
+                    (
+                        (block.first_pixel + entry.row) as usize,
+                        entry.count * ratios[at] / block.bases[at],
+                    )
                 });
                 tally.credit_backgrounds(
                     tables.scene,

@@ -1,7 +1,7 @@
 //! A chunk of frames sorted by block of pixels, so that one block of a table serves them all
 //! while it is in cache.
 
-use super::BLOCK;
+use super::block_size;
 use crate::backend::cpu::tables::Tables;
 use crate::backend::{FLOOR, Shot};
 use crate::data::detector::{GOOD, MERGE_ONLY};
@@ -40,6 +40,7 @@ pub struct Segment {
 
 #[derive(Default)]
 pub struct Block {
+    pub first_pixel: u32,
     pub entries: Vec<Entry>,
     /// Under background, one of each for every entry.
     pub mixes: Vec<Mix>,
@@ -59,7 +60,7 @@ impl Photons {
     /// Roughly what a frame takes here.
     pub fn bytes(tables: &Tables, shot: &Shot, mixed: bool) -> usize {
         let entry = if mixed { 32 } else { size_of::<Entry>() };
-        let n_blocks = tables.pixels.len().div_ceil(BLOCK);
+        let n_blocks = tables.pixels.len().div_ceil(block_size(tables));
         tables.scene.frames.frame(shot.frame).len() * entry + n_blocks * size_of::<Segment>()
     }
 
@@ -69,8 +70,10 @@ impl Photons {
         shots: impl ExactSizeIterator<Item = &'a Shot>,
         mixed: bool,
     ) -> Result<()> {
-        self.blocks.resize_with(tables.pixels.len().div_ceil(BLOCK), Block::default);
-        for block in &mut self.blocks {
+        let size = block_size(tables);
+        self.blocks.resize_with(tables.pixels.len().div_ceil(size), Block::default);
+        for (index, block) in self.blocks.iter_mut().enumerate() {
+            block.first_pixel = (index * size) as u32;
             block.entries.clear();
             block.mixes.clear();
             block.bases.clear();
@@ -83,8 +86,8 @@ impl Photons {
         for shot in shots {
             let mut rest = tables.scene.frames.frame(shot.frame);
             let mut offset = if mixed { 0.0 } else { shot.photons * shot.amplitude.ln() };
-            for (index, block) in self.blocks.iter_mut().enumerate() {
-                let end = ((index + 1) * BLOCK) as u32;
+            for block in &mut self.blocks {
+                let end = block.first_pixel + size as u32;
                 let (lit, later) = rest.split_at(rest.partition_point(|lit| lit.pixel < end));
                 offset += if mixed {
                     block.push_mixed(tables, shot, lit)?
@@ -101,7 +104,7 @@ impl Photons {
 
 impl Block {
     fn push(&mut self, lit: &Lit, count: u32) {
-        self.entries.push(Entry { row: lit.pixel % BLOCK as u32, count: count as i32 as f32 });
+        self.entries.push(Entry { row: lit.pixel - self.first_pixel, count: count as i32 as f32 });
     }
 
     fn push_plain(&mut self, tables: &Tables, lit: &[Lit]) -> Result<f64> {
@@ -134,6 +137,8 @@ impl Block {
         memory::reserve(&mut self.mixes, most)?;
         memory::reserve(&mut self.bases, most)?;
         let (mut offset, mut least_background, mut ends) = (0.0, 1.0f32, [0; 3]);
+        let present =
+            [true, lit.iter().any(|lit| lit.count > MOST_REPEATS), geometry.has_merge_only];
         for (part, end) in ends.iter_mut().enumerate() {
             let belongs = |lit: &&Lit| match part {
                 0 | 1 => {
@@ -142,15 +147,18 @@ impl Block {
                 }
                 _ => geometry.mask[lit.pixel as usize] == MERGE_ONLY,
             };
-            for lit in lit.iter().filter(belongs) {
+            for lit in if present[part] { lit } else { &[] }.iter().filter(belongs) {
                 let pixel = lit.pixel as usize;
                 let signal = shot.amplitude * geometry.correction[pixel] * tables.reference[pixel];
                 let background = tables.scene.background(shot.frame, pixel).max(FLOOR);
                 let base = signal + background;
-                let mix =
-                    Mix { signal: (signal / base) as f32, background: (background / base) as f32 };
+                let share = base.recip();
+                let mix = Mix {
+                    signal: (signal * share) as f32,
+                    background: (background * share) as f32,
+                };
                 if part < 2 {
-                    offset += f64::from(lit.count) * base.ln();
+                    offset += f64::from(lit.count) * f64::from((base as f32).ln());
                     least_background = least_background.min(mix.background);
                 }
                 let (repeats, count) = if part == 0 { (lit.count, 1) } else { (1, lit.count) };

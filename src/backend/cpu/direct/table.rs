@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{BLOCK, Row, TILE};
+use super::{Row, TILE};
 use crate::backend::FLOOR;
 use crate::backend::cpu::simd::{Isa, LANES, Line, floats_mut};
 use crate::backend::cpu::tables::{Tables, Taps};
@@ -95,8 +95,8 @@ impl<'a> Patch<'a> {
         Self { tables, classes, tile, rotations }
     }
 
-    fn pixel_lines(&self, block: usize) -> Range<usize> {
-        block * BLOCK / LANES..self.classes.pixels.len().min((block + 1) * BLOCK / LANES)
+    fn pixel_lines(&self, block: usize, size: usize) -> Range<usize> {
+        block * size / LANES..self.classes.pixels.len().min((block + 1) * size / LANES)
     }
 
     fn scale(&self) -> &[Line] {
@@ -134,8 +134,9 @@ pub fn expand<S: Isa>(
     let images = &patch.classes.lines[..];
     let (mut least, mut greatest) = (isa.splat(1.0), isa.splat(1.0));
     let mut rows: [Margined; LANES] = [[0.0; _]; _];
-    for (pixels, table) in
-        patch.classes.pixels[patch.pixel_lines(block)].iter().zip(table.chunks_exact_mut(LANES))
+    for (pixels, table) in patch.classes.pixels[patch.pixel_lines(block, table.len())]
+        .iter()
+        .zip(table.chunks_exact_mut(LANES))
     {
         for (rotation, stretches) in &patch.rotations {
             let taps = Taps::new(
@@ -194,11 +195,14 @@ pub fn compress<S: Isa>(
     let ((steps, lines), scale) = (patch.steps(), patch.scale());
     let mut photons = [Line::ZERO; _];
     let mut rows: [Margined; LANES] = [[0.0; _]; _];
-    for (index, pixels) in patch.classes.pixels[patch.pixel_lines(block)].iter().enumerate() {
+    for (index, pixels) in
+        patch.classes.pixels[patch.pixel_lines(block, table.len())].iter().enumerate()
+    {
         for (lane, row) in rows.iter_mut().enumerate() {
             let at = index * LANES + lane;
             let orients = isa.splat(f32::from(
-                block * BLOCK + at < geometry.n_pixels() && geometry.orients(block * BLOCK + at),
+                block * table.len() + at < geometry.n_pixels()
+                    && geometry.orients(block * table.len() + at),
             ));
             for (line, (photons, scale)) in photons.iter_mut().zip(scale).enumerate() {
                 let (sum, value) = (isa.load(&sums[at][line]), isa.load(&table[at][line]));
