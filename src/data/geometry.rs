@@ -248,3 +248,16 @@ pub fn spread_on_rings(profile: &mut [f64], radius: f64, value: f64) {
     profile[ring] += (1.0 - outer) * value;
     profile[ring + 1] += outer * value;
 }
+
+/// Gives each ring that pixels miss, or only graze, the value of the nearest one that they cover.
+pub fn extend_profile(profile: &mut [f64], exposure: &[f64]) {
+    let least = 1e-5 * exposure.iter().copied().fold(0.0, f64::max);
+    let (covered, missed): (Vec<usize>, Vec<usize>) =
+        (0..profile.len()).partition(|&ring| exposure[ring] > least);
+    for ring in missed {
+        profile[ring] = covered
+            .iter()
+            .min_by_key(|other| other.abs_diff(ring))
+            .map_or(0.0, |&other| profile[other]);
+    }
+}

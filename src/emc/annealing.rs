@@ -2,6 +2,9 @@
 
 use super::state::Search;
 
+/// From this mean beta on the classes have formed, though the brightest frames are still warm.
+pub const COOL: f64 = 0.9;
+
 pub struct Annealing {
     /// A constant beta, in place of any schedule.
     pub fixed: Option<f64>,
@@ -28,11 +31,6 @@ impl Annealing {
             (start * self.growth.powf((search.annealing_step / self.period).into()))
                 .clamp(1e-20, 1.0)
         })
-    }
-
-    /// Whether the classes have formed, though the brightest frames may still be a little warm.
-    pub fn is_cool(&self, search: &Search, beta: f64) -> bool {
-        beta > 0.9 || self.is_over(search, beta)
     }
 
     /// Whether a mean beta of `beta` is as far as the schedule goes.

@@ -9,6 +9,7 @@
 //!
 //! Each step raises the likelihood. The prior and the class moves then trade some of it for sense.
 
+use super::annealing::COOL;
 use super::classes::{self, Origin};
 use super::context::{Context, Mixture, Shots};
 use super::state::State;
@@ -67,7 +68,7 @@ pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) 
         super::restrain(settings, &state.model.frozen, &mixture.images, &mut images);
         state.model.images = images;
         // Classes that have not formed yet must not lose their say.
-        if settings.annealing.is_cool(&state.search, beta) {
+        if beta > COOL {
             let weights = estimate.frames.iter().map(|frames| frames.max(1e-3));
             let sum: f64 = weights.clone().sum();
             state.model.class_weights = weights.map(|weight| weight / sum).collect();

@@ -18,7 +18,7 @@ mod stopping;
 pub use annealing::Annealing;
 pub use context::Context;
 use context::Shots;
-pub use state::{Frame, FrameValues, Method, Model, Record, Search, Settings, State};
+pub use state::{FrameValues, Method, Model, Record, Search, Settings, State};
 
 use crate::backend::{Backend, Fit};
 use crate::data::Stack;

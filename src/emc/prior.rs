@@ -15,7 +15,7 @@ use rustfft::{Fft, FftPlanner};
 use super::classes::Origin;
 use super::context::scramble;
 use crate::backend::Sums;
-use crate::data::geometry::{at_radius, spread_on_rings};
+use crate::data::geometry::{at_radius, extend_profile, spread_on_rings};
 use crate::data::{Geometry, memory};
 use crate::error::Result;
 
@@ -98,17 +98,6 @@ fn smooth(values: &[f64], width: f64) -> Vec<f64> {
     (0..values.len()).map(around).collect()
 }
 
-/// Replaces the value of each ring that has no exposure by that of the nearest one that has.
-fn extend(profile: &mut [f64], exposure: &[f64]) {
-    let exposed: Vec<usize> = (0..profile.len()).filter(|&ring| exposure[ring] > 0.0).collect();
-    for ring in (0..profile.len()).filter(|&ring| exposure[ring] <= 0.0) {
-        profile[ring] = exposed
-            .iter()
-            .min_by_key(|other| other.abs_diff(ring))
-            .map_or(0.0, |&other| profile[other]);
-    }
-}
-
 /// One class on the rings.
 struct Radial {
     exposure: Vec<f64>,
@@ -181,7 +170,7 @@ impl Prior {
                 / (exposure[ring] + RING_BELIEF * near_exposure[ring] / (near_counts[ring] + 0.5))
         };
         let mut mean: Vec<f64> = (0..self.n_rings).map(mean_of).collect();
-        extend(&mut mean, &exposure);
+        extend_profile(&mut mean, &exposure);
         let (logs, weights) = (
             smooth(&mean.iter().map(|mean| mean.ln()).collect::<Vec<_>>(), width),
             smooth(&vec![1.0; self.n_rings], width),
@@ -215,7 +204,7 @@ impl Prior {
         for site in &self.sites {
             let (voxel, radius) = (site.voxel as usize, self.radii[site.voxel as usize]);
             let (counts, exposure) = (sums.counts(voxel), sums.exposure(voxel));
-            if exposure > 0.0 {
+            if exposure > 1e-6 * enough[site.ring as usize] {
                 let mean = at_radius(&radial.mean, radius);
                 // A voxel that pixels only graze leans on its old value, lest its noise spread.
                 let weight = exposure.max(enough[site.ring as usize]);

@@ -6,7 +6,7 @@ use super::classes::{self, Origin};
 use super::context::{Context, Mixture, Shots, scramble};
 use super::state::{Frame, FrameValues, State};
 use crate::backend::{Backend, FLOOR, Shot};
-use crate::data::geometry::at_radius;
+use crate::data::geometry::{at_radius, extend_profile};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 
@@ -134,6 +134,7 @@ impl Round {
                 values.frames[frame].fluence
             }
         });
+        extend_profile(&mut profile, &exposure);
         let least = (1e-6 * profile.iter().copied().fold(0.0, f64::max)).max(FLOOR);
         profile.iter_mut().for_each(|value| *value = value.max(least) / fluence.max(FLOOR));
         let total = (0..geometry.n_pixels())

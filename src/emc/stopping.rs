@@ -1,5 +1,6 @@
 //! When to try class moves, and when to stop.
 
+use super::annealing::COOL;
 use super::state::{Method, Search, Settings, State};
 
 /// Plain iterations before each round, in which frames settle into their new classes.
@@ -43,7 +44,7 @@ pub fn note_iteration(
     let search = &mut state.search;
     let annealing = !settings.annealing.is_over(search, beta);
     search.annealing_step += u32::from(annealing);
-    if !settings.annealing.is_cool(search, beta) {
+    if annealing && beta <= COOL {
         return search.reopen();
     }
     search.since_round = search.since_round.saturating_add(1);

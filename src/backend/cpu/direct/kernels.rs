@@ -1,6 +1,6 @@
 //! The inner loops: every lit pixel of a block against the 64 states of a tile.
 
-use super::photons::{Block, Entry, Mix};
+use super::photons::{Block, Mix};
 use super::{Row, TILE};
 use crate::backend::cpu::simd::{Isa, LANES, Vector};
 

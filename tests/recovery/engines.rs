@@ -1,0 +1,83 @@
+//! The harmonic engine's results against the direct engine's.
+
+use crate::mixture::{Mixture, Recipe};
+
+/// Results under the harmonic engine come from a shortlist. With `--nocapture` this prints how
+/// often that misses the best state.
+#[test]
+fn the_shortlist_holds_the_states_that_matter() {
+    let cases = [
+        ("bright", 20_000.0, 0.0, 10),
+        ("medium", 500.0, 0.0, 10),
+        ("dim", 40.0, 0.0, 10),
+        ("flat", 8.0, 0.0, 1),
+        ("under background", 500.0, 500.0, 10),
+    ];
+    for (name, photons, background_photons, iterations) in cases {
+        let mixture =
+            Mixture::new(&Recipe { background_photons, ..Recipe::new(&[500; 4], photons) });
+        let mut trained = mixture.plan(4, &[("split_merge", "0")]);
+        trained.iterate(iterations).unwrap();
+        let [direct, harmonic] = ["direct", "harmonic"].map(|engine| {
+            let mut plan = mixture.plan(4, &[("engine", engine)]);
+            for array in ["classes", "class_weights", "fluence", "background_weights"] {
+                plan.set_array(array, trained.array(array).unwrap().view()).unwrap();
+            }
+            (
+                plan.assignments().unwrap(),
+                plan.array("frame_log_likelihood").unwrap(),
+                plan.array("occupancy").unwrap(),
+            )
+        });
+
+        let differs = |frame: &usize| {
+            (direct.0.classes[*frame], direct.0.angles[*frame])
+                != (harmonic.0.classes[*frame], harmonic.0.angles[*frame])
+        };
+        let largest = |difference: ndarray::ArrayD<f64>| {
+            difference.fold(0.0, |largest, value| value.abs().max(largest))
+        };
+        let (misses, likelihood, occupancy) = (
+            (0..2000).filter(differs).count(),
+            largest(direct.1 - harmonic.1),
+            largest(direct.2 - harmonic.2),
+        );
+        println!(
+            "{name}: {misses} of 2000 best states differ; log-likelihood within {likelihood:.1e}, occupancy within {occupancy:.1e}"
+        );
+        assert!(misses <= 1 && likelihood < 1e-3 + 1e-6 * photons && occupancy < 2e-3, "{name}");
+    }
+}
+
+/// One update by each engine from the same model, with posteriors from broad to sharp, and with
+/// pixels that are merged but do not orient.
+#[test]
+fn both_engines_make_the_same_update() {
+    let mixture = Mixture::new(&Recipe::new(&[400; 3], 500.0));
+    let mut trained = mixture.plan(3, &[]);
+    trained.iterate(8).unwrap();
+    let start = trained.array("classes").unwrap();
+    for (beta, reach, fit_fluence) in
+        [("0.02", "0", "1"), ("1", "0", "1"), ("1", "12", "1"), ("0.02", "12", "0")]
+    {
+        let [direct, harmonic] = ["direct", "harmonic"].map(|engine| {
+            let mut plan = mixture.plan(
+                3,
+                &[
+                    ("engine", engine),
+                    ("beta", beta),
+                    ("orient_max_radius", reach),
+                    ("fit_fluence", fit_fluence),
+                ],
+            );
+            plan.set_array("classes", start.view()).unwrap();
+            plan.iterate(1).unwrap();
+            plan.array("classes").unwrap()
+        });
+        let weights = trained.array("coverage").unwrap();
+        let error = (((&direct - &harmonic).powi(2) * &weights).sum()
+            / (direct.powi(2) * weights).sum())
+        .sqrt();
+        assert!(error < 0.02, "beta {beta}, reach {reach}: {error}");
+    }
+}

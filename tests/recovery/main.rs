@@ -1,0 +1,6 @@
+//! Whole runs on simulated mixtures with known answers.
+
+mod engines;
+mod evidence;
+mod mixture;
+mod search;

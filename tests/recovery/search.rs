@@ -1,0 +1,141 @@
+//! The class search, given only the number of classes.
+
+use std::f64::consts::TAU;
+
+use ndarray::{Array1, Array2, Axis};
+
+use crate::mixture::{Mixture, ROTATIONS, Recipe, converged, correlation};
+
+#[test]
+fn recovers_classes_angles_and_fluences_with_either_engine() {
+    let mixture = Mixture::new(&Recipe::new(&[250, 200, 200, 150], 500.0));
+    for engine in ["direct", "harmonic"] {
+        let mut plan = converged(mixture.plan(4, &[("engine", engine)]));
+        mixture.assert_sorted(&mut plan, 0.99);
+        let (angles, fluences) =
+            (plan.assignments().unwrap().angles, plan.array("fluence").unwrap());
+        for kind in 0..4 {
+            // A class is found at some angle of its own.
+            let offsets = mixture.members(kind).map(|frame| angles[frame] - mixture.angles[frame]);
+            let common = offsets
+                .clone()
+                .map(f64::sin)
+                .sum::<f64>()
+                .atan2(offsets.clone().map(f64::cos).sum());
+            let near = offsets
+                .clone()
+                .filter(|offset| (offset - common).cos() > (TAU / ROTATIONS as f64).cos())
+                .count();
+            assert!(
+                near as f64 >= 0.98 * offsets.count() as f64,
+                "{engine}: kind {kind} has {near} good angles"
+            );
+        }
+        let pairs = fluences.iter().copied().zip(mixture.fluences.iter().copied());
+        assert!(correlation(pairs) > 0.97, "{engine}");
+        assert!((fluences.mean().unwrap() - 1.0).abs() < 1e-6, "{engine}");
+    }
+}
+
+#[test]
+fn finds_a_rare_kind_from_every_seed_and_learns_its_weight() {
+    let mixture = Mixture::new(&Recipe { seed: 2, ..Recipe::new(&[700, 400, 150, 60, 25], 600.0) });
+    for seed in ["0", "1", "2"] {
+        let mut plan = converged(mixture.plan(5, &[("seed", seed)]));
+        let classes = mixture.assert_sorted(&mut plan, 0.95);
+        let weight = plan.array("class_weights").unwrap()[classes[4]];
+        assert!((weight * 1335.0 - 25.0).abs() < 3.0, "seed {seed}: {weight}");
+    }
+}
+
+#[test]
+fn sorts_dim_frames() {
+    let mixture = Mixture::new(&Recipe { seed: 3, ..Recipe::new(&[1200, 1200, 1200], 80.0) });
+    mixture.assert_sorted(&mut converged(mixture.plan(3, &[])), 0.85);
+}
+
+#[test]
+fn only_class_moves_undo_a_duplicate() {
+    let mixture = Mixture::new(&Recipe::new(&[400, 100, 100], 600.0));
+    let mut solved = converged(mixture.plan(3, &[]));
+    let classes = mixture.assert_sorted(&mut solved, 0.99);
+    // Two exact copies of one kind get the same frames for ever.
+    let start = solved.classes().unwrap().select(Axis(0), &[classes[0], classes[0], classes[1]]);
+    for (split_merge, moved) in [("0", false), ("1", true)] {
+        let mut plan = mixture.plan(3, &[("split_merge", split_merge)]);
+        plan.set_array("classes", start.view().into_dyn()).unwrap();
+        let mut plan = converged(plan);
+        assert_eq!(plan.array("history_moves").unwrap().sum() > 0.0, moved);
+        assert_eq!(plan.array("class_counts").unwrap().iter().all(|&count| count >= 99.0), moved);
+    }
+}
+
+#[test]
+fn junk_ends_in_the_class_that_does_not_rotate() {
+    let mixture = Mixture::new(&Recipe { junk: 80, ..Recipe::new(&[250, 250], 500.0) });
+    for (seed, engine) in [("0", "direct"), ("1", "direct"), ("2", "harmonic")] {
+        let mut plan = converged(
+            mixture.plan(3, &[("fixed_classes", "1"), ("seed", seed), ("engine", engine)]),
+        );
+        assert_eq!(mixture.assert_sorted(&mut plan, 0.99)[2], 2, "seed {seed}");
+        let angles = plan.assignments().unwrap().angles;
+        assert!(mixture.members(2).all(|frame| angles[frame] == 0.0));
+    }
+}
+
+fn under_background() -> Mixture {
+    Mixture::new(&Recipe { background_photons: 400.0, ..Recipe::new(&[400, 400], 400.0) })
+}
+
+#[test]
+fn tells_signal_from_a_background_in_any_unit() {
+    let mixture = under_background();
+    for unit in [1.0, 1e-4] {
+        let mut plan = mixture.plan(2, &[]);
+        let background = (&mixture.diffuse + &mixture.streak) * unit;
+        plan.set_backgrounds(background.view().insert_axis(Axis(0))).unwrap();
+        let mut plan = converged(plan);
+        mixture.assert_sorted(&mut plan, 0.97);
+        let found = plan.array("photons").unwrap().sum()
+            - plan.array("background_weights").unwrap().sum() * background.sum();
+        assert!(
+            (found / mixture.signal_photons - 1.0).abs() < 0.05,
+            "{found} of {}",
+            mixture.signal_photons
+        );
+    }
+}
+
+#[test]
+fn learns_a_streak_that_the_start_lacks() {
+    let mixture = under_background();
+    let starts = [
+        (mixture.diffuse.clone().insert_axis(Axis(0)), ("fit_backgrounds", "1")),
+        (Array2::zeros((0, 0)), ("background_count", "1")),
+    ];
+    for (start, option) in starts {
+        let mut plan = mixture.plan(2, &[option]);
+        plan.set_backgrounds(start.view()).unwrap();
+        let mut plan = converged(plan);
+        mixture.assert_sorted(&mut plan, 0.97);
+
+        // Only what is not round can be told from the particles, so compare without the rings' means.
+        let ring = |i: usize| mixture.pixels[i].0.hypot(mixture.pixels[i].1) as usize;
+        let unround = |image: &Array1<f64>| {
+            let mean = |of: usize| {
+                (0..image.len())
+                    .filter(|&i| ring(i) == of)
+                    .map(|i| image[i])
+                    .collect::<Array1<f64>>()
+                    .mean()
+                    .unwrap()
+            };
+            Array1::from_shape_fn(image.len(), |i| image[i] - mean(ring(i)))
+        };
+        let learned = unround(&plan.array("backgrounds").unwrap().into_iter().collect());
+        let truth = unround(&mixture.streak);
+        let strength = learned.dot(&truth) / truth.dot(&truth);
+        assert!((strength - 1.0).abs() < 0.1, "{option:?}: {strength}");
+        assert!(correlation(learned.into_iter().zip(truth)) > 0.97, "{option:?}");
+    }
+}
