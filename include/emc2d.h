@@ -251,6 +251,31 @@ int emc2d_set_array(emc2d_plan *plan, const char *name, const double *values, in
 // `value`, `capacity` and `needed` are as in `emc2d_get_text`.
 int emc2d_list(const char *table, char *value, int64_t capacity, int64_t *needed);
 
+// Replaces the frames with those of `n_files` photon files, and the detector and backgrounds with
+// those that come with them. Formats are told by content: Dragonfly, CXI, dense HDF5, CrystFEL.
+//
+// `settings` is NULL, or a `name = value` on each line: detector, background, mask, blacklist,
+// dataset, filter, photon_value, min_radius, max_radius, bin, distance, beam_centre, polarisation.
+// Where the files bring no detector, the plan's own serves. Photons on ignored pixels are not
+// kept. With no photon file, only the detector and backgrounds are read.
+int emc2d_read_files(emc2d_plan *plan,
+                     int64_t n_files,
+                     const char *const *photon_files,
+                     const char *settings);
+
+// Sets the classes from a result file, a Dragonfly model or raw float64. They must be on the
+// plan's grid, so this needs the detector.
+int emc2d_read_classes(emc2d_plan *plan, const char *path);
+
+// Writes the result file, which is also a checkpoint. A file at `path` is replaced, but only once
+// the new one is whole. Like a getter, this leaves the run as it is and is allowed in a callback.
+int emc2d_save(emc2d_plan *plan, const char *path);
+
+// Makes a plan from a result file. It has all but the frames, and its getters give the saved
+// results. Given the same frames, by any call, it goes on bit for bit; others start a new run
+// against its classes.
+int emc2d_load(const char *path, emc2d_plan **plan);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

@@ -14,6 +14,8 @@ mod results;
 
 mod named;
 
+mod files;
+
 mod arguments;
 mod guard;
 mod handle;

@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-foreach(name callbacks errors inputs results threads)
+foreach(name callbacks errors files inputs results threads)
   emc2d_add_program(test_${name} ${name}.c support.c)
   target_compile_definitions(test_${name} PRIVATE _POSIX_C_SOURCE=200809L)
   target_link_libraries(test_${name} PRIVATE Threads::Threads)
@@ -8,6 +8,10 @@ foreach(name callbacks errors inputs results threads)
   # A test that passes is silent, so any output is a failure or a print from the library.
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "." TIMEOUT 300)
 endforeach()
+
+if(EMC2D_HDF5 STREQUAL "none")
+  target_compile_definitions(test_files PRIVATE WITHOUT_HDF5)
+endif()
 
 add_test(NAME quickstart COMMAND quickstart)
 
