@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::within;
 use super::{say, signals, warn};
-use crate::error::{ErrorKind, Result, error};
+use crate::error::{ErrorKind, Result, ensure, error};
 use crate::plan::Plan;
 
 /// Where a run that was given no number of iterations ends, if it never converges.
@@ -135,6 +135,12 @@ impl Pace {
                 cause
             });
         }
+        let was_stopped_at_once = done == 0 && signals::stop_requested();
+        ensure!(
+            !was_stopped_at_once,
+            Cancelled,
+            "stopped by a signal in the first iteration, with nothing to save"
+        );
         save(plan, output)?;
         warn(plan.take_warnings());
         if !self.is_finished(plan)? {

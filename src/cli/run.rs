@@ -158,6 +158,12 @@ impl Run {
         let Some((n_classes, n_rotations)) = n_classes.zip(self.rotations) else {
             wrong_usage("run", "a new run needs --classes and --rotations")
         };
+        if self.pace.iterations == Some(0) && model.is_none() {
+            wrong_usage(
+                "run",
+                "--iterations 0 leaves no classes to write, unless --start gives them",
+            );
+        }
         let mut plan = Plan::new(n_classes, n_rotations)?;
         if let Some(side) = self.input.0.bin {
             plan.set("voxel_size", side as f64)?;

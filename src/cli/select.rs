@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 
 use super::flags::within;
-use super::{claim, note, to_stdout, warn, wrong_usage};
+use super::{claim, note, to_stdout, wrong_usage};
 use crate::error::{Result, ensure};
 use crate::io::photons::binary;
 use crate::io::result::ResultFile;
@@ -102,9 +102,7 @@ impl Select {
             in_file(&self.result, || Selection::new(&result, &chosen, self.min_probability))?;
         match (format, &self.output) {
             (Format::Photons, Some(output)) => {
-                let (frames, warning) = selection.read_photons(&self.photons)?;
-                warn(warning);
-                binary::write(output, &frames)?;
+                binary::write(output, &selection.read_photons(&self.photons)?)?;
             }
             (Format::Blacklist, _) => {
                 let marks = selection.marks()?;

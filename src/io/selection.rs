@@ -103,7 +103,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Reads the frames again from their files, unmasked and unbinned. `moved` gives new paths.
-    pub fn read_photons(&self, moved: &[PathBuf]) -> Result<(Frames, Option<String>)> {
+    pub fn read_photons(&self, moved: &[PathBuf]) -> Result<Frames> {
         let origin = &self.origin;
         ensure!(
             origin.file_pixels > 0,
@@ -119,7 +119,8 @@ impl<'a> Selection<'a> {
         let mut settings = Settings::default();
         origin.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         let mut frames = Frames::empty(origin.file_pixels)?;
-        let mut counter = Counter::of_every_pixel(origin.file_pixels, settings.photon_value)?;
+        let mut counter =
+            Counter::of_every_pixel(origin.file_pixels, settings.photon_value)?.lenient();
         let marks = self.marks()?;
         let mut rest = &marks[..];
         for (number, (name, &n_frames)) in origin.files.iter().zip(&origin.file_frames).enumerate()
@@ -149,7 +150,7 @@ impl<'a> Selection<'a> {
                 frames.push_sparse(lit.iter().map(|lit| (lit.pixel.into(), lit.count.into())))
             })?;
         }
-        Ok((frames, counter.warning()))
+        Ok(frames)
     }
 }
 

@@ -94,16 +94,17 @@ fn image(values: ArrayView2<f64>, scale: LogScale, description: &str) -> Result<
 }
 
 fn legend(scale: LogScale) -> String {
+    let rounded = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
     let stop = |step: i32| {
         let [red, green, blue] =
             scale.colour(scale.low * (scale.high / scale.low).powf(f64::from(step) / 10.0));
         format!("rgb({red},{green},{blue})")
     };
     format!(
-        r#"<p class="legend">{:.1e}<span style="background:linear-gradient(to right,{})"></span>{:.1e} photons a pixel, on a logarithmic scale. No pixel sees the grey parts.</p>"#,
-        scale.low,
+        r#"<p class="legend">{}<span style="background:linear-gradient(to right,{})"></span>{} photons a pixel, on a logarithmic scale. No pixel sees the grey parts.</p>"#,
+        rounded(scale.low),
         (0..=10).map(stop).collect::<Vec<_>>().join(","),
-        scale.high
+        rounded(scale.high)
     )
 }
 

@@ -31,8 +31,8 @@ pub struct Geometry {
     pub pixel_size: Option<f64>,
     /// The file's own; without it the correction follows from the positions.
     pub correction: Option<Vec<f64>>,
-    /// A plan's own correction is not scaled to a mean of 1.
-    pub keeps_scale: bool,
+    /// A plan's own detector is taken as it is: not tidied, and its correction not scaled.
+    pub is_plans_own: bool,
     pub mask: Vec<u8>,
     /// Whole images, one after another.
     pub backgrounds: Vec<f64>,
@@ -81,6 +81,13 @@ impl DetectorFile {
     }
 }
 
+/// Undoes the rounding that a regular grid suffers in a file, so that every format agrees on which
+/// side of a radius its pixels lie.
+fn snapped(position: f64) -> f64 {
+    let quarter = (4.0 * position).round() / 4.0;
+    if (position - quarter).abs() < 1e-6 { quarter + 0.0 } else { position }
+}
+
 impl Geometry {
     /// Pixels that have no place yet.
     fn unplaced(format: &'static str, shape: &[usize]) -> Result<Self> {
@@ -102,7 +109,7 @@ impl Geometry {
             ewald_radius: None,
             pixel_size: None,
             correction: None,
-            keeps_scale: false,
+            is_plans_own: false,
             mask: memory::zeros(n)?,
             backgrounds: Vec::new(),
             warnings: Vec::new(),
@@ -125,7 +132,7 @@ impl Geometry {
             x: memory::copy(&detector.x)?,
             y: memory::copy(&detector.y)?,
             correction: Some(memory::copy(&detector.correction)?),
-            keeps_scale: true,
+            is_plans_own: true,
             mask: memory::copy(&detector.mask)?,
             ..Self::unplaced("detector", &[detector.n_pixels()])?
         })
@@ -159,8 +166,9 @@ impl Geometry {
     pub fn adjust(&mut self, settings: &Settings) -> Result<()> {
         let [centre_x, centre_y] = settings.beam_centre.unwrap_or_default();
         let range = settings.min_radius.unwrap_or(0.0)..=settings.max_radius.unwrap_or(f64::MAX);
+        let tidy = if self.is_plans_own { std::convert::identity } else { snapped };
         for i in 0..self.n_pixels() {
-            (self.x[i], self.y[i]) = (self.x[i] - centre_x, self.y[i] - centre_y);
+            (self.x[i], self.y[i]) = (tidy(self.x[i] - centre_x), tidy(self.y[i] - centre_y));
             if !range.contains(&self.x[i].hypot(self.y[i])) {
                 self.mask[i] = BAD;
             }
@@ -186,7 +194,7 @@ impl Geometry {
             let polarisation = settings.polarisation.unwrap_or(Polarisation::X);
             let at = |i: usize| [self.x[i], self.y[i], distance + self.depth[i]];
             let each = (0..self.n_pixels()).map(|i| polarisation.correction(at(i), self.area[i]));
-            (self.correction, self.keeps_scale) = (Some(memory::collect(each)?), false);
+            (self.correction, self.is_plans_own) = (Some(memory::collect(each)?), false);
         }
         for (mask, &correction) in self.mask.iter_mut().zip(self.correction.iter().flatten()) {
             if correction == 0.0 {
@@ -200,7 +208,7 @@ impl Geometry {
     pub fn detector(&self) -> Result<Detector> {
         let mut detector =
             Detector::new(&self.x, &self.y, self.correction.as_deref(), Some(&self.mask))?;
-        if !self.keeps_scale {
+        if !self.is_plans_own {
             detector.normalise_correction();
         }
         for values in [&mut detector.x, &mut detector.y, &mut detector.correction] {

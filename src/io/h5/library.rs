@@ -7,6 +7,7 @@ use hdf5::types::{TypeDescriptor, VarLenArray, VarLenAscii, VarLenUnicode};
 use hdf5::{Dataspace, Datatype, H5Type, Hyperslab, SliceOrIndex};
 use hdf5_sys::h5d::H5Dread;
 use hdf5_sys::h5p::H5P_DEFAULT;
+use hdf5_sys::h5t::{H5T_FLOAT, H5Tget_class};
 use ndarray::{ArrayView, Dimension};
 
 use super::{Kind, soundness};
@@ -63,7 +64,10 @@ impl File {
             let shape = if inner.space()?.is_null() { vec![0] } else { shape };
             Ok(Dataset { inner, name: name.to_owned(), shape, kind })
         });
-        opened.map_err(|failure| cause(failure).at(format_args!("cannot open dataset {name}")))
+        opened.map_err(|failure| {
+            cause(failure)
+                .at(format_args!("cannot open dataset {name}, or the target of that link"))
+        })
     }
 
     /// The paths of the datasets near the root. The bounds end a loop of links.
@@ -97,15 +101,18 @@ impl File {
 fn kind(datatype: &Datatype) -> Kind {
     use TypeDescriptor as Type;
     let bytes = datatype.size();
+    // HDF5 converts floats of any width, also those that the crate cannot describe.
+    // SAFETY: the id is open.
+    let is_float = hdf5::sync::sync(|| unsafe { H5Tget_class(datatype.id()) } == H5T_FLOAT);
     match datatype.to_descriptor() {
         Ok(Type::Boolean) => Kind::Bool,
         Ok(Type::Integer(_)) => Kind::Signed { bytes },
         Ok(Type::Unsigned(_)) => Kind::Unsigned { bytes },
-        Ok(Type::Float(_)) => Kind::Float { bytes },
         Ok(Type::VarLenAscii | Type::VarLenUnicode) => Kind::Text,
         Ok(Type::VarLenArray(item)) if matches!(*item, Type::Integer(_) | Type::Unsigned(_)) => {
             Kind::Ragged
         }
+        _ if is_float => Kind::Float { bytes },
         _ => Kind::Other,
     }
 }

@@ -1,6 +1,6 @@
 //! Finds data that HDF5 would replace with zeros in silence, or refuse only in the middle of a run.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::c_char;
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,10 @@ use hdf5::filters::Filter;
 use hdf5::{Dataspace, h5check};
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::{
-    H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename, H5Pget_virtual_vspace,
+    H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename,
+    H5Pget_virtual_srcspace, H5Pget_virtual_vspace,
 };
+use hdf5_sys::h5s::{H5S_sel_type, H5Sget_select_bounds, H5Sget_select_type};
 
 use super::library::{Dataset, File, cause};
 use crate::error::{Result, ensure, error};
@@ -65,7 +67,7 @@ fn unknown_filter(filter: &Filter) -> String {
 fn check_sources(file: &File, dataset: &Dataset, nesting: usize) -> Result<usize> {
     ensure!(nesting < MAX_NESTING, File, "virtual datasets refer to each other in a loop");
     let (sources, mapped) = hdf5::sync::sync(|| mappings(&dataset.inner)).map_err(cause)?;
-    for (file_name, name) in sources {
+    for ((file_name, name), needed) in sources {
         // A numbered pattern has no missing source: the dataset ends where its files do.
         if file_name.contains("%b") || name.contains("%b") {
             return Ok(dataset.len());
@@ -74,13 +76,39 @@ fn check_sources(file: &File, dataset: &Dataset, nesting: usize) -> Result<usize
         let path = locate(&file.path, &file_name)
             .ok_or_else(|| error!(File, "it is virtual, and its source {file_name} is missing"))?;
         File::open(&path)
-            .and_then(|source| check(&source, &source.unchecked(&name)?, nesting + 1))
+            .and_then(|source| check_source(&source, &name, &needed, nesting + 1))
             .map_err(|cause| cause.at(format_args!("it is virtual; in its source {file_name}")))?;
     }
     Ok(mapped)
 }
 
-type Sources = BTreeSet<(String, String)>;
+fn check_source(file: &File, name: &str, needed: &[usize], nesting: usize) -> Result<()> {
+    let source = file.unchecked(name)?;
+    let shape = source.shape();
+    ensure!(
+        needed.len() != shape.len() || needed.iter().zip(shape).all(|(needed, has)| needed <= has),
+        File,
+        "dataset {name} is {}, but must be at least {}",
+        shape_text(shape),
+        shape_text(needed)
+    );
+    check(file, &source, nesting)
+}
+
+/// One past the last index on each axis of a selection, or nothing if it is all or has no end.
+fn reach(space: &Dataspace) -> Vec<usize> {
+    let (mut first, mut last) = (vec![0; space.ndim()], vec![0; space.ndim()]);
+    // SAFETY: both arrays have a place for each axis.
+    let is_bounded = unsafe {
+        H5Sget_select_type(space.id()) == H5S_sel_type::H5S_SEL_HYPERSLABS
+            && H5Sget_select_bounds(space.id(), first.as_mut_ptr(), last.as_mut_ptr()) >= 0
+    };
+    let ends = last.iter().map(|&last| (last as usize).checked_add(1).filter(|_| is_bounded));
+    ends.collect::<Option<_>>().unwrap_or_default()
+}
+
+/// For each file and dataset, the least shape that holds what is mapped, where that is known.
+type Sources = BTreeMap<(String, String), Vec<usize>>;
 
 /// The crate's own list of mappings is empty when one of them has an irregular selection.
 fn mappings(dataset: &hdf5::Dataset) -> hdf5::Result<(Sources, usize)> {
@@ -98,12 +126,15 @@ fn mappings(dataset: &hdf5::Dataset) -> hdf5::Result<(Sources, usize)> {
     // SAFETY: `id` is open until `properties` is dropped.
     h5check(unsafe { H5Pget_virtual_count(id, &mut count) })?;
     for index in 0..count {
-        sources
-            .insert((text(H5Pget_virtual_filename, index)?, text(H5Pget_virtual_dsetname, index)?));
-        // SAFETY: the call returns a new dataspace, which `space` then owns.
-        let space: Dataspace =
-            unsafe { hdf5::from_id(h5check(H5Pget_virtual_vspace(id, index))?)? };
-        mapped = mapped.saturating_add(space.selection_size());
+        // SAFETY: each call returns a new dataspace, which is then owned here.
+        let own = |space| unsafe { hdf5::from_id::<Dataspace>(h5check(space)?) };
+        let from = own(unsafe { H5Pget_virtual_srcspace(id, index) })?;
+        let to = own(unsafe { H5Pget_virtual_vspace(id, index) })?;
+        let source = (text(H5Pget_virtual_filename, index)?, text(H5Pget_virtual_dsetname, index)?);
+        let (needed, reach) = (sources.entry(source).or_default(), reach(&from));
+        needed.resize(needed.len().max(reach.len()), 0);
+        needed.iter_mut().zip(reach).for_each(|(needed, end)| *needed = end.max(*needed));
+        mapped = mapped.saturating_add(to.selection_size());
     }
     Ok((sources, mapped))
 }

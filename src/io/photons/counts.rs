@@ -9,6 +9,8 @@ pub struct Counter {
     photon_value: Option<f64>,
     /// Masked pixels may hold anything, so they are dropped unseen.
     wanted: Vec<bool>,
+    /// Whether a value that is too large or not whole is dark, and no error.
+    is_lenient: bool,
     /// For each pixel, the frames in which it was NaN, infinite or negative.
     faults: Vec<u32>,
     n_not_finite: u64,
@@ -21,11 +23,25 @@ impl Counter {
     pub fn new(wanted: Vec<bool>, photon_value: Option<f64>) -> Result<Self> {
         let faults = memory::zeros(wanted.len())?;
         let lit = Vec::new();
-        Ok(Self { photon_value, wanted, faults, n_not_finite: 0, n_negative: 0, n_frames: 0, lit })
+        Ok(Self {
+            photon_value,
+            wanted,
+            is_lenient: false,
+            faults,
+            n_not_finite: 0,
+            n_negative: 0,
+            n_frames: 0,
+            lit,
+        })
     }
 
     pub fn of_every_pixel(n_pixels: usize, photon_value: Option<f64>) -> Result<Self> {
         Self::new(memory::filled(n_pixels, true)?, photon_value)
+    }
+
+    /// For frames that a run has accepted, whose odd values all lay on masked pixels.
+    pub fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
     }
 
     pub(super) fn scales(&self) -> bool {
@@ -96,13 +112,16 @@ impl Counter {
             self.faults[pixel] = self.faults[pixel].saturating_add(1);
             return Ok(());
         }
+        let whole = count as u32;
+        if self.is_lenient && (whole > MAX_COUNT || f64::from(whole) != count) {
+            return Ok(());
+        }
         ensure!(
             count <= MAX_COUNT.into(),
             File,
             "frame {frame}: pixel {pixel} holds {value}, over the limit of {MAX_COUNT} photons; \
              if that marks a bad pixel, give a --mask"
         );
-        let whole = count as u32;
         ensure!(
             f64::from(whole) == count,
             File,

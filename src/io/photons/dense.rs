@@ -117,6 +117,7 @@ impl Pipe<'_, '_> {
             let reader =
                 move || batches.try_for_each(|at| sender.send((at.clone(), read(at))).ok());
             std::thread::Builder::new()
+                .name("emc2d-reader".into())
                 .spawn_scoped(scope, reader)
                 .map_err(|cause| error!(Memory, "cannot start a thread to read it: {cause}"))?;
             for (frames, values) in receiver {
