@@ -1,0 +1,13 @@
+//! The `emc2d` command as a user runs it. One binary, since each takes a while to link.
+#![cfg(feature = "hdf5")]
+
+mod bad_input;
+mod checkpoints;
+mod formats;
+mod geometry;
+mod outputs;
+mod project;
+mod report;
+mod running;
+mod sample;
+mod support;

@@ -1,0 +1,123 @@
+//! Whole runs on simulated frames, whose right answer is known.
+
+use std::f64::consts::{PI, TAU};
+
+use crate::support::{Folder, assert_has, put};
+
+const SIMULATE: &str =
+    "simulate . --frames 400 --radius 14 --classes 2 --rotations 40 --photons 600";
+
+fn share_right(folder: &Folder, result: &str) -> f64 {
+    let (found, truth) =
+        (folder.values(result, "frames/class"), folder.values("truth.h5", "class"));
+    found.iter().zip(&truth).filter(|(found, truth)| found == truth).count() as f64
+        / truth.len() as f64
+}
+
+#[test]
+fn simulated_frames_fit_their_true_classes_and_angles() {
+    let folder = Folder::new();
+    folder.ok(&format!("{SIMULATE} --background-photons 200 --pixels-a-voxel 1.25"));
+    let printed = folder.ok("run --config config.ini --start true_classes.h5 --fit-classes 0 --iterations 3 -o result.h5");
+    assert_eq!(printed.lines().filter(|line| line.starts_with("iteration")).count(), 3);
+    assert!(share_right(&folder, "result.h5") > 0.98);
+    // A pattern with two-fold symmetry would put half of the frames half a turn off.
+    let angles = folder
+        .values("result.h5", "frames/angle")
+        .into_iter()
+        .zip(folder.values("truth.h5", "angle"));
+    let n_near = angles
+        .filter(|(found, truth)| ((found - truth + PI).rem_euclid(TAU) - PI).abs() < TAU / 40.0)
+        .count();
+    assert!(n_near > 380, "{n_near}");
+    let mean = folder.values("result.h5", "frames/photons").iter().sum::<f64>() / 400.0;
+    assert!((mean / 800.0 - 1.0).abs() < 0.06, "{mean}");
+}
+
+#[test]
+fn a_seed_fixes_the_simulation() {
+    let folder = Folder::new();
+    let photons = |flags: &str| {
+        folder.ok(&format!("{SIMULATE} --overwrite {flags}"));
+        folder.bytes("photons.emc")
+    };
+    assert!(photons("--seed 1") == photons("--seed 1"));
+    assert!(photons("--seed 1") != photons("--seed 2 --rarest 0.1"));
+    let n_rare = folder.values("truth.h5", "class").iter().sum::<f64>();
+    assert!((15.0..60.0).contains(&n_rare), "{n_rare}");
+    folder.fails(SIMULATE, &["photons.emc exists"]);
+}
+
+#[test]
+fn classify_labels_frames_and_keeps_the_classes() {
+    let folder = Folder::new();
+    folder.ok(&format!("{SIMULATE} --background-photons 100"));
+    folder.ok("run --config config.ini --start true_classes.h5 --iterations 4 -o model.h5");
+    folder.ok("select model.h5 --classes 1 -o ones.emc");
+    for detector in ["", "--detector detector.h5"] {
+        folder
+            .ok(&format!("classify ones.emc {detector} --model model.h5 -o labels.h5 --overwrite"));
+        let labels = folder.values("labels.h5", "frames/class");
+        assert!(labels.len() > 150 && labels.iter().sum::<f64>() >= 0.99 * labels.len() as f64);
+        assert_eq!(
+            folder.values("labels.h5", "backgrounds"),
+            folder.values("model.h5", "backgrounds")
+        );
+        assert!(folder.values("labels.h5", "classes") == folder.values("model.h5", "classes"));
+    }
+}
+
+#[test]
+fn a_start_model_on_another_grid_is_refused_with_both_grids() {
+    let folder = Folder::new();
+    folder.ok(SIMULATE);
+    let run = "run --config config.ini --iterations 1";
+    folder.h5("small.h5", |file| put(file, "intens", &[2, 9, 9], &[1.0; 162]));
+    folder.fails(
+        &format!("{run} --start small.h5 -o result.h5"),
+        &["small.h5: ", "2 x 9 x 9", "2 x 31 x 31"],
+    );
+    folder.write("raw.bin", bytemuck::cast_slice(&folder.values("true_classes.h5", "intens")));
+    folder.ok(&format!("{run} --start raw.bin -o first.h5"));
+    folder.ok(&format!("{run} --start first.h5 -o second.h5"));
+    assert!(share_right(&folder, "second.h5") > 0.98);
+    let other = "--voxel-size 1.01 --model-size 31";
+    folder.fails(
+        &format!("{run} --start first.h5 {other} -o result.h5"),
+        &["of size 1, but", "of size 1.01"],
+    );
+}
+
+#[test]
+fn the_demo_finds_its_classes() {
+    let folder = Folder::new();
+    let printed = folder.ok("demo");
+    let line = printed.lines().find(|line| line.contains("in the right class")).unwrap();
+    assert!(line.split(' ').next().unwrap().parse::<f64>().unwrap() > 95.0, "{line}");
+    assert!(folder.bytes("emc2d-demo.png").starts_with(b"\x89PNG"));
+}
+
+#[test]
+fn the_tutorial_runs_as_written() {
+    let folder = Folder::new();
+    let blocks = include_str!("../../docs/tutorial.md").split("```sh\n").skip(1);
+    let printed: String =
+        blocks.map(|block| folder.shell(block.split("```").next().unwrap())).collect();
+    assert_has(&printed, &["converged after"]);
+    let n_selected = folder.text("selected.csv").lines().count() - 1;
+    assert!(n_selected > 100);
+    assert_eq!(
+        folder.values("refined.h5", "frames/class").iter().filter(|&&class| class >= 0.0).count(),
+        n_selected
+    );
+}
+
+#[test]
+fn completions_know_the_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert_has(
+            &Folder::new().ok(&format!("completions {shell}")),
+            &["voxel-size", "photon-value", "min-probability"],
+        );
+    }
+}
