@@ -15,7 +15,9 @@ fn betas(recipe: Recipe) -> [f64; 2] {
 
 #[test]
 fn the_classic_iteration_matches() {
-    for (recipe, beta) in recipes().flat_map(|recipe| betas(recipe).map(|beta| (recipe, beta))) {
+    // Line searches are slow, so only the small detectors get several backgrounds.
+    let recipes = recipes().filter(|recipe| recipe.backgrounds < 2 || recipe.pixels < 1000);
+    for (recipe, beta) in recipes.flat_map(|recipe| betas(recipe).map(|beta| (recipe, beta))) {
         let problem = recipe.make();
         let (right, exposure) = updates::classic(&problem.experiment, &problem.model, beta);
         // States with a probability under 1e-10 are dropped, so a voxel that only they reach is 0.

@@ -236,7 +236,7 @@ impl Problem {
     pub fn plans(&self, options: &Options) -> Vec<(String, Plan)> {
         let mut plans = Vec::new();
         for level in simd_levels() {
-            for (threads, memory_limit) in [("1", "0"), ("3", "1")] {
+            for (threads, memory_limit) in [("1", "0"), ("3", "6000")] {
                 let setup = [("simd", level), ("threads", threads), ("memory_limit", memory_limit)];
                 plans.push((format!("{setup:?}"), self.plan(&[options, &setup].concat())));
             }

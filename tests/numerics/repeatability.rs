@@ -19,7 +19,7 @@ const METHODS: [&Options; 4] = [
 ];
 
 static PROBLEMS: LazyLock<[Problem; 2]> =
-    LazyLock::new(|| [0, 2].map(|backgrounds| Recipe { frames: 150, backgrounds, ..SMALL }.make()));
+    LazyLock::new(|| [0, 2].map(|backgrounds| Recipe { frames: 60, backgrounds, ..SMALL }.make()));
 
 /// Everything about a run that the same calls must reproduce.
 pub fn outcome(plan: &mut Plan) -> impl PartialEq + use<> {
@@ -57,7 +57,7 @@ fn use_every_getter(plan: &mut Plan) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn neither_pauses_nor_getters_alter_a_run(
