@@ -85,6 +85,10 @@ impl Detector {
             ensure!(*mask <= BAD, Argument, "pixel {i}: mask is {mask}, but must be 0, 1 or 2");
             if *mask == BAD || correction == 0.0 {
                 *mask = BAD;
+                // A NaN would make the detector differ from itself.
+                for value in [&mut detector.x[i], &mut detector.y[i], &mut detector.correction[i]] {
+                    *value = if value.is_finite() { *value } else { 0.0 };
+                }
                 continue;
             }
             for (name, value) in [("x", x[i]), ("y", y[i]), ("correction", correction)] {

@@ -19,7 +19,7 @@ pub struct Annealing {
 
 impl Annealing {
     fn constant(&self, search: &Search) -> Option<f64> {
-        self.fixed.or((search.classes_given && !self.chosen).then_some(1.0))
+        self.fixed.or((search.formed && !self.chosen).then_some(1.0))
     }
 
     pub fn beta(&self, search: &Search, photons: f64) -> f64 {

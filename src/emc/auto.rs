@@ -96,7 +96,7 @@ pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) 
     }
     let step = Step { shots, fits, beta, moves };
     if settings.fit_fluence && settings.fit_classes {
-        pin_fluence(state, &step);
+        pin_fluence(context, state, &step);
     }
     Ok(step)
 }
@@ -156,13 +156,13 @@ fn update_backgrounds(context: &Context, state: &mut State, shots: &Shots, count
                 if geometry.uses(i) { counts[l][i].max(belief) / exposure } else { *value };
             *value = mean_weight * (fitted + settings.damping * (*value - fitted));
         }
-        shots.list.iter().for_each(|shot| weights[shot.frame][l] /= mean_weight);
+        (0..weights.n_rows()).for_each(|frame| weights[frame][l] /= mean_weight);
     }
 }
 
 /// The data fix only the product of fluence and class. Every kind of particle meets the same beam,
 /// so each class is scaled to give its own frames a mean fluence of 1.
-fn pin_fluence(state: &mut State, step: &Step) {
+fn pin_fluence(context: &Context, state: &mut State, step: &Step) {
     let n_classes = state.model.frozen.len();
     let members = || {
         step.shots
@@ -184,6 +184,13 @@ fn pin_fluence(state: &mut State, step: &Step) {
     };
     let means: Vec<f64> = (0..n_classes).map(mean).collect();
     members().for_each(|(frame, class)| state.values.frames[frame].fluence /= means[class]);
+    for index in 0..state.values.frames.len() {
+        if let Some(last) =
+            state.values.frames[index].state.filter(|_| !context.takes_part(&state.values, index))
+        {
+            state.values.frames[index].fluence /= means[last as usize % n_classes];
+        }
+    }
     for (class, mean) in means.iter().enumerate() {
         state.model.images[class].iter_mut().for_each(|value| *value *= mean);
     }

@@ -109,7 +109,7 @@ fn correlate(
     background: &[f64],
     rings: &mut [f64],
 ) {
-    let mut moments = vec![[0.0; 6]; rings.len()];
+    let mut moments = vec![[0.0; 7]; rings.len()];
     for (voxel, &intensity) in model.iter().enumerate() {
         let (x, y) = geometry.grid.position(voxel);
         let weight = sums.exposure[0][voxel].min(sums.exposure[1][voxel]);
@@ -126,14 +126,19 @@ fn correlate(
             });
             moments
                 .iter_mut()
-                .zip([1.0, a, b, a * a, b * b, a * b])
+                .zip([1.0, intensity, a, b, a * a, b * b, a * b])
                 .for_each(|(sum, value)| *sum += weight * value);
         }
     }
-    for (correlation, [n, a, b, aa, bb, ab]) in rings.iter_mut().zip(moments) {
-        let spread = ((n * aa - a * a) * (n * bb - b * b)).sqrt();
-        *correlation =
-            if spread > 1e-9 * a * b { ((n * ab - a * b) / spread).clamp(-1.0, 1.0) } else { 0.0 };
+    for (correlation, [n, level, a, b, aa, bb, ab]) in rings.iter_mut().zip(moments) {
+        let spreads = [n * aa - a * a, n * bb - b * b];
+        // A half with no photon on the ring varies only by rounding.
+        let varies = spreads.iter().all(|&spread| spread > 1e-9 * level * level);
+        *correlation = if varies {
+            ((n * ab - a * b) / (spreads[0] * spreads[1]).sqrt()).clamp(-1.0, 1.0)
+        } else {
+            0.0
+        };
     }
 }
 

@@ -10,6 +10,7 @@ mod likeness;
 mod misfit;
 mod moves;
 mod prior;
+mod pruning;
 pub mod results;
 mod start;
 mod state;

@@ -111,8 +111,8 @@ impl FrameValues {
 /// iterations a call asked for.
 #[derive(Clone, Copy, Default)]
 pub struct Search {
-    /// Whether the classes were given, and so must not be melted.
-    pub classes_given: bool,
+    /// Whether the classes were given or have been annealed, and so must not be melted.
+    pub formed: bool,
     pub annealing_step: u32,
     /// Iterations at the final beta since the last round of class moves.
     pub since_round: u32,
@@ -128,11 +128,8 @@ pub struct Search {
 impl Search {
     /// Call when the problem has changed under the search.
     pub fn reopen(&mut self) {
-        *self = Self {
-            classes_given: self.classes_given,
-            annealing_step: self.annealing_step,
-            ..Self::default()
-        };
+        *self =
+            Self { formed: self.formed, annealing_step: self.annealing_step, ..Self::default() };
     }
 }
 

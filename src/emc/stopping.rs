@@ -44,6 +44,7 @@ pub fn note_iteration(
     let search = &mut state.search;
     let annealing = !settings.annealing.is_over(search, beta);
     search.annealing_step += u32::from(annealing);
+    search.formed |= beta == 1.0;
     if annealing && beta <= COOL {
         return search.reopen();
     }

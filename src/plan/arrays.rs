@@ -253,7 +253,11 @@ impl Plan {
         let grid = self.grid()?;
         self.class_grid = Some(grid);
         self.state.model.images = Stack::from_values(self.n_classes, grid.n_voxels(), values);
-        self.state.search.classes_given = true;
+        self.state.search.formed = true;
+        // What was fitted to the old classes says nothing about these.
+        for frame in &mut self.state.values.frames {
+            frame.fluence_known &= frame.state.take().is_none();
+        }
         Ok(())
     }
 
@@ -278,14 +282,18 @@ impl Plan {
 
     fn write_fluence(&mut self, values: Vec<f64>) -> Result<()> {
         for (frame, fluence) in self.state.values.frames.iter_mut().zip(values) {
-            (frame.fluence, frame.fluence_known) = (fluence, true);
+            (frame.fluence, frame.fluence_known) = (fluence, fluence > 0.0);
         }
         Ok(())
     }
 
     fn write_background_weights(&mut self, values: Vec<f64>) -> Result<()> {
         self.state.values.background_weights.values_mut().copy_from_slice(&values);
-        self.state.values.frames.iter_mut().for_each(|frame| frame.background_known = true);
+        let values = &mut self.state.values;
+        for (frame, weights) in values.frames.iter_mut().zip(values.background_weights.rows()) {
+            // A multiplicative step cannot move a 0, so such a frame is guessed afresh.
+            frame.background_known = !weights.contains(&0.0);
+        }
         Ok(())
     }
 

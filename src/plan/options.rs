@@ -106,7 +106,7 @@ pub const OPTIONS: &[OptionSpec] = {
         option("split_merge", Fit, Switch(true), "Split mixed classes and merge duplicates"),
         option("prior", Fit, from_zero(1.0), "Strength of the pull toward the radial mean, relative to the default; 0 is none"),
         option("damping", Fit, Real(0.0, "0 to under 1", |x| (0.0..1.0).contains(&x)), "The share of the old model that an iteration keeps"),
-        option("tolerance", Fit, from_zero(3e-6), "A gain in log-likelihood for each photon below which an iteration counts as idle"),
+        option("tolerance", Fit, from_zero(1e-5), "A gain in log-likelihood for each photon below which an iteration counts as idle"),
         option("fit_fluence", Fit, Switch(true), "Update each frame's fluence"),
         option("fit_background_weights", Fit, Switch(true), "Update each frame's background weights"),
         option("fit_backgrounds", Fit, Switch(false), "Update the background images"),
@@ -253,7 +253,7 @@ impl Options {
             fit_fluence: on("fit_fluence"),
             fit_background_weights: on("fit_background_weights"),
             fit_backgrounds: on("fit_backgrounds")
-                || (on("background_count") && !self.is_set("fit_backgrounds")),
+                || (on("background_count") && on("fit_classes") && !self.is_set("fit_backgrounds")),
             fit_classes: on("fit_classes"),
             background_count: self.count("background_count"),
             fixed_classes: self.count("fixed_classes"),

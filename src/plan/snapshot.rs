@@ -83,7 +83,7 @@ impl Plan {
     fn store_search(&self, out: &mut Snapshot) -> Result<()> {
         let (search, frames) = (&self.state.search, &self.state.values.frames);
         let counters = [
-            ("classes_given", search.classes_given.into()),
+            ("classes_given", search.formed.into()),
             ("annealing_step", search.annealing_step),
             ("since_round", search.since_round),
             ("rounds", search.rounds),
@@ -98,6 +98,18 @@ impl Plan {
         }
         let given: Vec<&str> =
             OPTIONS.iter().map(|spec| spec.name).filter(|name| self.options.is_set(name)).collect();
+        // The public arrays have 0 for a frame that takes no part, but a later change may bring it in.
+        let idle = self.taking_part()?.enumerate().filter(|(_, active)| !active);
+        let mut idle_weights = Vec::new();
+        for (index, _) in idle {
+            let background_weights = &self.state.values.background_weights[index];
+            memory::reserve(&mut idle_weights, 1 + background_weights.len())?;
+            idle_weights.push(frames[index].fluence);
+            idle_weights.extend(background_weights);
+        }
+        if !idle_weights.is_empty() {
+            out.insert("search/idle_weights", reals(idle_weights));
+        }
         out.insert("search/options_given", Item::Text(given.join(" ")));
         out.insert(
             "search/state",
@@ -208,7 +220,7 @@ impl Plan {
         let counter =
             |name: &str| source.count(&format!("search/{name}")).map(|count| count as u32);
         self.state.search = Search {
-            classes_given: counter("classes_given")? != 0,
+            formed: counter("classes_given")? != 0,
             annealing_step: counter("annealing_step")?,
             since_round: counter("since_round")?,
             rounds: counter("rounds")?,
@@ -228,13 +240,29 @@ impl Plan {
             frame.state = states[index].map(|state| state as u32);
             (frame.fluence_known, frame.background_known) =
                 (fluence_known[index] != 0.0, background_known[index] != 0.0);
-            // The file has 0 for a frame that takes no part, but a later change may bring it in.
-            if frame.excluded || photons[index] == 0.0 {
-                (frame.fluence, frame.fluence_known, frame.background_known) = (1.0, false, false);
-                self.state.values.background_weights[index].fill(1.0);
-            }
         }
         self.photons = photons.into();
+
+        let idle: Vec<usize> = self
+            .taking_part()?
+            .enumerate()
+            .filter(|(_, active)| !active)
+            .map(|(index, _)| index)
+            .collect();
+        let values = &mut self.state.values;
+        let width = 1 + values.background_weights.width();
+        if source.0.items.contains_key("search/idle_weights") {
+            let weights = source.values("search/idle_weights", &[idle.len() * width])?;
+            ensure!(
+                weights.iter().all(|weight| (0.0..=1e30).contains(weight)),
+                File,
+                "dataset search/idle_weights holds a negative or infinite value"
+            );
+            for (index, weights) in idle.into_iter().zip(weights.chunks(width)) {
+                values.frames[index].fluence = weights[0];
+                values.background_weights[index].copy_from_slice(&weights[1..]);
+            }
+        }
         Ok(())
     }
 

@@ -185,7 +185,10 @@ pub fn auto(experiment: &Experiment, old: &Model, beta: f64, fits: Fits) -> (Mod
 
     let plain = experiment.posterior(&scores, &old.class_weights, 1.0);
     let occupancy = plain.sum_axis(Axis(2));
-    new.class_weights = occupancy.sum_axis(Axis(0)) / occupancy.sum();
+    // Class weights wait until the classes have cooled.
+    if beta > 0.9 {
+        new.class_weights = occupancy.sum_axis(Axis(0)) / occupancy.sum();
+    }
 
     let background_photons = sum_orienting(&shares.background);
     if fits.background_weights {

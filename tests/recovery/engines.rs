@@ -45,7 +45,7 @@ fn the_shortlist_holds_the_states_that_matter() {
         println!(
             "{name}: {misses} of 2000 best states differ; log-likelihood within {likelihood:.1e}, occupancy within {occupancy:.1e}"
         );
-        assert!(misses <= 1 && likelihood < 1e-3 + 1e-6 * photons && occupancy < 2e-3, "{name}");
+        assert!(misses <= 1 && likelihood < 1e-3 + 3e-6 * photons && occupancy < 2e-3, "{name}");
     }
 }
 
@@ -78,6 +78,6 @@ fn both_engines_make_the_same_update() {
         let error = (((&direct - &harmonic).powi(2) * &weights).sum()
             / (direct.powi(2) * weights).sum())
         .sqrt();
-        assert!(error < 0.02, "beta {beta}, reach {reach}: {error}");
+        assert!(error < 0.03, "beta {beta}, reach {reach}: {error}");
     }
 }

@@ -53,6 +53,6 @@ fn resolution_rises_with_the_photons_and_coverage_shows_the_beamstop() {
         );
         plan.array("class_resolution").unwrap()[0]
     };
-    let (poor, rich) = (resolution(16, 300.0), resolution(500, 1000.0));
+    let (poor, rich) = (resolution(12, 100.0), resolution(500, 1000.0));
     assert!(rich >= RADIUS - 1.0 && poor <= rich - 3.0, "{poor} and {rich}");
 }

@@ -55,18 +55,26 @@ fn sorts_dim_frames() {
 }
 
 #[test]
-fn only_class_moves_undo_a_duplicate() {
+fn only_class_moves_revive_a_dead_class() {
     let mixture = Mixture::new(&Recipe::new(&[400, 100, 100], 600.0));
     let mut solved = converged(mixture.plan(3, &[]));
     let classes = mixture.assert_sorted(&mut solved, 0.99);
-    // Two exact copies of one kind get the same frames for ever.
-    let start = solved.classes().unwrap().select(Axis(0), &[classes[0], classes[0], classes[1]]);
+    // The first class fits no frame, which leaves two classes for three kinds.
+    let mut start =
+        solved.classes().unwrap().select(Axis(0), &[classes[0], classes[0], classes[1]]);
+    let size = start.shape()[1];
+    start
+        .index_axis_mut(Axis(0), 0)
+        .assign(&Array2::from_shape_fn((size, size), |(m, _)| f64::from(m < 8)));
     for (split_merge, moved) in [("0", false), ("1", true)] {
         let mut plan = mixture.plan(3, &[("split_merge", split_merge)]);
         plan.set_array("classes", start.view().into_dyn()).unwrap();
         let mut plan = converged(plan);
         assert_eq!(plan.array("history_moves").unwrap().sum() > 0.0, moved);
-        assert_eq!(plan.array("class_counts").unwrap().iter().all(|&count| count >= 99.0), moved);
+        assert_eq!(plan.array("class_empty").unwrap().sum() == 0.0, moved);
+        if moved {
+            mixture.assert_sorted(&mut plan, 0.99);
+        }
     }
 }
 

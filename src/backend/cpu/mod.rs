@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 pub use cost::cheaper_engine;
-use harmonic::{BroadSums, Polar, Spectra};
+use harmonic::{Polar, Spectra, SpectralSums};
 use posterior::Pair;
 use rayon::prelude::*;
 pub use simd::Level;
@@ -139,16 +139,16 @@ fn sum_halves(
     mut workers: Vec<Worker>,
 ) -> Result<[Sums; 2]> {
     let sum = |workers: Vec<Worker>| {
-        let (tallies, broad): (Vec<_>, Vec<_>) =
-            workers.into_iter().map(|worker| (worker.tally, worker.broad)).unzip();
+        let (tallies, spectral): (Vec<_>, Vec<_>) =
+            workers.into_iter().map(|worker| (worker.tally, worker.spectral)).unzip();
         let mut tallies = tallies.into_iter();
         let mut tally = tallies.next().expect("each half has a worker");
         tallies.for_each(|other| tally.add(&other));
         let mut exposure = tally.exposure(tables)?;
-        if let (Some(broad), Some(polar)) =
-            (broad.into_iter().flatten().reduce(BroadSums::add), polar)
+        if let (Some(spectral), Some(polar)) =
+            (spectral.into_iter().flatten().reduce(SpectralSums::add), polar)
         {
-            broad.compress(tables, polar, &mut tally.gain, &mut exposure)?;
+            spectral.compress(tables, polar, &mut tally.gain, &mut exposure)?;
         }
         Ok(tally.into_sums(tables.scene, exposure))
     };

@@ -211,7 +211,7 @@ macro_rules! each_part {
     ($first:ident $(, $other:ident)* => |$isa:ident| $body:expr) => {{
         let mut result = $first;
         let $isa = $first.isa;
-        for part in 0..LANES / S::F32_LANES {
+        for part in 0..result.parts.as_ref().len() {
             let $first = $first.parts.as_ref()[part];
             $(let $other = $other.parts.as_ref()[part];)*
             result.parts.as_mut()[part] = $body;

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::cost;
 use super::direct::{Direct, Interleaved, TILE};
-use super::harmonic::{BATCH, Batch, BroadSums, Polar, Spectra};
+use super::harmonic::{BATCH, Batch, Polar, Spectra, SpectralSums};
 use super::posterior::{NEGLIGIBLE, Pair, Posterior};
 use super::sampler::{BRIGHT, Sampler};
 use super::tables::Tables;
@@ -52,7 +52,7 @@ pub struct Worker<'a> {
     pub fits: Vec<Fit>,
     pub occupancy: Stack<f32>,
     pub tally: Tally,
-    pub broad: Option<BroadSums>,
+    pub spectral: Option<SpectralSums>,
 }
 
 /// Exact log-likelihoods of a frame's leading states, where float32 is not enough.
@@ -78,7 +78,7 @@ impl<'a> Worker<'a> {
                 scene.n_classes(),
             )?,
             tally: Tally::new(scene, shared.wanted, shots.len())?,
-            broad: None,
+            spectral: None,
         })
     }
 
@@ -275,7 +275,7 @@ impl<'a> Worker<'a> {
             self.clock.lap(Stage::Accumulate);
             self.accumulate_pairs_if_many()?;
         }
-        self.broad = batch.sums;
+        self.spectral = batch.sums;
         self.run_direct(&left_over)
     }
 }

@@ -139,7 +139,8 @@ impl Transform {
         for (index, (ring, fft)) in self.layout.rings.iter().zip(&self.ffts).enumerate() {
             let (n, values) =
                 (ring.n_samples, &mut samples.values[ring.start..=ring.start + ring.n_samples]);
-            values[0] = values[0] + values[n];
+            let wrapped = values[n];
+            values[0] += wrapped;
             fft.process_with_scratch(&mut values[..n], &mut samples.scratch);
             values[n] = values[0];
             let (down, up) = (&values[..ring.n_harmonics], &values[n + 1 - ring.n_harmonics..]);

@@ -5,9 +5,11 @@ use rand_pcg::Pcg64;
 
 use super::*;
 use crate::backend::cpu::Level;
-use crate::backend::{Engine, Exposure, Scene};
+use crate::backend::cpu::simd::{Line, floats, floats_mut};
+use crate::backend::cpu::tables::Tables;
+use crate::backend::{Engine, Exposure, Scene, Shot};
 use crate::data::geometry::Grid;
-use crate::data::{Detector, Frames, Geometry};
+use crate::data::{Detector, Frames, Geometry, Stack};
 
 /// `<scores(L), P> = <L, merged(P)>` for any values `L` on the rings and any weights `P`.
 fn assert_adjoint(level: Level, n_classes: usize, n_rotations: usize, symmetry: usize) {
@@ -75,7 +77,7 @@ fn assert_adjoint(level: Level, n_classes: usize, n_rotations: usize, symmetry: 
         }
         batch.hold(&tables, frame, &weights);
     }
-    let mut sums = BroadSums::new(&tables, &polar).unwrap();
+    let mut sums = SpectralSums::new(&tables, &polar).unwrap();
     batch.gather(&tables, &mut sums.photons);
     let of_class = |class: usize| {
         let merged = polar.to_samples([&sums.photons, &sums.photons], class).unwrap();

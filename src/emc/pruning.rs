@@ -1,0 +1,184 @@
+//! Merging the closest classes of a trial until their number is right again.
+//!
+//! A merge is priced by the log-likelihood that it loses at the best angle, beyond what noise
+//! explains, so a split earns nothing by fitting noise or by sitting between two rotations.
+
+use super::classes::{Estimate, add_turned};
+use super::context::{Context, Mixture};
+use super::likeness::Likeness;
+use crate::backend::Fit;
+use crate::data::Stack;
+use crate::error::Result;
+
+/// To displace an old class, a new one must be worth this many times as much and this much more.
+const ADVANTAGE: (f64, f64) = (1.3, 50.0);
+
+/// A class of the trial.
+struct Candidate {
+    alive: bool,
+    /// The place in the model that it holds; none for a new class.
+    slot: Option<usize>,
+    parent: Option<usize>,
+    frozen: bool,
+    turns: bool,
+    photons: f64,
+    frames: f64,
+    /// Its commonest angle, and what it would lose if all its frames had to take that one.
+    angle: f64,
+    cost_to_fix: f64,
+}
+
+pub struct Pruning {
+    candidates: Vec<Candidate>,
+    distances: Vec<Vec<f64>>,
+    images: Stack,
+    n_classes: usize,
+}
+
+impl Pruning {
+    /// The trial has the old classes, and then a child for each of `parents`.
+    pub fn new(
+        context: &Context,
+        frozen: &[bool],
+        parents: &[usize],
+        turns: Vec<bool>,
+        estimate: Estimate,
+        fits: &[Fit],
+    ) -> Self {
+        let (geometry, n_classes) = (context.geometry, frozen.len());
+        let likeness = Likeness::new(geometry, &estimate.images);
+        let mut rotations = vec![Vec::new(); turns.len()];
+        fits.iter().for_each(|fit| {
+            rotations[fit.state as usize % turns.len()].push(fit.state as usize / turns.len())
+        });
+        let candidate = |(class, mut rotations): (usize, Vec<usize>)| {
+            rotations.sort_unstable();
+            let angle = geometry.angle(
+                rotations
+                    .chunk_by(|a, b| a == b)
+                    .max_by_key(|run| run.len())
+                    .map_or(0, |run| run[0]),
+            );
+            let offsets: Vec<f64> =
+                rotations.iter().map(|&rotation| geometry.angle(rotation) - angle).collect();
+            Candidate {
+                alive: true,
+                slot: (class < n_classes).then_some(class),
+                parent: class.checked_sub(n_classes).map(|child| parents[child]),
+                frozen: class < n_classes && frozen[class],
+                turns: turns[class],
+                photons: estimate.photons[class],
+                frames: estimate.frames[class],
+                angle,
+                cost_to_fix: estimate.photons[class]
+                    * likeness.distance_when_turned(class, &offsets),
+            }
+        };
+        let candidates = rotations.into_iter().enumerate().map(candidate).collect();
+        Self {
+            candidates,
+            distances: likeness.excess_distances(&estimate.noise),
+            images: estimate.images,
+            n_classes,
+        }
+    }
+
+    fn alive(&self) -> impl Iterator<Item = usize> + Clone + '_ {
+        (0..self.candidates.len()).filter(|&class| self.candidates[class].alive)
+    }
+
+    /// The rotating class that could best take over from one that does not rotate.
+    fn easiest_to_fix(&self) -> Option<usize> {
+        let free = self
+            .alive()
+            .filter(|&class| self.candidates[class].turns && !self.candidates[class].frozen);
+        free.min_by(|&a, &b| {
+            self.candidates[a].cost_to_fix.total_cmp(&self.candidates[b].cost_to_fix)
+        })
+    }
+
+    /// A child that takes over its own parent's frames takes its place, and that is no move.
+    fn is_heir(&self, gone: usize, kept: usize) -> bool {
+        let heir = &self.candidates[kept];
+        heir.slot.is_none() && heir.parent.is_some() && heir.parent == self.candidates[gone].slot
+    }
+
+    /// The log-likelihood lost when `gone` hands its frames to `kept`, if it may.
+    fn merge_cost(&self, gone: usize, kept: usize, cost_to_fix: f64) -> Option<f64> {
+        let (a, b) = (&self.candidates[gone], &self.candidates[kept]);
+        if gone == kept || a.frozen || (a.photons > b.photons && !b.frozen && a.turns == b.turns) {
+            return None;
+        }
+        let photons = a.photons * b.photons / (a.photons + b.photons).max(f64::MIN_POSITIVE);
+        let mut cost = 2.0 * photons * self.distances[gone][kept].max(0.0);
+        match (a.turns, b.turns) {
+            (true, false) => cost += a.cost_to_fix,
+            (false, _) => cost += cost_to_fix,
+            _ => {}
+        }
+        Some(if a.slot.is_some() && !self.is_heir(gone, kept) {
+            ADVANTAGE.0 * cost + ADVANTAGE.1
+        } else {
+            cost
+        })
+    }
+
+    fn merge_cheapest(&mut self) -> Option<()> {
+        let stand_in = self.easiest_to_fix();
+        let cost_to_fix =
+            stand_in.map_or(f64::INFINITY, |class| self.candidates[class].cost_to_fix);
+        let pairs = self.alive().flat_map(|gone| self.alive().map(move |kept| (gone, kept)));
+        let priced = pairs.filter_map(|(gone, kept)| {
+            Some((self.merge_cost(gone, kept, cost_to_fix)?, gone, kept))
+        });
+        let (_, gone, kept) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        self.candidates[gone].alive = false;
+        self.candidates[kept].photons += self.candidates[gone].photons;
+        self.candidates[kept].frames += self.candidates[gone].frames;
+        let slot = self.candidates[gone].slot;
+        if !self.candidates[gone].turns {
+            let stand_in = &mut self.candidates[stand_in?];
+            (stand_in.turns, stand_in.slot) = (false, slot);
+        } else if self.is_heir(gone, kept) {
+            self.candidates[kept].slot = slot;
+        }
+        Some(())
+    }
+
+    /// The classes that are left and how many are new, unless none is.
+    pub fn finish(mut self, context: &Context) -> Result<Option<(Mixture, usize)>> {
+        for _ in self.n_classes..self.candidates.len() {
+            if self.merge_cheapest().is_none() {
+                return Ok(None);
+            }
+        }
+        let holder =
+            |slot: usize| self.alive().find(|&class| self.candidates[class].slot == Some(slot));
+        let mut newcomers = self.alive().filter(|&class| self.candidates[class].slot.is_none());
+        let turns = context.turns(self.n_classes);
+        let moved = (0..self.n_classes)
+            .filter(|&slot| holder(slot).is_none_or(|class| !turns[slot] && class != slot))
+            .count();
+        if moved == 0 {
+            return Ok(None);
+        }
+        let chosen: Vec<usize> = (0..self.n_classes)
+            .filter_map(|slot| holder(slot).or_else(|| newcomers.next()))
+            .collect();
+        let mut images = self.images.select(&chosen)?;
+        for (slot, &class) in
+            chosen.iter().enumerate().filter(|&(slot, &class)| !turns[slot] && class != slot)
+        {
+            images[slot].fill(0.0);
+            add_turned(
+                context.geometry.grid,
+                &self.images[class],
+                self.candidates[class].angle,
+                1.0,
+                &mut images[slot],
+            );
+        }
+        let weights = chosen.iter().map(|&class| self.candidates[class].frames.max(1.0)).collect();
+        Ok(Some((Mixture::new(context, images, weights, turns)?, moved)))
+    }
+}
