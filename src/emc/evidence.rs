@@ -130,11 +130,14 @@ fn correlate(
                 .for_each(|(sum, value)| *sum += weight * value);
         }
     }
-    for (correlation, [n, level, a, b, aa, bb, ab]) in rings.iter_mut().zip(moments) {
+    for (ring, correlation) in rings.iter_mut().enumerate() {
+        let [n, level, a, b, aa, bb, ab] = moments[ring];
+        // On a ring that pixels only graze, one photon in each half could pass for agreement.
+        let grazed = moments[ring.saturating_sub(1)..].iter().take(3).any(|near| n < 0.2 * near[0]);
         let spreads = [n * aa - a * a, n * bb - b * b];
         // A half with no photon on the ring varies only by rounding.
         let varies = spreads.iter().all(|&spread| spread > 1e-9 * level * level);
-        *correlation = if varies {
+        *correlation = if varies && !grazed {
             ((n * ab - a * b) / (spreads[0] * spreads[1]).sqrt()).clamp(-1.0, 1.0)
         } else {
             0.0
@@ -144,8 +147,7 @@ fn correlate(
 
 /// The outermost, not the first to fail: inner rings and dark fringes can lack contrast.
 fn last_resolved_ring(rings: &[f64]) -> usize {
-    let resolved =
-        |three: &[f64]| three.iter().sum::<f64>() >= 3.0 * RESOLVED && three[2] >= RESOLVED;
+    let resolved = |three: &[f64]| three.iter().all(|&ring| ring >= RESOLVED);
     rings.windows(3).rposition(resolved).map_or(0, |first| first + 2)
 }
 
