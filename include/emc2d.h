@@ -81,6 +81,10 @@ typedef int (*emc2d_progress_callback)(emc2d_plan *plan, int64_t iteration, void
 // Receives a warning. `message` is valid until the callback returns.
 typedef void (*emc2d_log_callback)(const char *message, void *context);
 
+// Replaces each of `length` values with its sum over the ranks, the same bits on all of them, as
+// `MPI_Allreduce` does. Returns 0, or anything else if it failed. It must not use the plan.
+typedef int (*emc2d_sum_callback)(double *values, int64_t length, void *context);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -269,12 +273,33 @@ int emc2d_read_classes(emc2d_plan *plan, const char *path);
 
 // Writes the result file, which is also a checkpoint. A file at `path` is replaced, but only once
 // the new one is whole. Like a getter, this leaves the run as it is and is allowed in a callback.
+// Of several ranks, all must call it, and rank 0 writes the results of all to its `path`.
 int emc2d_save(emc2d_plan *plan, const char *path);
 
 // Makes a plan from a result file. It has all but the frames, and its getters give the saved
 // results. Given the same frames, by any call, it goes on bit for bit; others start a new run
-// against its classes.
+// against its classes. Of several ranks, each loads the file, is given its communicator and any
+// share of those frames, and takes up the run in its next collective call.
 int emc2d_load(const char *path, emc2d_plan **plan);
+
+// Makes the plan one rank of an MPI communicator; `MPI_Comm_c2f` gives its Fortran handle. The
+// library duplicates it, and never starts or ends MPI. A build without MPI answers
+// `EMC2D_ERROR_UNSUPPORTED`.
+//
+// This call is collective, and so from then on are `emc2d_iterate`, `emc2d_converge` and
+// `emc2d_save`: every rank must make them, and a failure or a cancel on one reaches all. Each rank
+// gives the same options, detector and model, and only its own frames, which may be none. Frames
+// are ordered by rank. Getters are never collective, and describe the rank's own frames.
+int emc2d_set_communicator(emc2d_plan *plan, int fortran_handle);
+
+// Like `emc2d_set_communicator`, in any build and over any transport: the plan becomes `rank` of
+// `n_ranks`, and passes `context` to the callback for every sum, already during this call.
+// NULL makes the plan a lone one again, which is not collective.
+int emc2d_set_sum_callback(emc2d_plan *plan,
+                           int64_t rank,
+                           int64_t n_ranks,
+                           emc2d_sum_callback callback,
+                           void *context);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -26,6 +26,14 @@ pub enum ErrorKind {
     Internal = 9,
 }
 
+impl ErrorKind {
+    pub(crate) fn from_code(code: u8) -> Option<Self> {
+        use ErrorKind::*;
+        let kinds = [Argument, State, Memory, Device, File, Cancelled, Busy, Unsupported, Internal];
+        kinds.into_iter().find(|&kind| kind as u8 == code)
+    }
+}
+
 /// A failure, with a message that names the cause and the place.
 #[derive(Clone, Debug)]
 pub struct Error {

@@ -27,6 +27,7 @@ mod backend;
 mod capi;
 #[doc(hidden)]
 pub mod cli;
+mod cluster;
 mod data;
 mod emc;
 mod error;

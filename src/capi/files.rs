@@ -52,14 +52,18 @@ pub unsafe extern "C" fn emc2d_read_classes(plan: *mut Handle, path: *const c_ch
 
 /// Writes the result file, which is also a checkpoint. A file at `path` is replaced, but only once
 /// the new one is whole. Like a getter, this leaves the run as it is and is allowed in a callback.
+/// Of several ranks, all must call it, and rank 0 writes the results of all to its `path`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_save(plan: *mut Handle, path: *const c_char) -> c_int {
-    unsafe { getter(plan, |plan| plan.save(text("path", path)?)) }
+    unsafe {
+        getter(plan, |plan| plan.cluster().together("save", || plan.save(text("path", path)?)))
+    }
 }
 
 /// Makes a plan from a result file. It has all but the frames, and its getters give the saved
 /// results. Given the same frames, by any call, it goes on bit for bit; others start a new run
-/// against its classes.
+/// against its classes. Of several ranks, each loads the file, is given its communicator and any
+/// share of those frames, and takes up the run in its next collective call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_load(path: *const c_char, plan: *mut *mut Handle) -> c_int {
     guard(|| {

@@ -16,6 +16,8 @@ mod named;
 
 mod files;
 
+mod ranks;
+
 mod arguments;
 mod guard;
 mod handle;

@@ -3,7 +3,9 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use super::arguments::size;
-use super::handle::{Handle, exclusive};
+use super::handle::{Call, Handle, exclusive};
+use crate::error::Result;
+use crate::plan::Goal;
 
 /// Runs after each iteration; `iteration` is the number that the plan has made in all. Return 0 to
 /// go on, or anything else to end the call with `EMC2D_ERROR_CANCELLED`.
@@ -13,21 +15,26 @@ pub type ProgressCallback =
 /// Receives a warning. `message` is valid until the callback returns.
 pub type LogCallback = Option<unsafe extern "C" fn(message: *const c_char, context: *mut c_void)>;
 
+/// A refused argument or a callback's cancel must reach the other ranks too.
+fn run(call: &Call, goal: Result<Goal>) -> Result<()> {
+    call.with_plan(|plan| Ok(plan.cluster()))?.together("iterate", || {
+        let goal = goal?;
+        for _ in 0..call.with_plan(|plan| plan.prepare(goal))? {
+            if !call.with_plan(|plan| plan.step(goal))? {
+                break;
+            }
+            call.report_iteration()?;
+        }
+        Ok(())
+    })
+}
+
 /// Makes exactly `n_iterations` iterations, each over all frames. Needs the detector and frames.
 /// After a cancel or a failure the plan holds the last whole iteration.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_iterate(plan: *mut Handle, n_iterations: i64) -> c_int {
     unsafe {
-        exclusive(plan, |call| {
-            let n_iterations = size("n_iterations", n_iterations)?;
-            // A plan that is not ready is refused even when no iteration is asked for.
-            call.with_plan(|plan| plan.iterate(0))?;
-            for _ in 0..n_iterations {
-                call.with_plan(|plan| plan.iterate(1))?;
-                call.report_iteration()?;
-            }
-            Ok(())
-        })
+        exclusive(plan, |call| run(call, size("n_iterations", n_iterations).map(Goal::Exactly)))
     }
 }
 
@@ -36,16 +43,7 @@ pub unsafe extern "C" fn emc2d_iterate(plan: *mut Handle, n_iterations: i64) -> 
 pub unsafe extern "C" fn emc2d_converge(plan: *mut Handle, max_iterations: i64) -> c_int {
     unsafe {
         exclusive(plan, |call| {
-            let max_iterations = size("max_iterations", max_iterations)?;
-            call.with_plan(|plan| plan.iterate(0))?;
-            for _ in 0..max_iterations {
-                if call.with_plan(|plan| plan.get_int("converged"))? != 0 {
-                    break;
-                }
-                call.with_plan(|plan| plan.iterate(1))?;
-                call.report_iteration()?;
-            }
-            Ok(())
+            run(call, size("max_iterations", max_iterations).map(Goal::Converged))
         })
     }
 }

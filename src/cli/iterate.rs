@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::within;
+use super::ranks::{self, gather_warnings};
 use super::{say, signals, warn};
-use crate::error::{ErrorKind, Result, ensure, error};
+use crate::cluster::Cluster;
+use crate::error::{ErrorKind, Result, ensure};
 use crate::plan::Plan;
 
 /// Where a run that was given no number of iterations ends, if it never converges.
@@ -36,7 +38,7 @@ struct Progress {
 
 impl Progress {
     fn new(pace: &Pace, done: usize) -> Self {
-        let on_terminal = std::io::stdout().is_terminal();
+        let on_terminal = std::io::stdout().is_terminal() && !ranks::is_silent();
         let (bar, template) = match pace.iterations {
             Some(total) => {
                 (ProgressBar::new(total as u64), "{bar:24} {pos}/{len}, {eta} left  {wide_msg}")
@@ -86,6 +88,14 @@ impl Drop for Progress {
 }
 
 impl Pace {
+    /// Joins the plan to the other ranks, which is also when it takes up a saved run.
+    pub fn prepare(&self, plan: &mut Plan, cluster: &Cluster) -> Result<()> {
+        let limit = self.iterations.map_or("not given".into(), |total| total.to_string());
+        cluster.require_same(&format!("--iterations is {limit}"))?;
+        plan.set_cluster(cluster.clone());
+        plan.iterate(0)
+    }
+
     pub fn is_finished(&self, plan: &Plan) -> Result<bool> {
         let done = plan.get_int("iteration")? as usize;
         Ok(match self.iterations {
@@ -96,19 +106,20 @@ impl Pace {
 
     /// Iterates to the end or until a signal comes, with checkpoints in `output`.
     pub fn iterate(&self, plan: &mut Plan, output: Option<&Path>) -> Result<()> {
-        warn(plan.take_warnings());
+        let cluster = plan.cluster();
+        warn(gather_warnings(&cluster, plan.take_warnings())?);
         let progress = Progress::new(self, plan.get_int("iteration")? as usize);
         let mut saved = Instant::now();
-        while !self.is_finished(plan)? && !signals::stop_requested() {
+        while !self.is_finished(plan)? && !cluster.any(signals::stop_requested())? {
             let outcome = plan.iterate(1);
-            progress.warn(plan.take_warnings());
+            progress.warn(gather_warnings(&cluster, plan.take_warnings())?);
             match outcome {
                 Err(cause) if cause.kind() == ErrorKind::Cancelled => break,
                 outcome => outcome?,
             }
             progress.show(plan, plan.get_int("iteration")? as usize)?;
             if let Some(output) = output
-                && saved.elapsed().as_secs_f64() >= self.checkpoint_seconds
+                && cluster.any(saved.elapsed().as_secs_f64() >= self.checkpoint_seconds)?
                 && !self.is_finished(plan)?
             {
                 // The disk may have room again by the end, so the work goes on.
@@ -135,20 +146,20 @@ impl Pace {
                 cause
             });
         }
-        let was_stopped_at_once = done == 0 && signals::stop_requested();
+        let is_finished = self.is_finished(plan)?;
+        let stopped = format!("stopped by a signal{}", signalled_ranks(&plan.cluster())?);
         ensure!(
-            !was_stopped_at_once,
+            is_finished || done > 0,
             Cancelled,
-            "stopped by a signal in the first iteration, with nothing to save"
+            "{stopped} in the first iteration, with nothing to save"
         );
         save(plan, output)?;
-        warn(plan.take_warnings());
-        if !self.is_finished(plan)? {
-            return Err(error!(
-                Cancelled,
-                "stopped by a signal; {name} holds iteration {done}, and --resume goes on from it"
-            ));
-        }
+        warn(gather_warnings(&plan.cluster(), plan.take_warnings())?);
+        ensure!(
+            is_finished,
+            Cancelled,
+            "{stopped}; {name} holds iteration {done}, and --resume goes on from it"
+        );
         let converged = plan.get_int("converged")? == 1;
         if !converged && self.iterations.is_none() {
             warn([format!(
@@ -161,6 +172,13 @@ impl Pace {
         }
         Ok(())
     }
+}
+
+/// Names the first rank that had a signal, unless all had one.
+fn signalled_ranks(cluster: &Cluster) -> Result<String> {
+    let (signalled, _) = cluster.gather(&[signals::stop_requested().into()])?;
+    let first = signalled.iter().position(|&had| had != 0.0).filter(|_| signalled.contains(&0.0));
+    Ok(first.map_or(String::new(), |rank| format!(" on rank {rank}")))
 }
 
 /// Saves even if a signal comes in the middle.

@@ -4,6 +4,7 @@ mod export;
 mod flags;
 mod info;
 mod iterate;
+mod ranks;
 mod report;
 mod run;
 mod select;
@@ -47,8 +48,8 @@ enum Command {
 pub fn main() -> ExitCode {
     signals::survive_file_size_limit();
     let outcome = match Command::parse() {
-        Command::Run(command) => command.run(),
-        Command::Classify(command) => command.run(),
+        Command::Run(command) => ranks::launched(|cluster| command.run(cluster)),
+        Command::Classify(command) => ranks::launched(|cluster| command.run(cluster)),
         Command::Info(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Select(command) => command.run(),
@@ -80,11 +81,15 @@ fn wrong_usage(subcommand: &str, message: impl std::fmt::Display) -> ! {
 
 /// Progress goes to standard output. A reader that has gone must not end a run, as `println!` would.
 fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
+    if !ranks::is_silent() {
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
 }
 
 fn note(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    if !ranks::is_silent() {
+        let _ = writeln!(std::io::stderr(), "{line}");
+    }
 }
 
 fn warn(warnings: impl IntoIterator<Item = String>) {

@@ -7,15 +7,16 @@ use ndarray::aview1;
 use super::flags::{InputFlags, OptionFlags, within};
 use super::iterate::Pace;
 use super::{claim, make_folder, say, warn, wrong_usage};
+use crate::cluster::Cluster;
 use crate::data::detector::BAD;
 use crate::data::memory;
 use crate::error::{Result, ensure, error};
 use crate::io::config::Project;
-use crate::io::input::{self, Input};
+use crate::io::input::Input;
 use crate::io::settings::Settings;
 use crate::io::{h5, in_file, model};
-use crate::plan::Plan;
 use crate::plan::options::{self, OptionSpec, Scope};
+use crate::plan::{Plan, share};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -58,37 +59,53 @@ fn files<'a>(photons: &'a [PathBuf], settings: &'a Settings) -> impl Iterator<It
     photons.iter().chain(others.into_iter().flatten())
 }
 
-fn describe(input: &Input, pace: &Pace) {
+fn describe(input: &Input, pace: &Pace, cluster: &Cluster) -> Result<()> {
     let (frames, detector) = (&input.frames, &input.detector);
-    let n_frames = frames.n_frames();
+    let n_frames = input.origin.source_index.len();
     let photons: u64 =
-        (0..n_frames).flat_map(|d| frames.frame(d)).map(|lit| u64::from(lit.count)).sum();
+        (0..frames.n_frames()).flat_map(|d| frames.frame(d)).map(|lit| u64::from(lit.count)).sum();
+    let photons = cluster.total(photons as f64)?;
+    let (shares, _) = cluster.gather(&[frames.n_frames() as f64])?;
     if !pace.quiet {
         say(format_args!(
             "{n_frames} frames with {:.1} photons each, on {} of {} pixels; backgrounds: {}",
-            photons as f64 / n_frames as f64,
+            photons / n_frames as f64,
             detector.mask.iter().filter(|&&mask| mask != BAD).count(),
             detector.n_pixels(),
             input.backgrounds.nrows()
         ));
+        if !cluster.is_alone() {
+            let (least, most) = shares
+                .iter()
+                .fold((f64::MAX, 0.0), |(least, most), &share| (share.min(least), share.max(most)));
+            say(format_args!("{} ranks, with {least} to {most} frames each", shares.len()));
+        }
     }
+    Ok(())
 }
 
 impl Run {
-    pub fn run(mut self) -> Result<()> {
+    pub fn run(mut self, cluster: &Cluster) -> Result<()> {
         h5::available()?;
         let project = self.adopt_project()?;
         let output = self.output.clone().unwrap_or_default();
-        let resumes = self.resume && output.exists();
-        ensure!(
-            resumes || self.overwrite || !output.is_file(),
-            File,
-            "{} exists; give --resume to go on with it, or --overwrite to replace it",
-            output.display()
-        );
-        claim(&output, true, files(&self.photons, &self.input.0).chain(&self.config))?;
-        let mut plan =
-            if resumes { self.resumed(&project, &output)? } else { self.started(&project)? };
+        let writes = cluster.rank() == 0;
+        let resumes = cluster.any(writes && self.resume && output.exists())?;
+        if writes {
+            ensure!(
+                resumes || self.overwrite || !output.is_file(),
+                File,
+                "{} exists; give --resume to go on with it, or --overwrite to replace it",
+                output.display()
+            );
+            claim(&output, true, files(&self.photons, &self.input.0).chain(&self.config))?;
+        }
+        let mut plan = if resumes {
+            self.resumed(&project, &output, cluster)?
+        } else {
+            self.started(&project, cluster)?
+        };
+        self.pace.prepare(&mut plan, cluster)?;
         if resumes && self.pace.is_finished(&plan)? {
             if !self.pace.quiet {
                 let done = plan.get_int("iteration")?;
@@ -137,8 +154,8 @@ impl Run {
         Ok(project)
     }
 
-    fn read(&self, project: &Project) -> Result<Input> {
-        let mut input = input::read(&self.photons, &self.input.0, None)?;
+    fn read(&self, project: &Project, cluster: &Cluster) -> Result<Input> {
+        let mut input = share::read(&self.photons, &self.input.0, None, cluster)?;
         if let Some(kept) = project.kept_parity {
             let listed =
                 |d: usize| input.excluded.as_ref().is_some_and(|excluded| excluded[d] != 0.0);
@@ -147,11 +164,11 @@ impl Run {
             input.excluded = Some(memory::collect(excludes.map(f64::from))?);
             input.sum_up_start();
         }
-        describe(&input, &self.pace);
+        describe(&input, &self.pace, cluster)?;
         Ok(input)
     }
 
-    fn started(&self, project: &Project) -> Result<Plan> {
+    fn started(&self, project: &Project, cluster: &Cluster) -> Result<Plan> {
         let model = self.start.as_deref().map(model::read).transpose()?;
         let shaped = model.as_ref().filter(|model| model.images.ndim() == 3);
         let n_classes = self.classes.or(shaped.map(|model| model.images.shape()[0]));
@@ -169,8 +186,8 @@ impl Run {
             plan.set("voxel_size", side as f64)?;
         }
         self.options.apply(&mut plan)?;
-        let input = self.read(project)?;
-        let origin = &input.origin;
+        let input = self.read(project, cluster)?;
+        let (origin, own) = (&input.origin, input.share());
         let scale = project.scale.as_deref().map(|path| {
             Ok((path, origin.of_frames(&model::read_scale(path, origin.n_file_frames())?)?))
         });
@@ -180,13 +197,13 @@ impl Run {
             in_file(path, || plan.start_from(&model))?;
         }
         if let Some((path, scale)) = scale {
-            in_file(path, || plan.set_array("fluence", aview1(&scale).into_dyn()))?;
+            in_file(path, || plan.set_array("fluence", aview1(&scale[own]).into_dyn()))?;
         }
         Ok(plan)
     }
 
-    fn resumed(&self, project: &Project, output: &Path) -> Result<Plan> {
-        let mut plan = Plan::load(output)?;
+    fn resumed(&self, project: &Project, output: &Path, cluster: &Cluster) -> Result<Plan> {
+        let mut plan = Plan::from_file(output, false)?;
         let place = format!("cannot resume {}", output.display());
         for (name, asked) in [("classes", self.classes), ("rotations", self.rotations)] {
             let stored = plan.get_int(&format!("n_{name}"))? as usize;
@@ -201,7 +218,7 @@ impl Run {
                 warn([format!("{name} was {stored} until now, and goes on as {value}")]);
             }
         }
-        let input = self.read(project)?;
+        let input = self.read(project, cluster)?;
         if let Some(difference) = plan.difference_from(&input)? {
             return Err(error!(
                 State,
@@ -247,10 +264,16 @@ impl Classify {
         "fit_background_weights",
     ];
 
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, cluster: &Cluster) -> Result<()> {
         let settings = &self.input.0;
-        claim(&self.output, self.overwrite, files(&self.photons, settings).chain([&self.model]))?;
-        let mut model = Plan::load(&self.model)?;
+        if cluster.rank() == 0 {
+            claim(
+                &self.output,
+                self.overwrite,
+                files(&self.photons, settings).chain([&self.model]),
+            )?;
+        }
+        let mut model = Plan::from_file(&self.model, false)?;
         let count = |name| model.get_int(name).map(|count| count as usize);
         let mut plan = Plan::new(count("n_classes")?, count("n_rotations")?)?;
         Self::INHERITED.iter().try_for_each(|name| plan.set(name, model.get(name)?))?;
@@ -258,7 +281,7 @@ impl Classify {
         plan.set("fit_classes", false)?;
         self.options.apply(&mut plan)?;
 
-        let mut input = input::read(&self.photons, settings, Some(model.detector()?))?;
+        let mut input = share::read(&self.photons, settings, Some(model.detector()?), cluster)?;
         if settings.background.is_none()
             && input.backgrounds.nrows() == 0
             && model.get_int("n_backgrounds")? > 0
@@ -278,10 +301,11 @@ impl Classify {
                 model.array("backgrounds")?.into_dimensionality().map_err(crate::io::failed)?;
             input.sum_up_start();
         }
-        describe(&input, &self.pace);
+        describe(&input, &self.pace, cluster)?;
         plan.start_with(input)?;
         plan.read_classes(&self.model)?;
         drop(model);
+        self.pace.prepare(&mut plan, cluster)?;
         self.pace.run(&mut plan, &self.output)
     }
 }

@@ -1,4 +1,5 @@
-//! SIGINT and SIGTERM ask a run to save and stop.
+//! SIGINT, SIGTERM and SIGUSR1 ask a run to save and stop. Only the last passes through Open MPI's
+//! `mpirun` without a SIGKILL behind it.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -19,7 +20,7 @@ extern "C" fn ask_to_stop(_: c_int) {
 /// From now on, a signal sets `interrupt` in place of ending the process.
 pub fn catch(interrupt: Arc<AtomicBool>) {
     INTERRUPT.get_or_init(|| interrupt);
-    for signal in [libc::SIGINT, libc::SIGTERM] {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGUSR1] {
         // SAFETY: the handler touches only atomics, and zeros are a valid `sigaction`.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();

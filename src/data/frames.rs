@@ -1,5 +1,7 @@
 //! Photon frames, stored sparse.
 
+use std::ops::Range;
+
 use ndarray::ArrayView2;
 
 use super::detector::MAX_PIXELS;
@@ -203,12 +205,43 @@ impl Frames {
         Ok(())
     }
 
+    /// Puts `more` before these frames, without a second copy of them.
+    pub(crate) fn prepend(&mut self, more: Self) -> Result<()> {
+        self.reserve(more.n_frames(), more.n_entries())?;
+        self.offsets.iter_mut().for_each(|offset| *offset += more.n_entries());
+        self.offsets.splice(..1, more.offsets);
+        self.entries.splice(..0, more.entries);
+        Ok(())
+    }
+
+    pub(crate) fn keep(&mut self, frames: Range<usize>) {
+        let entries = self.offsets[frames.start]..self.offsets[frames.end];
+        memory::keep(&mut self.offsets, frames.start..frames.end + 1);
+        self.offsets.iter_mut().for_each(|offset| *offset -= entries.start);
+        memory::keep(&mut self.entries, entries);
+    }
+
     /// Tells these frames from others. Result files store it, so the recipe must never change.
     pub(crate) fn checksum(&self) -> u64 {
-        let ends = self.offsets.iter().map(|&offset| offset as u64);
-        let lit = self.entries.iter().map(|lit| u64::from(lit.pixel) << 32 | u64::from(lit.count));
-        ends.chain(lit).fold(self.n_pixels as u64, |sum, word| {
-            (sum.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        })
+        self.checksum_entries(self.checksum_ends(self.checksum_start(), 0))
     }
+
+    pub(crate) fn checksum_start(&self) -> u64 {
+        mix(self.n_pixels as u64, 0)
+    }
+
+    /// The checksum's first half, for frames that follow others with `earlier` entries.
+    pub(crate) fn checksum_ends(&self, sum: u64, earlier: usize) -> u64 {
+        self.offsets[1..].iter().map(|&end| (earlier + end) as u64).fold(sum, mix)
+    }
+
+    pub(crate) fn checksum_entries(&self, sum: u64) -> u64 {
+        let word = |lit: &Lit| u64::from(lit.pixel) << 32 | u64::from(lit.count);
+        self.entries.iter().map(word).fold(sum, mix)
+    }
+}
+
+/// One step of a checksum.
+pub fn mix(sum: u64, word: u64) -> u64 {
+    (sum.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

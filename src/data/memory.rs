@@ -26,6 +26,13 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// Drops all but a range of the values, and gives their room back.
+pub fn keep<T>(values: &mut Vec<T>, range: std::ops::Range<usize>) {
+    values.truncate(range.end);
+    values.drain(..range.start);
+    values.shrink_to_fit();
+}
+
 pub fn copy<T: Clone>(values: &[T]) -> Result<Vec<T>> {
     collect(values.iter().cloned())
 }

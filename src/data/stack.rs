@@ -1,6 +1,6 @@
 //! Rows of equal length in one allocation: class images, backgrounds, values for each frame.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use bytemuck::Zeroable;
 use rayon::prelude::*;
@@ -49,6 +49,11 @@ impl<T: Copy + Zeroable + Send + Sync> Stack<T> {
         self.values.extend_from_slice(&more.values);
         self.n_rows += more.n_rows;
         Ok(())
+    }
+
+    pub fn keep(&mut self, rows: Range<usize>) {
+        memory::keep(&mut self.values, rows.start * self.width..rows.end * self.width);
+        self.n_rows = rows.len();
     }
 
     pub fn n_rows(&self) -> usize {

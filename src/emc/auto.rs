@@ -33,7 +33,7 @@ pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) 
     }
     let mut mixture = Mixture::of(context, &state.model)?;
     let shots = shots(context, state, &mixture)?;
-    let beta = super::mean_beta(&shots);
+    let beta = super::mean_beta(context, &shots)?;
 
     let mut moves = 0;
     if stopping::round_is_due(settings, state) {
@@ -63,7 +63,7 @@ pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) 
 
     if settings.fit_classes {
         let estimate =
-            classes::estimate(&scene, &mixture, &mut halves, Origin::Posterior, settings.prior)?;
+            classes::estimate(context, &mixture, &mut halves, Origin::Posterior, settings.prior)?;
         let mut images = estimate.images;
         super::restrain(settings, &state.model.frozen, &mixture.images, &mut images);
         state.model.images = images;
@@ -78,7 +78,8 @@ pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) 
         update_background_weights(context, state, &shots, &background_photons);
     }
     if learning_backgrounds {
-        update_backgrounds(context, state, &shots, &background_counts);
+        context.cluster.sum(background_counts.values_mut())?;
+        update_backgrounds(context, state, &shots, &background_counts)?;
     }
     if settings.fit_fluence {
         let totals = if settings.fit_classes {
@@ -96,7 +97,7 @@ pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) 
     }
     let step = Step { shots, fits, beta, moves };
     if settings.fit_fluence && settings.fit_classes {
-        pin_fluence(context, state, &step);
+        pin_fluence(context, state, &step)?;
     }
     Ok(step)
 }
@@ -112,19 +113,25 @@ fn lift_zeros(images: &mut Stack, share_of_mean: f64, may_change: impl Fn(usize)
 
 fn shots(context: &Context, state: &State, mixture: &Mixture) -> Result<Shots> {
     let (settings, photons_for) = (context.settings, mixture.photons_for());
-    Shots::new(context.active(&state.values).map(|index| {
-        let (shot, frame) = (context.plain_shot(&state.values, index), &state.values.frames[index]);
-        let amplitude = match (settings.fit_fluence, state.model.backgrounds.n_rows()) {
-            (false, _) => shot.amplitude,
-            (true, 0) => shot.photons,
-            (true, _) => (frame.fluence * photons_for(frame.state)).max(LEAST_SHARE * shot.photons),
-        };
-        Shot {
-            amplitude,
-            beta: settings.annealing.beta(&state.search, shot.photons) as f32,
-            ..shot
-        }
-    }))
+    Shots::new(
+        context,
+        context.active(&state.values).map(|index| {
+            let (shot, frame) =
+                (context.plain_shot(&state.values, index), &state.values.frames[index]);
+            let amplitude = match (settings.fit_fluence, state.model.backgrounds.n_rows()) {
+                (false, _) => shot.amplitude,
+                (true, 0) => shot.photons,
+                (true, _) => {
+                    (frame.fluence * photons_for(frame.state)).max(LEAST_SHARE * shot.photons)
+                }
+            };
+            Shot {
+                amplitude,
+                beta: settings.annealing.beta(&state.search, shot.photons) as f32,
+                ..shot
+            }
+        }),
+    )
 }
 
 fn update_background_weights(context: &Context, state: &mut State, shots: &Shots, photons: &Stack) {
@@ -137,11 +144,16 @@ fn update_background_weights(context: &Context, state: &mut State, shots: &Shots
     }
 }
 
-fn update_backgrounds(context: &Context, state: &mut State, shots: &Shots, counts: &Stack) {
+fn update_backgrounds(
+    context: &Context,
+    state: &mut State,
+    shots: &Shots,
+    counts: &Stack,
+) -> Result<()> {
     let (geometry, settings) = (context.geometry, context.settings);
     let weights = &mut state.values.background_weights;
     for l in 0..counts.n_rows() {
-        let exposure: f64 = shots.list.iter().map(|shot| weights[shot.frame][l]).sum();
+        let [n_shots, exposure] = shots.count_and_sum(context, |shot| weights[shot.frame][l])?;
         if exposure <= 0.0 {
             continue;
         }
@@ -149,8 +161,7 @@ fn update_backgrounds(context: &Context, state: &mut State, shots: &Shots, count
         let belief = 0.1
             * settings.prior.min(1.0)
             * (geometry.orient_sum(&counts[l]) / geometry.n_pixels() as f64).min(1.0);
-        let mean_weight =
-            if settings.fit_background_weights { exposure / shots.list.len() as f64 } else { 1.0 };
+        let mean_weight = if settings.fit_background_weights { exposure / n_shots } else { 1.0 };
         for (i, value) in state.model.backgrounds[l].iter_mut().enumerate() {
             let fitted =
                 if geometry.uses(i) { counts[l][i].max(belief) / exposure } else { *value };
@@ -158,11 +169,12 @@ fn update_backgrounds(context: &Context, state: &mut State, shots: &Shots, count
         }
         (0..weights.n_rows()).for_each(|frame| weights[frame][l] /= mean_weight);
     }
+    Ok(())
 }
 
 /// The data fix only the product of fluence and class. Every kind of particle meets the same beam,
 /// so each class is scaled to give its own frames a mean fluence of 1.
-fn pin_fluence(context: &Context, state: &mut State, step: &Step) {
+fn pin_fluence(context: &Context, state: &mut State, step: &Step) -> Result<()> {
     let n_classes = state.model.frozen.len();
     let members = || {
         step.shots
@@ -171,16 +183,14 @@ fn pin_fluence(context: &Context, state: &mut State, step: &Step) {
             .zip(&step.fits)
             .map(|(shot, fit)| (shot.frame, fit.state as usize % n_classes))
     };
-    let mut sums = vec![(0.0, 0.0); n_classes];
+    let mut sums = vec![[0.0; 2]; n_classes];
     members().for_each(|(frame, class)| {
-        sums[class] = (sums[class].0 + state.values.frames[frame].fluence, sums[class].1 + 1.0)
+        sums[class] = [sums[class][0] + state.values.frames[frame].fluence, sums[class][1] + 1.0]
     });
+    context.cluster.sum(sums.as_flattened_mut())?;
     let mean = |class: usize| {
-        if state.model.frozen[class] || sums[class].1 == 0.0 {
-            1.0
-        } else {
-            sums[class].0 / sums[class].1
-        }
+        let [fluence, count] = sums[class];
+        if state.model.frozen[class] || count == 0.0 { 1.0 } else { fluence / count }
     };
     let means: Vec<f64> = (0..n_classes).map(mean).collect();
     members().for_each(|(frame, class)| state.values.frames[frame].fluence /= means[class]);
@@ -194,4 +204,5 @@ fn pin_fluence(context: &Context, state: &mut State, step: &Step) {
     for (class, mean) in means.iter().enumerate() {
         state.model.images[class].iter_mut().for_each(|value| *value *= mean);
     }
+    Ok(())
 }

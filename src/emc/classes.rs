@@ -4,11 +4,11 @@ use std::f64::consts::TAU;
 
 use rayon::prelude::*;
 
-use super::context::Mixture;
+use super::context::{Context, Mixture};
 use super::prior::{Halves, Prior};
-use crate::backend::{Scene, Sums};
+use crate::backend::Sums;
 use crate::data::geometry::{Grid, Turn};
-use crate::data::{Geometry, Stack, memory};
+use crate::data::{Stack, memory};
 use crate::error::Result;
 
 /// A class with less total probability keeps its image.
@@ -40,10 +40,12 @@ pub fn add_turned(grid: Grid, image: &[f64], angle: f64, weight: f64, out: &mut 
     }
 }
 
-/// Averages the sums of each rotating class over the symmetry.
-pub fn symmetrise(geometry: &Geometry, turns: &[bool], sums: &mut Sums) -> Result<()> {
-    let fold = geometry.symmetry;
+/// Adds up the class sums of all ranks, and averages each rotating class's over the symmetry.
+pub fn complete(context: &Context, turns: &[bool], sums: &mut Sums) -> Result<()> {
+    let (geometry, fold) = (context.geometry, context.geometry.symmetry);
+    context.cluster.sum(&mut sums.class_frames)?;
     for stack in [&mut sums.counts, &mut sums.exposure] {
+        context.cluster.sum(stack.values_mut())?;
         stack.par_rows_mut().zip(turns).filter(|(_, turns)| fold > 1 && **turns).try_for_each(
             |(image, _)| {
                 let original = memory::copy(image)?;
@@ -65,22 +67,26 @@ pub fn symmetrise(geometry: &Geometry, turns: &[bool], sums: &mut Sums) -> Resul
 }
 
 /// The most likely images for a `strength` of 0, and otherwise those images under the prior.
-/// Leaves the sums symmetrised.
+/// Each rank works out some of the classes. Leaves the sums [`complete`].
 pub fn estimate(
-    scene: &Scene,
+    context: &Context,
     old: &Mixture,
     halves: &mut [Sums; 2],
     origin: Origin,
     strength: f64,
 ) -> Result<Estimate> {
     for sums in halves.iter_mut() {
-        symmetrise(scene.geometry, &old.turns, sums)?;
+        complete(context, &old.turns, sums)?;
     }
     let frames: Vec<f64> =
         halves[0].class_frames.iter().zip(&halves[1].class_frames).map(|(a, b)| a + b).collect();
-    let prior = (strength > 0.0).then(|| Prior::new(scene.geometry, strength)).transpose()?;
+    let prior = (strength > 0.0).then(|| Prior::new(context.geometry, strength)).transpose()?;
     let mut images = old.images.duplicate()?;
     let update = |(class, image): (usize, &mut [f64])| {
+        if !context.cluster.owns(class) {
+            image.fill(0.0);
+            return Ok((0.0, 0.0));
+        }
         let sums = Halves::of(halves, class);
         let photons: f64 = (0..image.len()).map(|voxel| sums.counts(voxel)).sum();
         let noise = match &prior {
@@ -97,6 +103,10 @@ pub fn estimate(
         };
         Ok((noise, photons))
     };
-    let (noise, photons) = images.par_rows_mut().enumerate().map(update).collect::<Result<_>>()?;
+    let (mut noise, mut photons): (Vec<f64>, Vec<f64>) =
+        images.par_rows_mut().enumerate().map(update).collect::<Result<_>>()?;
+    for values in [images.values_mut(), &mut noise, &mut photons] {
+        context.cluster.sum(values)?;
+    }
     Ok(Estimate { images, noise, photons, frames })
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::state::{FrameValues, Model, Settings};
 use crate::backend::{Engine, Exposure, FLOOR, Scene, Shot};
+use crate::cluster::Cluster;
 use crate::data::{Frames, Geometry, Stack, memory};
 use crate::error::Result;
 
@@ -16,6 +17,13 @@ pub struct Context<'a> {
     pub photons: &'a [f64],
     pub engine: Engine,
     pub interrupt: &'a AtomicBool,
+    /// The ranks whose frames count. Every rank must make the same sums, so a branch around one
+    /// may depend only on the options, the model and earlier sums.
+    pub cluster: &'a Cluster,
+    /// The frames on lower ranks.
+    pub first_frame: usize,
+    /// Bytes for buffers that grow with frames times states.
+    pub memory_limit: usize,
 }
 
 /// Well-mixed bits from a frame's index. Every random choice about a frame comes from these, so it
@@ -36,29 +44,35 @@ pub struct Shots {
     half: usize,
 }
 
-fn in_second_half(frame: usize) -> bool {
-    scramble(0, frame) & 1 == 1
-}
-
 impl Shots {
     /// The shots must ascend within each half.
-    pub fn new(shots: impl Iterator<Item = Shot> + Clone) -> Result<Self> {
+    pub fn new(context: &Context, shots: impl Iterator<Item = Shot> + Clone) -> Result<Self> {
         let mut list = Vec::new();
         memory::reserve(&mut list, shots.clone().count())?;
-        list.extend(shots.clone().filter(|shot| !in_second_half(shot.frame)));
+        list.extend(shots.clone().filter(|shot| !context.in_second_half(shot)));
         let half = list.len();
-        list.extend(shots.filter(|shot| in_second_half(shot.frame)));
+        list.extend(shots.filter(|shot| context.in_second_half(shot)));
         Ok(Self { list, half })
     }
 
     /// Shots with a state for each, in any order and with repeats.
-    pub fn with_states(mut pairs: Vec<(Shot, u32)>) -> Result<(Self, Vec<u32>)> {
-        pairs
-            .sort_unstable_by_key(|(shot, state)| (in_second_half(shot.frame), shot.frame, *state));
+    pub fn with_states(context: &Context, mut pairs: Vec<(Shot, u32)>) -> Result<(Self, Vec<u32>)> {
+        pairs.sort_unstable_by_key(|(shot, state)| {
+            (context.in_second_half(shot), shot.frame, *state)
+        });
         Ok((
-            Self::new(pairs.iter().map(|pair| pair.0))?,
+            Self::new(context, pairs.iter().map(|pair| pair.0))?,
             memory::collect(pairs.iter().map(|pair| pair.1))?,
         ))
+    }
+
+    /// The number of shots on all ranks, and the sum of `value` over them.
+    pub fn count_and_sum(
+        &self,
+        context: &Context,
+        value: impl Fn(&Shot) -> f64,
+    ) -> Result<[f64; 2]> {
+        context.cluster.totals([self.list.len() as f64, self.list.iter().map(value).sum()])
     }
 }
 
@@ -112,6 +126,15 @@ impl Mixture {
 }
 
 impl<'a> Context<'a> {
+    /// A shot's random bits, from its frame's place among those of all ranks.
+    pub fn draw(&self, seed: u64, shot: &Shot) -> u64 {
+        scramble(seed, self.first_frame + shot.frame)
+    }
+
+    fn in_second_half(&self, shot: &Shot) -> bool {
+        self.draw(0, shot) & 1 == 1
+    }
+
     pub fn turns(&self, n_classes: usize) -> Vec<bool> {
         (0..n_classes).map(|class| class + self.settings.fixed_classes < n_classes).collect()
     }
@@ -125,6 +148,26 @@ impl<'a> Context<'a> {
         values: &'b FrameValues,
     ) -> impl Iterator<Item = usize> + Clone + 'b {
         (0..self.photons.len()).filter(move |&frame| self.takes_part(values, frame))
+    }
+
+    /// Each active frame of every rank, by its place among all frames, with a value that is not
+    /// negative.
+    pub fn gather_active(
+        &self,
+        values: &FrameValues,
+        value: impl Fn(usize) -> f64,
+    ) -> Result<Vec<(usize, f64)>> {
+        let marked = |frame| if self.takes_part(values, frame) { value(frame) } else { -1.0 };
+        let (all, _) =
+            self.cluster.gather(&memory::collect((0..self.photons.len()).map(marked))?)?;
+        let mut active = memory::collect(all.into_iter().enumerate())?;
+        active.retain(|&(_, value)| value >= 0.0);
+        Ok(active)
+    }
+
+    /// The frame at a place among all frames, if this rank holds it.
+    pub fn own_frame(&self, place: usize) -> Option<usize> {
+        place.checked_sub(self.first_frame).filter(|&frame| frame < self.photons.len())
     }
 
     /// A frame at its stored fluence and at beta 1.

@@ -54,18 +54,24 @@ pub fn gather(
 ) -> Result<Evidence> {
     let (geometry, values) = (context.geometry, &state.values);
     let mixture = Mixture::of(context, &state.model)?;
-    let shots = Shots::new(context.active(values).map(|frame| context.plain_shot(values, frame)))?;
+    let shots =
+        Shots::new(context, context.active(values).map(|frame| context.plain_shot(values, frame)))?;
     let states = memory::collect(
         shots.list.iter().map(|shot| labels.fits[shot.frame].map_or(0, |fit| fit.state)),
     )?;
     let scene = context.scene(&mixture, &state.model.backgrounds, values, &shots, false);
 
     let mut halves = backend.merge(&scene, &states)?;
-    let noise = classes::estimate(&scene, &mixture, &mut halves, Origin::Posterior, 1.0)?.noise;
+    let noise = classes::estimate(context, &mixture, &mut halves, Origin::Posterior, 1.0)?.noise;
     let mut coverage = halves[0].exposure.duplicate()?;
     coverage.add(&halves[1].exposure);
 
-    let background = scene.typical_background();
+    let [_, amplitude] = shots.count_and_sum(context, |shot| shot.amplitude)?;
+    let share = shots.list.iter().map(|shot| shot.amplitude).sum::<f64>()
+        / amplitude.max(f64::MIN_POSITIVE);
+    let mut background: Vec<f64> =
+        scene.typical_background().iter().map(|own| share * own).collect();
+    context.cluster.sum(&mut background)?;
     let mut ring_correlation = Stack::zeros(mixture.n_classes(), n_rings(geometry.grid.size))?;
     ring_correlation.par_rows_mut().enumerate().for_each(|(class, rings)| {
         correlate(
@@ -81,9 +87,11 @@ pub fn gather(
         .map(|rings| last_resolved_ring(rings) as f64 * geometry.grid.voxel_size)
         .collect();
 
-    let counts = soft_counts(labels);
+    let mut counts = soft_counts(labels);
+    context.cluster.sum(&mut counts)?;
     let empty: Vec<bool> = counts.iter().map(|&count| count < EMPTY).collect();
-    let distances = Likeness::new(geometry, &mixture.images).excess_distances(&noise);
+    let distances =
+        Likeness::new(geometry, &mixture.images).excess_distances(context.cluster, &noise)?;
     let original = |class: usize| {
         let larger =
             (0..counts.len()).filter(|&other| (counts[other], class) > (counts[class], other));
@@ -94,7 +102,7 @@ pub fn gather(
     let duplicate_of = (0..counts.len()).map(original).collect();
 
     let scores = misfits(&scene, &states)?;
-    let limit = outlier_limit(&scores)?;
+    let limit = outlier_limit(context.cluster.gather(&scores)?.0);
     let mut misfit = memory::zeros(values.frames.len())?;
     shots.list.iter().zip(scores).for_each(|(shot, score)| misfit[shot.frame] = score);
     let outlier = memory::collect(misfit.iter().map(|&score| score > limit))?;
@@ -151,12 +159,11 @@ fn last_resolved_ring(rings: &[f64]) -> usize {
     rings.windows(3).rposition(resolved).map_or(0, |first| first + 2)
 }
 
-fn outlier_limit(misfits: &[f64]) -> Result<f64> {
-    let mut sorted = memory::copy(misfits)?;
-    sorted.sort_unstable_by(f64::total_cmp);
+fn outlier_limit(mut misfits: Vec<f64>) -> f64 {
+    misfits.sort_unstable_by(f64::total_cmp);
     let quantile =
-        |share: f64| sorted.get((share * sorted.len() as f64) as usize).copied().unwrap_or(0.0);
+        |share: f64| misfits.get((share * misfits.len() as f64) as usize).copied().unwrap_or(0.0);
     // From the quartiles, so that the outliers themselves do not widen it.
     let deviation = (quantile(0.75) - quantile(0.25)) / 1.349;
-    Ok(OUTLIER.max(quantile(0.5) + OUTLIER * deviation))
+    OUTLIER.max(quantile(0.5) + OUTLIER * deviation)
 }

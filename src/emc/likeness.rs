@@ -10,8 +10,10 @@ use num_complex::Complex32;
 use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
 
+use crate::cluster::Cluster;
 use crate::data::geometry::Turn;
 use crate::data::{Geometry, Stack};
+use crate::error::Result;
 
 const MOST_RINGS: usize = 48;
 const SAMPLES: usize = 256;
@@ -92,27 +94,37 @@ impl Likeness {
 
     /// For every two classes, their distance at the best angle, less what their noise explains.
     /// Copies of one class come out negative.
-    pub fn excess_distances(&self, noise: &[f64]) -> Vec<Vec<f64>> {
+    pub fn excess_distances(&self, cluster: &Cluster, noise: &[f64]) -> Result<Stack> {
         let excess = |a: usize, b: usize| {
             self.by_angle(a, b).fold(f64::MAX, f64::min)
                 - NOISE_MARGIN * (noise[a] + noise[b])
                 - LEAST_DISTANCE
         };
-        let lower: Vec<Vec<f64>> = (0..noise.len())
-            .into_par_iter()
-            .map(|a| (0..=a).map(|b| excess(a, b)).collect())
-            .collect();
-        (0..noise.len())
-            .map(|a| (0..noise.len()).map(|b| lower[a.max(b)][a.min(b)]).collect())
-            .collect()
+        let n_classes = noise.len();
+        let mut distances = Stack::zeros(n_classes, n_classes)?;
+        distances.par_rows_mut().enumerate().filter(|(a, _)| cluster.owns(*a)).for_each(
+            |(a, row)| row[..=a].iter_mut().enumerate().for_each(|(b, slot)| *slot = excess(a, b)),
+        );
+        cluster.sum(distances.values_mut())?;
+        for a in 0..n_classes {
+            (0..a).for_each(|b| distances[b][a] = distances[a][b]);
+        }
+        Ok(distances)
     }
 
-    /// The mean distance of a class from itself, turned by each of the angles.
-    pub fn distance_when_turned(&self, class: usize, angles: &[f64]) -> f64 {
+    /// The mean distance of a class from itself, turned by each angle so many times.
+    pub fn distance_when_turned(
+        &self,
+        class: usize,
+        turns: impl Iterator<Item = (f64, f64)>,
+    ) -> f64 {
         let distances: Vec<f64> = self.by_angle(class, class).collect();
-        let at = |angle: &f64| {
+        let at = |angle: f64| {
             distances[(angle.rem_euclid(TAU) / TAU * ANGLES as f64).round() as usize % ANGLES]
         };
-        angles.iter().map(at).sum::<f64>() / angles.len().max(1) as f64
+        let (sum, count) = turns.fold((0.0, 0.0), |(sum, count), (angle, times)| {
+            (sum + times * at(angle), count + times)
+        });
+        sum / f64::max(count, 1.0)
     }
 }

@@ -5,6 +5,7 @@ mod auto;
 mod classes;
 mod classic;
 mod context;
+mod dimmest;
 pub mod evidence;
 mod likeness;
 mod misfit;
@@ -15,6 +16,7 @@ pub mod results;
 mod start;
 mod state;
 mod stopping;
+mod tomograms;
 
 pub use annealing::Annealing;
 pub use context::Context;
@@ -39,9 +41,9 @@ pub fn iterate(
     backend: &mut dyn Backend,
     old: &State,
 ) -> Result<(State, Record)> {
-    let settings = context.settings;
+    let (settings, cluster) = (context.settings, context.cluster);
     ensure!(
-        context.active(&old.values).next().is_some(),
+        cluster.any(context.active(&old.values).next().is_some())?,
         State,
         "no frame can take part: each is excluded or has no photon on a pixel of mask 0"
     );
@@ -72,7 +74,16 @@ pub fn iterate(
         Method::Classic => classic::iterate(context, backend, &mut state)?,
     };
 
-    let (n_classes, n_shots) = (state.model.frozen.len() as u32, step.fits.len() as f64);
+    // Ranks may round their own share of the work differently, but must all hold one model.
+    let model = &mut state.model;
+    for values in [model.images.values_mut(), model.backgrounds.values_mut()] {
+        if let Some(first) = cluster.first_if_different(values)? {
+            values.copy_from_slice(&first);
+        }
+    }
+
+    let n_classes = state.model.frozen.len() as u32;
+    let [n_shots, photons] = step.shots.count_and_sum(context, |shot| shot.photons)?;
     let mut record = Record {
         beta: step.beta,
         moves: step.moves as f64,
@@ -89,19 +100,21 @@ pub fn iterate(
         frame.fluence_known |= settings.fit_fluence;
         frame.background_known |= settings.fit_background_weights;
     }
+    [record.changed_share, record.log_likelihood, record.mutual_information] =
+        cluster.totals([record.changed_share, record.log_likelihood, record.mutual_information])?;
     record.changed_share /= n_shots;
     ensure!(
         record.log_likelihood.is_finite() && record.model_change.is_finite(),
         Argument,
         "the iteration overflowed: the classes, fluences, corrections or backgrounds are too large or too small for float32"
     );
-    let photons = step.shots.list.iter().map(|shot| shot.photons).sum();
     stopping::note_iteration(settings, &mut state, step.beta, record.log_likelihood, photons);
     Ok((state, record))
 }
 
-fn mean_beta(shots: &Shots) -> f64 {
-    shots.list.iter().map(|shot| f64::from(shot.beta)).sum::<f64>() / shots.list.len() as f64
+fn mean_beta(context: &Context, shots: &Shots) -> Result<f64> {
+    let [count, sum] = shots.count_and_sum(context, |shot| shot.beta.into())?;
+    Ok(sum / count)
 }
 
 /// Keeps the damped share of each old class, and the whole of a frozen one.

@@ -37,8 +37,11 @@ pub fn round(
         shots.list.iter().map(|shot| values.frames[shot.frame].state.unwrap_or(0)),
     )?;
     let misfits = misfits(&context.scene(old, backgrounds, values, &shots, profiled), &states)?;
+    let classes = memory::collect(states.iter().map(|state| state % old.n_classes() as u32))?;
+    let (classes, own) = context.cluster.gather_as(&classes, Some(|class| class as u32))?;
+    let (misfits, _) = context.cluster.gather(&misfits)?;
     let children =
-        choose_children(old.n_classes(), &states, &misfits, state.search.rounds as usize)?;
+        choose_children(old.n_classes(), &classes, &misfits, state.search.rounds as usize)?;
     if children.is_empty() {
         return Ok(None);
     }
@@ -54,20 +57,21 @@ pub fn round(
         let mut members = Vec::new();
         for (index, child) in children.iter().enumerate() {
             memory::reserve(&mut members, child.members.len())?;
-            let member = |&shot: &usize| {
+            let member = |shot: usize| {
                 (
                     shots.list[shot],
                     (states[shot] as usize / old.n_classes() * parents.len() + index) as u32,
                 )
             };
-            members.extend(child.members.iter().map(member));
+            let own_members = child.members.iter().filter(|shot| own.contains(shot));
+            members.extend(own_members.map(|shot| member(shot - own.start)));
         }
-        let (members, states) = Shots::with_states(members)?;
+        let (members, states) = Shots::with_states(context, members)?;
         let scene = context.scene(&copies, backgrounds, values, &members, profiled);
         let mut images = old.images.duplicate()?;
         images.append(
             &classes::estimate(
-                &scene,
+                context,
                 &copies,
                 &mut backend.merge(&scene, &states)?,
                 Origin::Seeds,
@@ -89,7 +93,7 @@ pub fn round(
         let scene = context.scene(&trial, backgrounds, values, &shots, profiled);
         let mut outcome = backend.pass(&scene, Wanted { class_sums: true, ..Wanted::default() })?;
         let mut estimate =
-            classes::estimate(&scene, &trial, &mut outcome.halves, Origin::Posterior, 1.0)?;
+            classes::estimate(context, &trial, &mut outcome.halves, Origin::Posterior, 1.0)?;
         for class in (0..old.n_classes()).filter(|&class| state.model.frozen[class]) {
             estimate.images[class].copy_from_slice(&old.images[class]);
         }
@@ -102,7 +106,7 @@ pub fn round(
                 trial.turns,
                 estimate,
                 &outcome.fits,
-            )
+            )?
             .finish(context);
         }
         trial = Mixture::new(context, estimate.images, trial.weights, trial.turns)?;
@@ -110,13 +114,13 @@ pub fn round(
 }
 
 fn subsample(context: &Context, state: &State, n_classes: usize, shots: &Shots) -> Result<Shots> {
-    let photons: f64 = shots.list.iter().map(|shot| shot.photons).sum();
-    let share =
-        n_classes as f64 * (TRIAL_FRAMES / shots.list.len() as f64).max(TRIAL_PHOTONS / photons);
+    let [n_shots, photons] = shots.count_and_sum(context, |shot| shot.photons)?;
+    let share = n_classes as f64 * (TRIAL_FRAMES / n_shots).max(TRIAL_PHOTONS / photons);
     let seed = scramble(context.settings.seed, state.search.rounds as usize);
     let drawn =
-        |shot: &Shot| scramble(seed, shot.frame) as f64 <= share.max(TRIAL_SHARE) * u64::MAX as f64;
+        |shot: &Shot| context.draw(seed, shot) as f64 <= share.max(TRIAL_SHARE) * u64::MAX as f64;
     Shots::new(
+        context,
         shots
             .list
             .iter()
@@ -127,18 +131,19 @@ fn subsample(context: &Context, state: &State, n_classes: usize, shots: &Shots) 
 
 struct Child {
     parent: usize,
+    /// Among the shots of all ranks.
     members: Vec<usize>,
 }
 
 /// Gives children to the classes whose frames fit worst.
 fn choose_children(
     n_classes: usize,
-    states: &[u32],
+    classes: &[u32],
     misfits: &[f64],
     round: usize,
 ) -> Result<Vec<Child>> {
-    let class_of = |shot: usize| states[shot] as usize % n_classes;
-    let mut order = memory::collect(0..states.len())?;
+    let class_of = |shot: usize| classes[shot] as usize;
+    let mut order = memory::collect(0..classes.len())?;
     order.sort_unstable_by(|&a, &b| {
         class_of(a).cmp(&class_of(b)).then(misfits[b].total_cmp(&misfits[a])).then(a.cmp(&b))
     });

@@ -30,7 +30,7 @@ struct Candidate {
 
 pub struct Pruning {
     candidates: Vec<Candidate>,
-    distances: Vec<Vec<f64>>,
+    distances: Stack,
     images: Stack,
     n_classes: usize,
 }
@@ -44,43 +44,43 @@ impl Pruning {
         turns: Vec<bool>,
         estimate: Estimate,
         fits: &[Fit],
-    ) -> Self {
+    ) -> Result<Self> {
         let (geometry, n_classes) = (context.geometry, frozen.len());
         let likeness = Likeness::new(geometry, &estimate.images);
-        let mut rotations = vec![Vec::new(); turns.len()];
-        fits.iter().for_each(|fit| {
-            rotations[fit.state as usize % turns.len()].push(fit.state as usize / turns.len())
-        });
-        let candidate = |(class, mut rotations): (usize, Vec<usize>)| {
-            rotations.sort_unstable();
-            let angle = geometry.angle(
-                rotations
-                    .chunk_by(|a, b| a == b)
-                    .max_by_key(|run| run.len())
-                    .map_or(0, |run| run[0]),
-            );
-            let offsets: Vec<f64> =
-                rotations.iter().map(|&rotation| geometry.angle(rotation) - angle).collect();
-            Candidate {
-                alive: true,
-                slot: (class < n_classes).then_some(class),
-                parent: class.checked_sub(n_classes).map(|child| parents[child]),
-                frozen: class < n_classes && frozen[class],
-                turns: turns[class],
-                photons: estimate.photons[class],
-                frames: estimate.frames[class],
-                angle,
-                cost_to_fix: estimate.photons[class]
-                    * likeness.distance_when_turned(class, &offsets),
-            }
+        let mut members = Stack::<f64>::zeros(turns.len(), geometry.n_rotations())?;
+        for state in fits.iter().map(|fit| fit.state as usize) {
+            members[state % turns.len()][state / turns.len()] += 1.0;
+        }
+        context.cluster.sum(members.values_mut())?;
+        let commonest_angle = |class: usize| {
+            let taken = members[class].iter().enumerate().filter(|(_, count)| **count > 0.0);
+            geometry.angle(taken.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |best| best.0))
         };
-        let candidates = rotations.into_iter().enumerate().map(candidate).collect();
-        Self {
-            candidates,
-            distances: likeness.excess_distances(&estimate.noise),
+        let mut blurs = vec![0.0; turns.len()];
+        for class in (0..turns.len()).filter(|&class| context.cluster.owns(class)) {
+            let angle = commonest_angle(class);
+            let offsets = (0..).map(|rotation| geometry.angle(rotation) - angle);
+            blurs[class] =
+                likeness.distance_when_turned(class, offsets.zip(members[class].iter().copied()));
+        }
+        context.cluster.sum(&mut blurs)?;
+        let candidate = |class: usize| Candidate {
+            alive: true,
+            slot: (class < n_classes).then_some(class),
+            parent: class.checked_sub(n_classes).map(|child| parents[child]),
+            frozen: class < n_classes && frozen[class],
+            turns: turns[class],
+            photons: estimate.photons[class],
+            frames: estimate.frames[class],
+            angle: commonest_angle(class),
+            cost_to_fix: estimate.photons[class] * blurs[class],
+        };
+        Ok(Self {
+            candidates: (0..turns.len()).map(candidate).collect(),
+            distances: likeness.excess_distances(context.cluster, &estimate.noise)?,
             images: estimate.images,
             n_classes,
-        }
+        })
     }
 
     fn alive(&self) -> impl Iterator<Item = usize> + Clone + '_ {

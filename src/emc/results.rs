@@ -20,7 +20,8 @@ pub struct Labels {
 
 pub fn label(context: &Context, backend: &mut dyn Backend, state: &State) -> Result<Labels> {
     let (mixture, values) = (Mixture::of(context, &state.model)?, &state.values);
-    let shots = Shots::new(context.active(values).map(|frame| context.plain_shot(values, frame)))?;
+    let shots =
+        Shots::new(context, context.active(values).map(|frame| context.plain_shot(values, frame)))?;
     let scene = context.scene(&mixture, &state.model.backgrounds, values, &shots, false);
     let outcome =
         backend.pass(&scene, Wanted { exact: true, occupancy: true, ..Wanted::default() })?;
@@ -51,7 +52,7 @@ pub fn for_each_log_likelihood(
     for first in frames.clone().step_by(chunk) {
         let active = (first..frames.end.min(first + chunk))
             .filter(|&frame| context.takes_part(values, frame));
-        let shots = Shots::new(active.map(|frame| context.plain_shot(values, frame)))?;
+        let shots = Shots::new(context, active.map(|frame| context.plain_shot(values, frame)))?;
         let scene = context.scene(&mixture, &state.model.backgrounds, values, &shots, false);
         for (shot, row) in shots.list.iter().zip(backend.log_likelihoods(&scene)?.rows()) {
             each(shot.frame, row, scene.log_prior)?;

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::classes::{self, Origin};
 use super::context::{Context, Mixture, Shots, scramble};
-use super::state::{Frame, FrameValues, State};
+use super::state::{Frame, State};
 use crate::backend::{Backend, FLOOR, Shot};
 use crate::data::geometry::{at_radius, extend_profile};
 use crate::data::{Stack, memory};
@@ -12,14 +12,12 @@ use crate::error::Result;
 
 /// A seed takes frames until it has about this many photons.
 const SEED_PHOTONS: f64 = 1000.0;
-/// The share of the frames that count as the dimmest.
-const DIMMEST: f64 = 0.1;
 
 /// Fills in whatever the first iteration needs and the user has not given.
 pub fn complete(context: &Context, backend: &mut dyn Backend, state: &mut State) -> Result<()> {
     let settings = context.settings;
     if state.model.backgrounds.n_rows() == 0 && settings.background_count > 0 {
-        state.model.backgrounds = backgrounds_from_dimmest(context, &state.values)?;
+        state.model.backgrounds = super::dimmest::backgrounds(context, &state.values)?;
         state.values.reset_background_weights(settings.background_count)?;
     }
     let unknown = |frame: usize| {
@@ -28,7 +26,7 @@ pub fn complete(context: &Context, backend: &mut dyn Backend, state: &mut State)
     };
     let guessing = settings.method == super::Method::Auto
         && state.model.backgrounds.n_rows() > 0
-        && context.active(&state.values).any(unknown);
+        && context.cluster.any(context.active(&state.values).any(unknown))?;
     if state.model.has_classes() && !guessing {
         return Ok(());
     }
@@ -65,9 +63,10 @@ impl Round {
     fn fit(context: &Context, state: &State) -> Result<Self> {
         let (geometry, backgrounds, values) =
             (context.geometry, &state.model.backgrounds, &state.values);
-        let n_active = context.active(values).count() as f64;
+        let cluster = context.cluster;
+        let n_active = cluster.count(context.active(values).count())? as f64;
         let mean_over_frames = |value: &dyn Fn(usize) -> f64| {
-            context.active(values).map(value).sum::<f64>() / n_active
+            cluster.total(context.active(values).map(value).sum()).map(|sum| sum / n_active)
         };
         let mut mean: Vec<f64> = memory::zeros(geometry.n_pixels())?;
         for frame in context.active(values) {
@@ -77,13 +76,15 @@ impl Round {
                 .iter()
                 .for_each(|lit| mean[lit.pixel as usize] += f64::from(lit.count) / n_active);
         }
+        cluster.sum(&mut mean)?;
         let background_totals: Vec<f64> =
             backgrounds.rows().map(|image| geometry.orient_sum(image)).collect();
         let mut weights: Vec<f64> = (0..backgrounds.n_rows())
             .map(|l| mean_over_frames(&|frame| values.background_weights[frame][l]))
-            .collect();
-        let free =
-            context.active(values).any(|frame| needs_background(context, &values.frames[frame]));
+            .collect::<Result<_>>()?;
+        let free = cluster.any(
+            context.active(values).any(|frame| needs_background(context, &values.frames[frame])),
+        )?;
         // Backgrounds are usually in photons. If these cannot be, start them at half of the light.
         let share = weights.iter().zip(&background_totals).map(|(b, total)| b * total).sum::<f64>()
             / geometry.orient_sum(&mean);
@@ -133,7 +134,7 @@ impl Round {
             } else {
                 values.frames[frame].fluence
             }
-        });
+        })?;
         extend_profile(&mut profile, &exposure);
         let least = (1e-6 * profile.iter().copied().fold(0.0, f64::max)).max(FLOOR);
         profile.iter_mut().for_each(|value| *value = value.max(least) / fluence.max(FLOOR));
@@ -245,75 +246,25 @@ fn seed(
     });
     let mixture = Mixture::new(context, images, vec![1.0; n_classes], context.turns(n_classes))?;
 
-    let mut frames = Vec::new();
-    memory::reserve(&mut frames, context.photons.len())?;
-    frames.extend(
-        context.active(&state.values).map(|frame| context.plain_shot(&state.values, frame)),
-    );
-    frames.sort_unstable_by_key(|shot| scramble(context.settings.seed.wrapping_add(1), shot.frame));
-    let mut pool = frames.iter().cycle();
+    let shot = |frame: usize| context.plain_shot(&state.values, frame);
+    let signal = |shot: Shot| (shot.amplitude * round.total).min(shot.photons);
+    let mut order = context.gather_active(&state.values, |frame| signal(shot(frame)))?;
+    order
+        .sort_unstable_by_key(|&(frame, _)| scramble(context.settings.seed.wrapping_add(1), frame));
+    let mut pool = order.iter().cycle();
     let mut members: Vec<(Shot, u32)> = Vec::new();
     for class in 0..n_classes {
         let mut photons = 0.0;
-        for shot in pool.by_ref().take(frames.len().div_ceil(n_classes)) {
-            members.push((*shot, class as u32));
-            photons += (shot.amplitude * round.total).min(shot.photons);
+        for &(frame, signal) in pool.by_ref().take(order.len().div_ceil(n_classes)) {
+            members.extend(context.own_frame(frame).map(|frame| (shot(frame), class as u32)));
+            photons += signal;
             if photons >= SEED_PHOTONS {
                 break;
             }
         }
     }
-    let (shots, states) = Shots::with_states(members)?;
+    let (shots, states) = Shots::with_states(context, members)?;
     let scene = context.scene(&mixture, &state.model.backgrounds, &state.values, &shots, false);
     let mut halves = backend.merge(&scene, &states)?;
-    Ok(classes::estimate(&scene, &mixture, &mut halves, Origin::Seeds, 0.5)?.images)
-}
-
-/// Sorts the dimmest frames into groups that look alike, and takes each group's mean.
-fn backgrounds_from_dimmest(context: &Context, values: &FrameValues) -> Result<Stack> {
-    let (geometry, count) = (context.geometry, context.settings.background_count);
-    let mut frames = Vec::new();
-    memory::reserve(&mut frames, context.photons.len())?;
-    frames.extend(context.active(values));
-    frames.sort_unstable_by(|&a, &b| {
-        context.photons[a].total_cmp(&context.photons[b]).then(a.cmp(&b))
-    });
-    frames.truncate(((DIMMEST * frames.len() as f64) as usize).max(count));
-    let lit = |frame: usize| {
-        let used =
-            context.frames.frame(frame).iter().filter(|lit| geometry.uses(lit.pixel as usize));
-        used.map(|lit| (lit.pixel as usize, f64::from(lit.count)))
-    };
-
-    // Half a photon on every pixel keeps the logarithms finite, and the images off 0.
-    let mut sums = Stack::filled(count, geometry.n_pixels(), 0.5)?;
-    let mut totals =
-        vec![0.5 * (0..geometry.n_pixels()).filter(|&i| geometry.uses(i)).count() as f64; count];
-    let mut groups: Vec<Option<usize>> = memory::filled(frames.len(), None)?;
-    for sweep in 0..if count > 1 { 10 } else { 1 } {
-        for (place, (&frame, group)) in frames.iter().zip(&mut groups).enumerate() {
-            let shift = |sums: &mut Stack, totals: &mut [f64], group: usize, sign: f64| {
-                for (i, count) in lit(frame) {
-                    sums[group][i] += sign * count;
-                    totals[group] += sign * count;
-                }
-            };
-            if let Some(old) = *group {
-                shift(&mut sums, &mut totals, old, -1.0);
-            }
-            let score = |l: usize| {
-                lit(frame).map(|(i, count)| count * (sums[l][i] / totals[l]).ln()).sum::<f64>()
-            };
-            let best = || {
-                (0..count)
-                    .map(|l| (l, score(l)))
-                    .max_by(|a, b| a.1.total_cmp(&b.1))
-                    .map_or(0, |best| best.0)
-            };
-            let chosen = *group.insert(if sweep == 0 { place % count } else { best() });
-            shift(&mut sums, &mut totals, chosen, 1.0);
-        }
-    }
-    sums.values_mut().iter_mut().for_each(|sum| *sum /= frames.len() as f64);
-    Ok(sums)
+    Ok(classes::estimate(context, &mixture, &mut halves, Origin::Seeds, 0.5)?.images)
 }

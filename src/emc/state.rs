@@ -1,5 +1,7 @@
 //! Everything that an iteration reads and replaces.
 
+use std::ops::Range;
+
 use crate::data::{Stack, memory};
 use crate::error::Result;
 
@@ -99,6 +101,11 @@ impl FrameValues {
         })
     }
 
+    pub fn keep(&mut self, frames: Range<usize>) {
+        memory::keep(&mut self.frames, frames.clone());
+        self.background_weights.keep(frames);
+    }
+
     /// An error changes nothing.
     pub fn reset_background_weights(&mut self, n_backgrounds: usize) -> Result<()> {
         self.background_weights = Stack::filled(self.frames.len(), n_backgrounds, 1.0)?;
@@ -109,7 +116,7 @@ impl FrameValues {
 
 /// How far the search has come. It decides the next step, so that no step depends on how many
 /// iterations a call asked for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Search {
     /// Whether the classes were given or have been annealed, and so must not be melted.
     pub formed: bool,

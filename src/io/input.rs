@@ -1,5 +1,6 @@
 //! Joins photon files, a detector, a mask and backgrounds into the input of one run.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::Array2;
@@ -11,15 +12,18 @@ use super::result::Origin;
 use super::settings::Settings;
 use super::{background, failed, h5, in_file, mask, selection, shape_text};
 use crate::data::detector::BAD;
+use crate::data::frames::mix;
 use crate::data::{Detector, Frames, memory};
 use crate::error::{Result, ensure, error};
 
 pub struct Input {
     pub detector: Detector,
+    /// Those of `origin` from `first_frame` on; of several ranks, one's share.
     pub frames: Frames,
+    pub first_frame: usize,
     /// `[background, pixel]`
     pub backgrounds: Array2<f64>,
-    /// `[frame, background]`
+    /// `[frame, background]`, for all the frames of `origin`.
     pub background_weights: Option<Vec<f64>>,
     /// 1 for each frame that the blacklist excludes.
     pub excluded: Option<Vec<f64>>,
@@ -28,6 +32,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// The places of `frames` among those of `origin`.
+    pub fn share(&self) -> Range<usize> {
+        self.first_frame..self.first_frame + self.frames.n_frames()
+    }
+
     /// Notes the backgrounds and exclusions. Result files store the sum, so its recipe never changes.
     pub fn sum_up_start(&mut self) {
         let excluded =
@@ -37,10 +46,7 @@ impl Input {
             .iter()
             .map(|value| value.to_bits())
             .chain(excluded.map(|(d, _)| d as u64));
-        let sum = words.fold(1u64, |sum, word| {
-            (sum.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        });
-        self.origin.start_checksum = format!("{sum:016x}");
+        self.origin.start_checksum = format!("{:016x}", words.fold(1, mix));
     }
 }
 
@@ -59,11 +65,6 @@ pub struct Survey<'a> {
     files: Vec<(usize, Option<Vec<bool>>)>,
     /// The lit pixels of the files that tell.
     n_entries: usize,
-}
-
-/// Reads everything. `fallback` serves where neither the settings nor the files bring a detector.
-pub fn read(paths: &[PathBuf], settings: &Settings, fallback: Option<&Detector>) -> Result<Input> {
-    Survey::new(paths, settings, fallback)?.read()
 }
 
 /// Whether the settings or the photon file say where its pixels are.
@@ -245,40 +246,68 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    fn read(self) -> Result<Input> {
-        let origin = self.origin()?;
-        let excluded = self.settings.blacklist.as_deref().map(|path| {
+    /// 1 for each frame that the blacklist excludes.
+    pub fn excluded(&self, origin: &Origin) -> Result<Option<Vec<f64>>> {
+        let read = |path| {
             origin.of_frames(&selection::read_blacklist(path, Some(origin.n_file_frames()))?)
-        });
-        let excluded = excluded.transpose()?;
+        };
+        self.settings.blacklist.as_deref().map(read).transpose()
+    }
+
+    fn reopen(&self, path: &Path, n_frames: usize) -> Result<PhotonFile> {
+        let file = self.open(path)?;
+        ensure!(
+            file.layout.n_frames == n_frames,
+            File,
+            "{}: it changed while it was read",
+            path.display()
+        );
+        Ok(file)
+    }
+
+    /// Reads a range of the frames that the filter picks.
+    pub fn frames(&self, wanted: Range<usize>, counter: &mut Counter) -> Result<Frames> {
         let binning = &self.binning;
-        let n_pixels = binning.as_ref().map_or(self.geometry.n_pixels(), |bins| bins.n_bins);
-        let mut frames = Frames::empty(n_pixels)?;
-        frames.reserve(
-            origin.source_index.len(),
-            if binning.is_some() { 0 } else { self.n_entries },
-        )?;
-        let mut counter = self.counter()?;
-        let mut weights = Vec::new();
+        let mut frames =
+            Frames::empty(binning.as_ref().map_or(self.geometry.n_pixels(), |bins| bins.n_bins))?;
+        let n_stored: usize = self.files.iter().map(|file| file.0).sum();
+        let n_entries = self.n_entries as f64 * (wanted.len() as f64 / n_stored as f64);
+        frames.reserve(wanted.len(), if binning.is_some() { 0 } else { n_entries as usize })?;
+        let mut places = 0..;
         for (path, (n_frames, picks)) in self.paths.iter().zip(&self.files) {
-            let file = self.open(path)?;
-            ensure!(
-                file.layout.n_frames == *n_frames,
-                File,
-                "{}: it changed while it was read",
-                path.display()
-            );
-            file.stream(Picks(picks.as_deref()), &mut counter, &mut |_, lit| {
+            let is_wanted = |d: usize| {
+                picks.as_ref().is_none_or(|picks| picks[d])
+                    && places.next().is_some_and(|place| wanted.contains(&place))
+            };
+            let picks = memory::collect((0..*n_frames).map(is_wanted))?;
+            if !picks.contains(&true) {
+                continue;
+            }
+            self.reopen(path, *n_frames)?.stream(Picks(Some(&picks)), counter, &mut |_, lit| {
                 let target =
                     |pixel: u32| binning.as_ref().map_or(pixel, |bins| bins.bin_of[pixel as usize]);
                 frames
                     .push_sparse(lit.iter().map(|lit| (target(lit.pixel).into(), lit.count.into())))
             })?;
-            weights.push(self.background_weights(&file, picks.as_deref())?);
         }
-        frames.release_spare();
+        Ok(frames)
+    }
 
-        let (geometry, detector, mut warnings) = self.finish(&counter)?;
+    /// `counter` has seen all the frames.
+    pub fn into_input(
+        self,
+        origin: Origin,
+        excluded: Option<Vec<f64>>,
+        frames: Frames,
+        first_frame: usize,
+        counter: &Counter,
+    ) -> Result<Input> {
+        let weights = self.paths.iter().zip(&self.files).map(|(path, (n_frames, picks))| {
+            self.background_weights(path, *n_frames, picks.as_deref())
+        });
+        let weights = weights.collect::<Result<Vec<_>>>()?;
+        let n_pixels = frames.n_pixels();
+        let (geometry, detector, mut warnings) = self.finish(counter)?;
         let shape = (geometry.backgrounds.len() / n_pixels, n_pixels);
         let backgrounds = Array2::from_shape_vec(shape, geometry.backgrounds).map_err(failed)?;
         if weights.iter().any(Option::is_some) && weights.iter().any(Option::is_none) {
@@ -287,8 +316,16 @@ impl<'a> Survey<'a> {
         let weights: Option<Vec<_>> = weights.into_iter().collect();
         let background_weights =
             weights.filter(|files| !files.is_empty()).map(|files| files.concat());
-        let mut input =
-            Input { detector, frames, backgrounds, background_weights, excluded, origin, warnings };
+        let mut input = Input {
+            detector,
+            frames,
+            first_frame,
+            backgrounds,
+            background_weights,
+            excluded,
+            origin,
+            warnings,
+        };
         input.sum_up_start();
         Ok(input)
     }
@@ -318,7 +355,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Where each frame will come from.
-    fn origin(&self) -> Result<Origin> {
+    pub fn origin(&self) -> Result<Origin> {
         let mut origin = Origin { settings: self.settings.given.clone(), ..Origin::default() };
         origin.settings.extend(self.dataset.clone().map(|name| ("dataset".into(), name)));
         origin.file_pixels = self.geometry.n_pixels();
@@ -345,18 +382,19 @@ impl<'a> Survey<'a> {
 
     fn background_weights(
         &self,
-        photons: &PhotonFile,
+        path: &Path,
+        n_frames: usize,
         picks: Option<&[bool]>,
     ) -> Result<Option<Vec<f64>>> {
         let n_images = self.geometry.backgrounds.len() / self.geometry.n_pixels();
-        let applies = self.has_own_backgrounds && n_images > 0;
-        let Some(file) =
-            photons.hdf5.as_ref().filter(|file| applies && file.has(cxi::BACKGROUND_WEIGHTS))
-        else {
+        if !self.has_own_backgrounds || n_images == 0 {
+            return Ok(None);
+        }
+        let name = cxi::BACKGROUND_WEIGHTS;
+        let Some(file) = self.reopen(path, n_frames)?.hdf5.filter(|file| file.has(name)) else {
             return Ok(None);
         };
-        in_file(&photons.path, || {
-            let (name, n_frames) = (cxi::BACKGROUND_WEIGHTS, photons.layout.n_frames);
+        in_file(path, || {
             let all = file
                 .dataset(name)?
                 .read_exactly::<f64>(n_frames * n_images, "frames times backgrounds")?;

@@ -13,6 +13,7 @@ use crate::error::{Result, ensure, error};
 
 pub const FORMAT_VERSION: i64 = 1;
 
+pub const OCCUPANCY: &str = "frames/occupancy";
 const FILES: &str = "input/files";
 const SETTINGS: &str = "input/settings/";
 
@@ -157,12 +158,18 @@ pub struct ResultFile {
 
 impl ResultFile {
     pub fn read(path: &Path) -> Result<Self> {
+        Self::read_without(path, &[])
+    }
+
+    pub fn read_without(path: &Path, skipped: &[&str]) -> Result<Self> {
         in_file(path, || {
             ensure!(h5::is_hdf5(path)?, File, "this is no emc2d result: it is not HDF5");
             let file = h5::File::open(path)?;
             check_version(&file)?;
             let mut snapshot = Snapshot::default();
-            for name in file.dataset_names() {
+            for name in
+                file.dataset_names().into_iter().filter(|name| !skipped.contains(&&name[..]))
+            {
                 if let Some(item) = item(&file.dataset(&name)?)? {
                     snapshot.insert(name, item);
                 }
@@ -220,8 +227,7 @@ impl ResultFile {
     }
 
     pub fn occupancy(&self) -> Result<&[f32]> {
-        let name = "frames/occupancy";
-        shaped(self.snapshot.singles(name)?, name, &[self.n_frames, self.n_classes])
+        shaped(self.snapshot.singles(OCCUPANCY)?, OCCUPANCY, &[self.n_frames, self.n_classes])
     }
 
     /// A dataset of `frames/` with a real number for each frame.

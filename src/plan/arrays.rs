@@ -234,7 +234,11 @@ impl Plan {
                 "{name}: element {index} is {value:e}, but must be finite, not negative, and at most 1e30"
             );
         }
-        (spec.write)(self, memory::collect(values.iter().copied())?)?;
+        let values = memory::collect(values.iter().copied())?;
+        if name == "classes" || spec.axes.contains(&Axis::Frame) {
+            self.note_array(spec.name, &values)?;
+        }
+        (spec.write)(self, values)?;
         self.reopen();
         Ok(())
     }

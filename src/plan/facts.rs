@@ -31,13 +31,18 @@ pub const FACTS: &[FactSpec] = &[
     }),
     fact("active_simd", "Its instruction set", |plan| Ok(plan.level()?.name().into())),
     fact("active_threads", "Its number of threads", |plan| count(plan.threads())),
+    fact(
+        "n_ranks",
+        "Processes that share the frames; 1 without a communicator or sum callback",
+        |plan| count(plan.cluster.n_ranks()),
+    ),
     fact("image_size", "The side of a class image in voxels; needs the detector", |plan| {
         count(plan.grid()?.size)
     }),
     fact("n_classes", "Classes, those that do not rotate included", |plan| count(plan.n_classes)),
     fact("n_rotations", "Rotations", |plan| count(plan.n_rotations)),
     fact("n_backgrounds", "Background images", |plan| count(plan.state.model.backgrounds.n_rows())),
-    fact("n_frames", "Frames", |plan| count(plan.n_frames())),
+    fact("n_frames", "Frames; of several ranks, this one's", |plan| count(plan.n_frames())),
     fact(
         "n_active_frames",
         "Frames that take part: not excluded, and with a photon on a pixel of mask 0",

@@ -4,13 +4,17 @@ use std::path::{Path, PathBuf};
 
 use ndarray::aview1;
 
-use super::Plan;
+use super::ranks::near;
+use super::{Plan, share};
+use crate::cluster::Cluster;
 use crate::error::{Result, ensure};
-use crate::io::input::{self, Input};
+use crate::io::input::Input;
 use crate::io::model::{self, StartModel};
-use crate::io::result::{self, Origin, ResultFile};
+use crate::io::result::{self, OCCUPANCY, Origin, ResultFile};
 use crate::io::settings::Settings;
 use crate::io::{in_file, shape_text};
+
+const OTHER_FRAMES: &str = "the frames differ";
 
 impl Plan {
     /// Replaces the frames, detector and backgrounds with those of files, read as the command does.
@@ -27,9 +31,11 @@ impl Plan {
         let mut parsed = Settings::default();
         settings.iter().try_for_each(|(name, value)| parsed.set(name, value))?;
         let paths: Vec<PathBuf> = photons.iter().map(|path| path.as_ref().to_owned()).collect();
-        let input = input::read(&paths, &parsed, self.detector().ok())?;
+        let input = share::read(&paths, &parsed, self.detector().ok(), &Cluster::ALONE)?;
         match self.difference_from(&input)? {
             None => self.resume_with(input),
+            // They may yet prove to be one rank's share, and then the saved backgrounds hold.
+            Some(OTHER_FRAMES) => self.start_with(input).map(|()| self.forget_changes()),
             Some(_) => self.start_with(input),
         }
     }
@@ -43,27 +49,37 @@ impl Plan {
     }
 
     /// Writes the result file. What was at `path` is replaced only when the new file is whole.
+    ///
+    /// Of several ranks, all must call this, and rank 0 writes the results of all to its `path`.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let snapshot = self.snapshot()?;
-        let checksum = snapshot.text("frames_checksum")?;
-        let origin = self.origin.as_ref().filter(|origin| origin.frames_checksum == *checksum);
-        result::write(path.as_ref(), &snapshot, origin)
+        self.cluster().together("save", || {
+            self.meet("")?;
+            let snapshot = self.joint_snapshot()?;
+            if self.cluster.rank() > 0 {
+                return Ok(());
+            }
+            let checksum = snapshot.text("frames_checksum")?;
+            let origin = self.origin.as_ref().filter(|origin| origin.frames_checksum == *checksum);
+            result::write(path.as_ref(), &snapshot, origin)
+        })
     }
 
     /// The plan in a result file, without its frames. Give it the same frames to go on with the run.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let file = ResultFile::read(path.as_ref())?;
-        let mut plan = in_file(path.as_ref(), || Self::restore(&file.snapshot))?;
+        Self::from_file(path.as_ref(), true)
+    }
+
+    /// A run that is about to get its frames has no use for the results, which grow with frames
+    /// times classes on every rank.
+    pub(crate) fn from_file(path: &Path, with_results: bool) -> Result<Self> {
+        let file = ResultFile::read_without(path, if with_results { &[] } else { &[OCCUPANCY] })?;
+        let mut plan = in_file(path, || Self::restore(&file.snapshot, with_results))?;
         plan.origin = file.origin;
         Ok(plan)
     }
 
     /// What sets `input` apart from the input of the saved run that this plan waits to go on with.
     pub(crate) fn difference_from(&self, input: &Input) -> Result<Option<&'static str>> {
-        let near = |a: &[f64], b: &[f64]| {
-            a.iter().zip(b).all(|(a, b)| (a - b).abs() <= 1e-9 * a.abs().max(1.0))
-        };
-        // Another machine may round the positions otherwise.
         let has_detector = self.detector().is_ok_and(|own| {
             let new = &input.detector;
             own.mask == new.mask
@@ -75,8 +91,10 @@ impl Plan {
         let awaited = self.saved_run.as_ref().filter(|_| self.frames.is_none());
         Ok(if !has_detector {
             Some("the detector or its mask differs")
-        } else if awaited.is_none_or(|run| run.checksum != input.frames.checksum()) {
-            Some("the frames differ")
+        } else if awaited
+            .is_none_or(|run| format!("{:016x}", run.checksum) != input.origin.frames_checksum)
+        {
+            Some(OTHER_FRAMES)
         } else if !self.origin.as_ref().is_none_or(has_start) {
             Some("the background or the blacklist differs")
         } else {
@@ -86,12 +104,14 @@ impl Plan {
 
     pub(crate) fn resume_with(&mut self, input: Input) -> Result<()> {
         self.set_frames(input.frames)?;
-        self.note_origin(input.origin, input.warnings)
+        self.note_origin(input.origin, input.warnings);
+        Ok(())
     }
 
     pub(crate) fn start_with(&mut self, input: Input) -> Result<()> {
+        let (own, n_frames) = (input.share(), input.origin.source_index.len());
         self.set_detector(input.detector)?;
-        if input.frames.n_frames() > 0 {
+        if n_frames > 0 {
             self.set_frames(input.frames)?;
         }
         let given = |name| input.origin.settings.contains_key(name);
@@ -101,18 +121,23 @@ impl Plan {
         for (name, values) in
             [("background_weights", input.background_weights), ("excluded", input.excluded)]
         {
-            values.map_or(Ok(()), |values| self.set_array(name, aview1(&values).into_dyn()))?;
+            if let Some(values) = values {
+                let width = values.len() / n_frames.max(1);
+                self.set_array(
+                    name,
+                    aview1(&values[own.start * width..own.end * width]).into_dyn(),
+                )?;
+            }
         }
-        self.note_origin(input.origin, input.warnings)
+        self.note_origin(input.origin, input.warnings);
+        Ok(())
     }
 
-    fn note_origin(&mut self, mut origin: Origin, warnings: Vec<String>) -> Result<()> {
+    fn note_origin(&mut self, origin: Origin, warnings: Vec<String>) {
         warnings.into_iter().for_each(|warning| self.warn(warning));
         if !origin.files.is_empty() {
-            origin.frames_checksum = self.get("frames_checksum")?.to_string();
             self.origin = Some(origin);
         }
-        Ok(())
     }
 
     pub(crate) fn start_from(&mut self, model: &StartModel) -> Result<()> {

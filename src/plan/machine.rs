@@ -2,8 +2,10 @@
 
 use super::Plan;
 use super::pool::{Pool, available_threads};
+use super::ranks::Census;
 use crate::backend::cpu::{Cpu, Level, cheaper_engine};
 use crate::backend::{Backend, Engine, Exposure, Shape};
+use crate::cluster::Cluster;
 use crate::data::geometry::Grid;
 use crate::data::{Frames, Geometry, memory};
 use crate::emc::{Context, Method, State};
@@ -63,7 +65,7 @@ impl Plan {
     pub(super) fn threads(&self) -> usize {
         Some(self.options.count("threads"))
             .filter(|&threads| threads > 0)
-            .unwrap_or_else(available_threads)
+            .unwrap_or_else(|| (available_threads() / self.cluster.node().sharers).max(1))
     }
 
     /// Bytes for the exposure maps and for the backend.
@@ -81,10 +83,8 @@ impl Plan {
             "direct" => Engine::Direct,
             "harmonic" => Engine::Harmonic,
             _ => {
-                let (n_frames, n_entries) = self
-                    .frames
-                    .as_ref()
-                    .map_or((0, 0), |frames| (frames.n_frames(), frames.n_entries()));
+                // Of all ranks, since the engines' results differ by more than rounding.
+                let Census { n_frames, n_entries, .. } = self.census();
                 let n_backgrounds =
                     self.state.model.backgrounds.n_rows().max(settings.background_count);
                 cheaper_engine(
@@ -129,9 +129,17 @@ impl Plan {
         })
     }
 
-    /// Runs a part of the algorithm on the plan's threads.
+    /// Runs a part of the algorithm on the plan's threads, and on its own frames alone.
     pub(super) fn compute<T: Send>(
         &mut self,
+        work: impl FnOnce(&Context, &mut dyn Backend, &State) -> Result<T> + Send,
+    ) -> Result<T> {
+        self.compute_among(&Cluster::ALONE, work)
+    }
+
+    pub(super) fn compute_among<T: Send>(
+        &mut self,
+        cluster: &Cluster,
         work: impl FnOnce(&Context, &mut dyn Backend, &State) -> Result<T> + Send,
     ) -> Result<T> {
         self.frames()?;
@@ -146,9 +154,14 @@ impl Plan {
             photons: self.photons()?,
             engine: self.engine(&machine.geometry),
             interrupt: &self.interrupt,
+            cluster,
+            first_frame: self.census().first_frame,
+            memory_limit: self.memory_shares().1,
         };
         let (backend, state) = (&mut *machine.backend, &self.state);
-        let result = machine.pool.run(|| work(&context, backend, state));
+        let (stand_in, serve_sums) = cluster.relay();
+        let relayed = move || work(&Context { cluster: &stand_in, ..context }, backend, state);
+        let result = machine.pool.run_beside(relayed, serve_sums);
         self.last_timers = machine.backend.take_timers();
         self.machine = Some(machine);
         result

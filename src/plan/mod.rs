@@ -4,11 +4,15 @@ pub(crate) mod arrays;
 pub(crate) mod facts;
 mod files;
 mod getters;
+mod joint;
 mod machine;
 mod names;
 pub(crate) mod options;
 mod pool;
+mod ranks;
+mod resume;
 mod setters;
+pub(crate) mod share;
 mod snapshot;
 
 use std::cell::OnceCell;
@@ -20,8 +24,11 @@ pub use getters::{Assignments, Posterior};
 use machine::Machine;
 use options::Options;
 pub use options::Value;
+use ranks::Census;
+use resume::SavedRun;
 
 use crate::backend::{Stage, Timers};
+use crate::cluster::Cluster;
 use crate::data::geometry::Grid;
 use crate::data::{Detector, Frames, memory};
 use crate::emc::evidence::Evidence;
@@ -55,6 +62,8 @@ pub struct Plan {
     warnings: Vec<String>,
     interrupt: Arc<AtomicBool>,
     timers: Timers,
+    cluster: Cluster,
+    census: Option<Census>,
 
     // The rest is derived, and dropped when what it came from changes.
     machine: Option<Machine>,
@@ -64,11 +73,11 @@ pub struct Plan {
     evidence: Option<Evidence>,
 }
 
-/// A loaded run that is waiting for its frames.
-struct SavedRun {
-    checksum: u64,
-    /// Set aside while the plan holds other frames, which may be the first batches of the right ones.
-    set_aside: Option<(FrameValues, Search)>,
+/// How far a call should iterate, with the most iterations that it may make.
+#[derive(Clone, Copy)]
+pub(crate) enum Goal {
+    Exactly(usize),
+    Converged(usize),
 }
 
 impl Plan {
@@ -107,6 +116,8 @@ impl Plan {
             warnings: Vec::new(),
             interrupt: Arc::default(),
             timers: Timers::default(),
+            cluster: Cluster::ALONE,
+            census: None,
             machine: None,
             last_timers: Timers::default(),
             photons: OnceCell::new(),
@@ -117,38 +128,57 @@ impl Plan {
 
     /// Makes exactly so many iterations, each over all frames.
     pub fn iterate(&mut self, n_iterations: usize) -> Result<()> {
-        self.frames()?;
-        for _ in 0..n_iterations {
-            let start = Instant::now();
-            memory::reserve(&mut self.history, 1)?;
-            let (state, record) = self.compute(emc::iterate)?;
-            self.class_grid = Some(self.grid()?);
-            if self.history.is_empty() {
-                self.warn_of_idle_input()?;
-            }
-            self.state = state;
-            self.saved_run = None;
-            self.forget_results();
-
-            let seconds = start.elapsed().as_secs_f64();
-            self.history.push(Record { seconds, ..record });
-            self.timers.add(self.last_timers);
-            self.timers.0[Stage::Update as usize] +=
-                (seconds - self.last_timers.0.iter().sum::<f64>()).max(0.0);
-        }
-        Ok(())
+        self.run(Goal::Exactly(n_iterations))
     }
 
     /// Iterates until the fact `converged` is 1. Reaching `max_iterations` first is no error.
     pub fn converge(&mut self, max_iterations: usize) -> Result<()> {
-        self.frames()?;
-        for _ in 0..max_iterations {
-            if self.state.search.converged {
-                break;
+        self.run(Goal::Converged(max_iterations))
+    }
+
+    fn run(&mut self, goal: Goal) -> Result<()> {
+        self.cluster().together("iterate", || {
+            for _ in 0..self.prepare(goal)? {
+                if !self.step(goal)? {
+                    break;
+                }
             }
-            self.iterate(1)?;
+            Ok(())
+        })
+    }
+
+    /// Checks that the plan is ready, even for no iterations, and gives the most that it may make.
+    pub(crate) fn prepare(&mut self, goal: Goal) -> Result<usize> {
+        let (name, most) = match goal {
+            Goal::Exactly(most) => ("n_iterations", most),
+            Goal::Converged(most) => ("max_iterations", most),
+        };
+        self.meet(&format!("{name} is {most}"))?;
+        self.frames().map(|_| most)
+    }
+
+    /// Makes an iteration of a prepared plan, unless it has reached its goal. Says whether it did.
+    pub(crate) fn step(&mut self, goal: Goal) -> Result<bool> {
+        if matches!(goal, Goal::Converged(_)) && self.state.search.converged {
+            return Ok(false);
         }
-        Ok(())
+        let (start, cluster) = (Instant::now(), self.cluster());
+        // No rank keeps the iteration unless all have finished it.
+        let (grid, warnings, (state, record)) = cluster.together("iterate", || {
+            memory::reserve(&mut self.history, 1)?;
+            let warnings = if self.history.is_empty() { self.idle_input()? } else { Vec::new() };
+            Ok((self.grid()?, warnings, self.compute_among(&cluster, emc::iterate)?))
+        })?;
+        self.warnings.extend(warnings);
+        (self.state, self.class_grid, self.saved_run) = (state, Some(grid), None);
+        self.forget_results();
+
+        let seconds = start.elapsed().as_secs_f64();
+        self.history.push(Record { seconds, ..record });
+        self.timers.add(self.last_timers);
+        self.timers.0[Stage::Update as usize] +=
+            (seconds - self.last_timers.0.iter().sum::<f64>()).max(0.0);
+        Ok(true)
     }
 
     /// The warnings since the last call of this.
@@ -160,26 +190,29 @@ impl Plan {
         self.warnings.push(message);
     }
 
-    fn warn_of_idle_input(&mut self) -> Result<()> {
-        let (n_frames, n_classes) = (self.n_frames(), self.n_classes);
+    /// Warnings about input that will have no effect.
+    fn idle_input(&self) -> Result<Vec<String>> {
+        let (n_frames, n_classes, mut warnings) =
+            (self.census().n_frames, self.n_classes, Vec::new());
         let dark = self.photons()?.iter().filter(|&&photons| photons == 0.0).count();
         let active = self.taking_part()?.filter(|&active| active).count();
+        let (dark, active) = (self.cluster.count(dark)?, self.cluster.count(active)?);
         if dark > 0 {
-            self.warn(format!(
+            warnings.push(format!(
                 "{dark} of {n_frames} frames have no photon on a pixel of mask 0, and take no part"
             ));
         }
         let settings = self.options.settings();
         if active < n_classes && settings.fit_classes {
-            self.warn(format!("there are fewer frames ({active}) than classes ({n_classes})"));
+            warnings.push(format!("there are fewer frames ({active}) than classes ({n_classes})"));
         }
         if settings.fit_backgrounds
             && settings.background_count == 0
             && self.state.model.backgrounds.n_rows() == 0
         {
-            self.warn("fit_backgrounds has nothing to fit: give background images, or their number as background_count".into());
+            warnings.push("fit_backgrounds has nothing to fit: give background images, or their number as background_count".into());
         }
-        Ok(())
+        Ok(warnings)
     }
 
     /// Storing `true` ends the running call soon, with `Cancelled`. The caller resets it.
@@ -216,6 +249,6 @@ impl Plan {
     /// Call after anything that changes the problem.
     fn reopen(&mut self) {
         self.forget_results();
-        self.state.search.reopen();
+        self.reopen_search();
     }
 }

@@ -93,7 +93,7 @@ pub const OPTIONS: &[OptionSpec] = {
     &[
         option("backend", Machine, Word(&["auto", "cpu", "cuda", "opencl"]), "Where the work runs. This version has only the CPU"),
         option("device", Machine, Int(-1, -1, 1023), "Which GPU to use; -1 picks one. The CPU ignores it"),
-        option("threads", Machine, Int(0, 0, 1024), "CPU threads; 0 takes all that this process may use"),
+        option("threads", Machine, Int(0, 0, 1024), "CPU threads; 0 takes all that this process may use, shared among the ranks on a node"),
         option("simd", Machine, Word(&["auto", "avx512", "avx2", "neon", "portable"]), "The CPU's instruction set; auto takes the best"),
         option("memory_limit", Machine, Int(0, 0, i64::MAX), "Bytes for work buffers, beside frames, model and results; 0 picks it"),
         option("method", Fit, Word(&["auto", "classic"]), "auto finds the classes by itself; classic is the published iteration"),

@@ -73,12 +73,28 @@ impl Pool {
     }
 
     pub fn run<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.run_beside(work, || ())
+    }
+
+    /// Runs `work` on the pool while this thread runs `meanwhile`, and waits for both.
+    pub fn run_beside<T: Send>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send,
+        meanwhile: impl FnOnce(),
+    ) -> Result<T> {
         ensure!(
             self.process == std::process::id(),
             State,
             "this plan's threads did not survive the fork: create a new plan in the child process"
         );
-        self.threads.as_ref().expect("a pool has threads until it is dropped").install(work)
+        let mut outcome = None;
+        self.threads.as_ref().expect("a pool has threads until it is dropped").in_place_scope(
+            |scope| {
+                scope.spawn(|_| outcome = Some(work()));
+                meanwhile();
+            },
+        );
+        outcome.expect("a scope waits for its work, and passes a panic on")
     }
 }
 

@@ -51,7 +51,7 @@ impl Plan {
             }
             match spec.scope {
                 Scope::Machine => {}
-                Scope::Fit => self.state.search.reopen(),
+                Scope::Fit => self.reopen_search(),
                 Scope::Mask | Scope::Grid => self.forget_photons(),
             }
         }
@@ -84,9 +84,9 @@ impl Plan {
     /// Replaces the frames, and resets their fluences, background weights and exclusions. The
     /// classes stay, which is how a model labels another run.
     pub fn set_frames(&mut self, frames: Frames) -> Result<()> {
-        let values = self.values_for(&frames)?;
-        self.take_frames(frames, values);
-        Ok(())
+        self.replace_values(self.values_for(&frames)?)?;
+        self.frames = Some(frames);
+        self.frames_changed()
     }
 
     /// Adds frames after those that the plan has, which keep their values.
@@ -99,8 +99,7 @@ impl Plan {
         values.background_weights.append(&added.background_weights)?;
         values.frames.extend(added.frames);
         frames.append(more)?;
-        self.frames_changed();
-        Ok(())
+        self.frames_changed()
     }
 
     fn values_for(&self, frames: &Frames) -> Result<FrameValues> {
@@ -112,32 +111,6 @@ impl Plan {
             frames.n_pixels()
         );
         FrameValues::new(frames.n_frames(), self.state.model.backgrounds.n_rows())
-    }
-
-    fn take_frames(&mut self, frames: Frames, values: FrameValues) {
-        let old = std::mem::replace(&mut self.state.values, values);
-        if let (None, Some(run)) = (self.frames.replace(frames), &mut self.saved_run) {
-            run.set_aside = Some((old, self.state.search));
-        }
-        self.frames_changed();
-    }
-
-    /// If the frames are now those of a loaded run, it goes on where it stopped.
-    fn frames_changed(&mut self) {
-        self.forget_photons();
-        let (n_frames, n_backgrounds) = (self.n_frames(), self.state.model.backgrounds.n_rows());
-        let fits = |values: &FrameValues| {
-            values.frames.len() == n_frames && values.background_weights.width() == n_backgrounds
-        };
-        let awaited = self.saved_run.as_ref().is_some_and(|run| {
-            run.set_aside.as_ref().is_some_and(|(values, _)| fits(values))
-                && run.checksum == self.frames_checksum()
-        });
-        if let Some((values, search)) =
-            self.saved_run.take_if(|_| awaited).and_then(|run| run.set_aside)
-        {
-            (self.state.values, self.state.search) = (values, search);
-        }
     }
 
     /// Sets the background images, `[background, pixel]`, and resets their weights to 1. No rows
@@ -167,6 +140,7 @@ impl Plan {
                 );
             }
         }
+        self.note_array("backgrounds", backgrounds.values())?;
         self.state.values.reset_background_weights(count)?;
         self.state.model.backgrounds = backgrounds;
         self.reopen();

@@ -16,6 +16,7 @@ use crate::emc::evidence::Evidence;
 use crate::emc::results::Labels;
 use crate::emc::{FrameValues, Record, Search};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::io::result::OCCUPANCY;
 
 fn reals(values: Vec<f64>) -> Item {
     Item::Reals(Array1::from(values).into_dyn())
@@ -25,9 +26,17 @@ fn ints(values: impl ExactSizeIterator<Item = i32>) -> Result<Item> {
     Ok(Item::Ints(Array1::from(memory::collect(values)?).into_dyn()))
 }
 
-fn narrowed<T>(array: &ArrayD<f64>, narrow: impl Fn(f64) -> T) -> Result<ArrayD<T>> {
-    let values = memory::collect(array.iter().map(|&value| narrow(value)))?;
-    ArrayD::from_shape_vec(array.shape(), values).map_err(|cause| error!(Internal, "{cause}"))
+pub(super) fn shaped<T>(shape: &[usize], values: Vec<T>) -> Result<ArrayD<T>> {
+    ArrayD::from_shape_vec(shape, values).map_err(|cause| error!(Internal, "{cause}"))
+}
+
+fn check_shape(path: &str, found: &[usize], shape: &[usize]) -> Result<()> {
+    ensure!(
+        found == shape,
+        File,
+        "dataset {path} has the shape {found:?}, but should have {shape:?}"
+    );
+    Ok(())
 }
 
 impl From<Value> for Item {
@@ -48,19 +57,22 @@ impl Plan {
         out.insert("frames/class", ints(assignments.classes.into_iter())?);
         out.insert("frames/angle", reals(assignments.angles));
         out.insert("frames/probability", reals(assignments.probabilities));
-        for spec in ARRAYS.iter().filter(|spec| !spec.path.is_empty()) {
+        for spec in ARRAYS.iter().filter(|spec| !["", OCCUPANCY].contains(&spec.path)) {
             let array = self.array(spec.name)?;
             out.insert(
                 spec.path,
                 match spec.holds {
-                    Holds::Reals => Item::Reals(array),
-                    Holds::Probabilities => Item::Singles(narrowed(&array, |value| value as f32)?),
+                    Holds::Reals | Holds::Probabilities => Item::Reals(array),
                     Holds::Integers | Holds::Flags => {
-                        Item::Ints(narrowed(&array, |value| value as i32)?)
+                        let values = memory::collect(array.iter().map(|&value| value as i32))?;
+                        Item::Ints(shaped(array.shape(), values)?)
                     }
                 },
             );
         }
+        // The largest array by far, so it never passes through float64.
+        let occupancy = memory::copy(self.labels()?.occupancy.values())?;
+        out.insert(OCCUPANCY, Item::Singles(shaped(&self.shape("occupancy")?, occupancy)?));
         for name in
             ["n_classes", "n_rotations", "n_frames", "iteration", "converged", "frames_checksum"]
         {
@@ -107,9 +119,7 @@ impl Plan {
             idle_weights.push(frames[index].fluence);
             idle_weights.extend(background_weights);
         }
-        if !idle_weights.is_empty() {
-            out.insert("search/idle_weights", reals(idle_weights));
-        }
+        out.insert("search/idle_weights", reals(idle_weights));
         out.insert("search/options_given", Item::Text(given.join(" ")));
         out.insert(
             "search/state",
@@ -128,8 +138,8 @@ impl Plan {
 
     /// The whole plan but its frames. When it is then given the frames that it had, it goes on bit
     /// for bit; other frames are a new run against its classes.
-    pub(crate) fn restore(snapshot: &Snapshot) -> Result<Self> {
-        Self::read(snapshot).map_err(|cause| match cause.kind() {
+    pub(crate) fn restore(snapshot: &Snapshot, with_results: bool) -> Result<Self> {
+        Self::read(snapshot, with_results).map_err(|cause| match cause.kind() {
             ErrorKind::Argument | ErrorKind::State => {
                 Error::new(ErrorKind::File, cause.to_string())
             }
@@ -137,7 +147,7 @@ impl Plan {
         })
     }
 
-    fn read(snapshot: &Snapshot) -> Result<Self> {
+    fn read(snapshot: &Snapshot, with_results: bool) -> Result<Self> {
         let source = Source(snapshot);
         let mut plan = Self::new(source.count("n_classes")?, source.count("n_rotations")?)?;
         plan.read_options(snapshot)?;
@@ -171,10 +181,12 @@ impl Plan {
 
         plan.read_history(&source)?;
         plan.read_search(&source)?;
-        plan.read_results(&source)?;
+        if with_results {
+            plan.read_results(&source)?;
+        }
         let checksum = u64::from_str_radix(snapshot.text("frames_checksum")?, 16)
             .map_err(|cause| error!(File, "dataset frames_checksum: {cause}"))?;
-        plan.saved_run = Some(SavedRun { checksum, set_aside: None });
+        plan.saved_run = Some(SavedRun::new(checksum));
         Ok(plan)
     }
 
@@ -292,7 +304,9 @@ impl Plan {
                 mutual_information: information[frame] as f32,
             })
         };
-        let occupancy = memory::collect(array("occupancy")?.into_iter().map(|share| share as f32))?;
+        let occupancy = source.0.singles(OCCUPANCY)?;
+        check_shape(OCCUPANCY, occupancy.shape(), &[n_frames, n_classes])?;
+        let occupancy = memory::collect(occupancy.iter().copied())?;
         let labels = Labels {
             fits: memory::collect((0..n_frames).map(fit))?,
             occupancy: Stack::from_values(n_frames, n_classes, occupancy),
@@ -330,12 +344,7 @@ impl Source<'_> {
             Some(Item::Singles(_)) => widen(self.0.singles(path)?),
             _ => widen(self.0.reals(path)?),
         };
-        ensure!(
-            found == shape,
-            File,
-            "dataset {path} has the shape {found:?}, but should have {shape:?}"
-        );
-        values
+        check_shape(path, found, shape).and(values)
     }
 
     fn array(&self, plan: &Plan, name: &str) -> Result<Vec<f64>> {

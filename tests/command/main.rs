@@ -5,6 +5,7 @@ mod bad_input;
 mod checkpoints;
 mod formats;
 mod geometry;
+mod launched;
 mod outputs;
 mod project;
 mod report;

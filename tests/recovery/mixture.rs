@@ -110,16 +110,24 @@ impl Mixture {
     }
 
     pub fn frames(&self) -> Frames {
-        Frames::from_dense(self.counts.view()).unwrap()
+        self.frames_in(0..self.kinds.len())
+    }
+
+    pub fn frames_in(&self, range: std::ops::Range<usize>) -> Frames {
+        Frames::from_dense(self.counts.slice_axis(Axis(0), range.into())).unwrap()
     }
 
     /// A plan with the frames and, if there is one, the true background.
     pub fn plan(&self, n_classes: usize, options: &[(&str, &str)]) -> Plan {
-        let mut plan = Plan::new(n_classes, ROTATIONS).unwrap();
+        let mut plan = self.without_frames(Plan::new(n_classes, ROTATIONS).unwrap(), options);
+        plan.set_frames(self.frames()).unwrap();
+        plan
+    }
+
+    pub fn without_frames(&self, mut plan: Plan, options: &[(&str, &str)]) -> Plan {
         options.iter().for_each(|&(name, value)| plan.set(name, value).unwrap());
         let (x, y): (Vec<f64>, Vec<f64>) = self.pixels.iter().copied().unzip();
         plan.set_detector(Detector::new(&x, &y, None, None).unwrap()).unwrap();
-        plan.set_frames(self.frames()).unwrap();
         if self.streak.sum() > 0.0 {
             plan.set_backgrounds((&self.diffuse + &self.streak).view().insert_axis(Axis(0)))
                 .unwrap();
@@ -134,7 +142,10 @@ impl Mixture {
     /// Asserts that each kind has a class of its own, with at least `least` of its frames, and
     /// returns those classes.
     pub fn assert_sorted(&self, plan: &mut Plan, least: f64) -> Vec<usize> {
-        let labels = plan.assignments().unwrap().classes;
+        self.assert_labelled(&plan.assignments().unwrap().classes, least)
+    }
+
+    pub fn assert_labelled(&self, labels: &[i32], least: f64) -> Vec<usize> {
         let mut found = Vec::new();
         for kind in 0..=*self.kinds.last().unwrap() {
             let hits =

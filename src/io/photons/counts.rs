@@ -139,6 +139,19 @@ impl Counter {
         visited
     }
 
+    /// Has `sum` add the tallies of the counters that saw the other frames.
+    pub fn add_up(&mut self, sum: impl FnOnce(&mut [f64]) -> Result<()>) -> Result<()> {
+        let mut tallies = memory::collect(self.faults.iter().map(|&faults| f64::from(faults)))?;
+        memory::reserve(&mut tallies, 3)?;
+        tallies.extend([self.n_not_finite as f64, self.n_negative as f64, self.n_frames as f64]);
+        sum(&mut tallies)?;
+        let (faults, rest) = tallies.split_at(self.faults.len());
+        self.faults.iter_mut().zip(faults).for_each(|(own, &all)| *own = all as u32);
+        (self.n_not_finite, self.n_negative, self.n_frames) =
+            (rest[0] as u64, rest[1] as u64, rest[2] as usize);
+        Ok(())
+    }
+
     /// The pixels that held no count in any frame, such as the gaps between modules.
     pub fn dead_pixels(&self) -> impl Iterator<Item = usize> + '_ {
         let always = self.n_frames.max(1);

@@ -1,0 +1,59 @@
+//! A command that a launcher such as `mpirun` or `srun` has started several times.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::cluster::{Cluster, mpi};
+use crate::error::{Result, ensure};
+
+/// Where launchers put the number of ranks: Open MPI; MPICH and Intel MPI; MVAPICH; Slurm's `srun`.
+const SIZES: [&str; 4] =
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
+/// Where others put only this rank's number.
+const RANKS: [&str; 3] = ["PMIX_RANK", "PMI_RANK", "PALS_RANKID"];
+
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
+
+/// Rank 0 speaks for all.
+pub fn is_silent() -> bool {
+    IS_SILENT.load(Ordering::Relaxed)
+}
+
+fn first_set(names: &[&'static str]) -> Option<(&'static str, usize)> {
+    names.iter().find_map(|&name| Some((name, std::env::var(name).ok()?.parse().ok()?)))
+}
+
+/// Runs `work` on all the ranks that were launched, or alone.
+pub fn launched(work: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
+    let (name, value, least_ranks) = match (first_set(&SIZES), first_set(&RANKS)) {
+        (Some((name, size)), _) if size > 1 => (name, size, size),
+        (None, Some((name, rank))) if rank > 0 || cfg!(feature = "mpi") => (name, rank, rank + 1),
+        _ => return work(&Cluster::ALONE),
+    };
+    let place = format!("started as one of several ranks ({name} is {value})");
+    let outcome = mpi::with_world(|cluster| {
+        ensure!(
+            cluster.n_ranks() >= least_ranks,
+            State,
+            "{place}, but MPI finds {}: use the launcher of the MPI that emc2d was built with",
+            cluster.n_ranks()
+        );
+        IS_SILENT.store(cluster.rank() > 0, Ordering::Relaxed);
+        let outcome = cluster.together("run", || work(cluster));
+        // Before MPI ends, since a launcher may end all ranks as soon as one has exited.
+        if let Err(cause) = &outcome {
+            super::note(format_args!("error: {cause}"));
+            IS_SILENT.store(true, Ordering::Relaxed);
+        }
+        outcome
+    });
+    outcome.map_err(|cause| cause.at(place))?
+}
+
+/// Rank 0's warnings, then those that only other ranks have.
+pub fn gather_warnings(cluster: &Cluster, mut own: Vec<String>) -> Result<Vec<String>> {
+    let first = cluster.first_text(&own.join("\n"))?;
+    let new = own.iter().filter(|warning| !first.contains(*warning));
+    let new: String = new.map(|warning| format!("rank {}: {warning}\n", cluster.rank())).collect();
+    own.extend(cluster.gather_text(&new)?.lines().map(String::from));
+    Ok(own)
+}

@@ -1,0 +1,154 @@
+//! One result file from all ranks, and going on from it with any number of them.
+
+use std::path::Path;
+
+use emc2d::{ErrorKind, Plan};
+use ndarray::{Array1, Axis};
+
+use crate::failures::assert_all_say;
+use crate::team::*;
+
+const OPTIONS: Options = &[("beta", "1"), ("fit_backgrounds", "1"), ("engine", "direct")];
+
+fn exclude(plan: &mut Plan, frames: std::ops::Range<usize>, every: usize) {
+    let excluded: Array1<f64> = frames.map(|frame| f64::from(frame % every == 0)).collect();
+    if !excluded.is_empty() {
+        plan.set_array("excluded", excluded.view().into_dyn()).unwrap();
+    }
+}
+
+/// Saves after three iterations, and makes two more.
+fn run(ends: &[usize], path: &Path) -> Vec<Plan> {
+    on_ranks(ends, |_, rank| {
+        let frames = rank.frames.clone();
+        let mut plan = rank.plan(&UNDER_BACKGROUND, OPTIONS);
+        exclude(&mut plan, frames, 50);
+        plan.iterate(3).unwrap();
+        let own = plan.array("coverage").unwrap();
+        plan.save(path).unwrap();
+        assert_eq!(plan.array("coverage").unwrap(), own);
+        plan.iterate(2).unwrap();
+        plan
+    })
+}
+
+fn resume(
+    ends: &[usize],
+    path: &Path,
+    change: impl Fn(&mut Plan, std::ops::Range<usize>) + Sync,
+) -> Vec<Plan> {
+    on_ranks(ends, |_, rank| {
+        let frames = rank.frames.clone();
+        let mut plan = rank.join(Plan::load(path).unwrap());
+        plan.set("threads", 1).unwrap();
+        if !frames.is_empty() {
+            plan.set_frames(UNDER_BACKGROUND.frames_in(frames.clone())).unwrap();
+        }
+        change(&mut plan, frames);
+        plan.iterate(2).unwrap();
+        plan
+    })
+}
+
+#[test]
+fn the_file_is_that_of_one_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let [mut alone, mut joint] = [&[FRAMES], THREE].map(|ends| {
+        let path = folder.path().join("result.h5");
+        run(ends, &path);
+        Plan::load(path).unwrap()
+    });
+    assert_eq!(joint.get("frames_checksum").unwrap(), alone.get("frames_checksum").unwrap());
+    assert_eq!(joint.assignments().unwrap().classes, alone.assignments().unwrap().classes);
+    let of_classes = [
+        "classes",
+        "coverage",
+        "class_counts",
+        "class_soft_counts",
+        "ring_correlation",
+        "class_duplicate_of",
+        "class_empty",
+    ];
+    let of_frames = [
+        "fluence",
+        "background_weights",
+        "excluded",
+        "occupancy",
+        "photons",
+        "frame_log_likelihood",
+        "misfit",
+        "outlier",
+    ];
+    for name in of_classes.into_iter().chain(of_frames) {
+        assert_close(&joint.array(name).unwrap(), &alone.array(name).unwrap(), 1e-3, name);
+    }
+}
+
+#[test]
+fn a_run_resumes_on_any_number_of_ranks() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("result.h5");
+    let mut unbroken = run(TWO, &path);
+    for (ends, tolerance) in
+        [(TWO, 0.0), (THREE, 1e-4), (&[FRAMES], 1e-4), (&[FRAMES, FRAMES], 1e-4)]
+    {
+        let mut resumed = resume(ends, &path, |_, _| ());
+        for name in ["classes", "backgrounds", "history_log_likelihood"] {
+            assert_close(
+                &resumed[0].array(name).unwrap(),
+                &unbroken[0].array(name).unwrap(),
+                tolerance,
+                name,
+            );
+        }
+        for name in ["fluence", "background_weights", "excluded"] {
+            assert_close(
+                &joined(&mut resumed, name),
+                &joined(&mut unbroken, name),
+                tolerance,
+                name,
+            );
+        }
+    }
+}
+
+#[test]
+fn what_is_set_after_the_frames_outlasts_the_resumption() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("result.h5");
+    run(TWO, &path);
+    let [mut alone, mut shared] =
+        [&[FRAMES], TWO].map(|ends| resume(ends, &path, |plan, frames| exclude(plan, frames, 3)));
+    assert_eq!(joined(&mut shared, "excluded").sum_axis(Axis(0)).sum(), FRAMES as f64 / 3.0);
+    assert_close(
+        &shared[1].array("classes").unwrap(),
+        &alone[0].array("classes").unwrap(),
+        1e-4,
+        "classes",
+    );
+}
+
+#[test]
+fn other_frames_start_a_new_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("result.h5");
+    run(TWO, &path);
+    let mut swapped = resume(&[120, FRAMES], &path, |plan, frames| {
+        plan.set_frames(UNDER_BACKGROUND.frames_in(FRAMES - frames.end..FRAMES - frames.start))
+            .unwrap();
+    });
+    assert_eq!(joined(&mut swapped, "excluded").sum(), 0.0);
+}
+
+#[test]
+fn a_file_that_rank_0_cannot_write_fails_on_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let errors = on_ranks(TWO, |_, rank| {
+        let mut plan = rank.plan(&PLAIN, &[]);
+        plan.iterate(1).unwrap();
+        let error = plan.save(folder.path().join("absent/result.h5")).unwrap_err();
+        plan.iterate(1).unwrap();
+        error
+    });
+    assert_all_say(&errors, ErrorKind::File, "rank 0: ");
+}
