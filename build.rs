@@ -1,11 +1,40 @@
-//! Link flags of the shared library.
+//! Link flags of the shared library, and a stand-in for libOpenCL that finds the real one at run time.
+
+use std::path::PathBuf;
+
+/// Every call that src/backend/gpu/opencl.rs makes.
+const OPENCL_CALLS: &str = "
+    clBuildProgram clCreateBuffer clCreateCommandQueue clCreateContext clCreateKernel
+    clCreateProgramWithBinary clCreateProgramWithSource clEnqueueBarrierWithWaitList
+    clEnqueueFillBuffer clEnqueueMapBuffer clEnqueueMarkerWithWaitList clEnqueueNDRangeKernel
+    clEnqueueReadBuffer clEnqueueUnmapMemObject clEnqueueWriteBuffer clFinish clFlush clGetDeviceIDs
+    clGetDeviceInfo clGetPlatformIDs clGetProgramBuildInfo clGetProgramInfo clReleaseCommandQueue
+    clReleaseContext clReleaseEvent clReleaseKernel clReleaseMemObject clReleaseProgram
+    clRetainCommandQueue clSetKernelArg clWaitForEvents";
+
+const FORWARDER: &str = "src/backend/gpu/forwarder.h";
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+    println!("cargo::rerun-if-changed={FORWARDER}");
+    let os = std::env::var("CARGO_CFG_TARGET_OS").unwrap_or_default();
+    if os == "linux" {
         // Without a name of its own, the library is recorded in a program by its path at link time.
         println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libemc2d.so");
         // A host may unload the library while it still has a plan, whose workers run this code.
         println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+        // Otherwise a call without a forwarder would fail only when the library is loaded.
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-z,defs");
+    }
+    // macOS always has OpenCL.
+    if os != "macos" {
+        let source =
+            PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets it")).join("opencl.c");
+        let calls: String =
+            OPENCL_CALLS.split_whitespace().map(|call| format!("FORWARD({call})\n")).collect();
+        std::fs::write(&source, format!("#include \"{FORWARDER}\"\n{calls}"))
+            .expect("OUT_DIR is writable");
+        // cl-sys asks the linker for this name.
+        cc::Build::new().file(source).include(".").compile("OpenCL");
     }
 }

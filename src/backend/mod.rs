@@ -6,6 +6,9 @@
 
 pub mod cpu;
 mod exposure;
+pub mod gpu;
+mod reference;
+mod tally;
 mod timers;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +21,16 @@ use crate::error::{Result, ensure};
 
 /// The least expected count.
 pub const FLOOR: f64 = 1e-12;
+/// Stands for the score of a state that is ruled out, and stays finite when it is scaled.
+const NEVER: f32 = -1e30;
+/// Above this many photons, float32 sums would blur the differences between leading states.
+const BRIGHT: f64 = 3e4;
+/// The share of a frame's probability that the model-space update may drop.
+const NEGLIGIBLE: f32 = 1e-4;
+/// The same for the classic one: far below the total under which a class counts as starved.
+const CLASSIC_NEGLIGIBLE: f32 = 1e-10;
+/// Of a classic line search.
+const MOST_STEPS: usize = 60;
 
 /// How states are scored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +100,11 @@ impl Scene<'_> {
 
     pub fn scale(&self, state: usize) -> f64 {
         if self.profiled { 1.0 / self.totals[state].max(FLOOR) } else { 1.0 }
+    }
+
+    /// The photons that an amplitude of 1 gives on the pixels that orient.
+    pub fn total(&self, state: usize) -> f64 {
+        self.scale(state) * self.totals[state]
     }
 
     /// `Σ b[frame, l] · B[l, pixel]`
@@ -186,6 +204,14 @@ pub struct ClassicOutcome {
     pub sums: Sums,
 }
 
+/// The most that the hardware does in a second.
+pub struct Ceilings {
+    /// In float32.
+    pub multiply_adds: f64,
+    /// Read plus written, from and to main memory.
+    pub bytes: f64,
+}
+
 /// Each call runs inside the plan's thread pool.
 pub trait Backend: Send {
     /// Scores every shot in every state, and shares its photons out by its tempered posterior.
@@ -199,6 +225,12 @@ pub trait Backend: Send {
 
     /// The published iteration, on a scene that is not profiled.
     fn classic(&mut self, scene: &Scene, searches: Searches) -> Result<ClassicOutcome>;
+
+    /// Call when later scenes will have other frames than the earlier ones.
+    fn forget_frames(&mut self) {}
+
+    /// Measures the hardware, which takes a second or so.
+    fn ceilings(&mut self) -> Result<Ceilings>;
 
     /// The time spent since the last call.
     fn take_timers(&mut self) -> Timers;

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use crate::error::Result;
+
 #[derive(Clone, Copy)]
 pub enum Stage {
     Expand,
@@ -40,4 +42,13 @@ impl Stopwatch {
         self.timers.0[stage as usize] += (now - self.last).as_secs_f64();
         self.last = now;
     }
+}
+
+/// How often `work` can be done in a second, by the best of a few runs.
+pub fn best_rate(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    (0..5).try_fold(0.0, |best: f64, _| {
+        let start = Instant::now();
+        work()?;
+        Ok(best.max(start.elapsed().as_secs_f64().recip()))
+    })
 }

@@ -151,8 +151,9 @@ pub unsafe extern "C" fn emc2d_set_array(
     }
 }
 
-/// Describes the "options", the "facts" or the "arrays" as text: a line of column titles, then a
-/// line for each entry, with tabs between the columns. The first column is the name.
+/// Describes the "options", "facts", "arrays" or "devices" as text: a line of column titles, then a
+/// line for each entry, with tabs between the columns. The first column is the name, or for a device
+/// its backend. A backend without devices has one line, for device -1, that says why.
 /// `value`, `capacity` and `needed` are as in `emc2d_get_text`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_list(

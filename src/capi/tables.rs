@@ -1,8 +1,9 @@
-//! The plan's tables of options, facts and arrays as tab-separated text.
+//! The plan's tables of options, facts, arrays and devices as tab-separated text.
 
 use crate::error::{Result, error};
 use crate::plan::Value;
 use crate::plan::arrays::{ARRAYS, ArraySpec};
+use crate::plan::devices::{self, Device};
 use crate::plan::facts::FACTS;
 use crate::plan::options::{OPTIONS, OptionSpec};
 
@@ -16,10 +17,14 @@ pub fn listing(table: &str) -> Result<String> {
             ("name\thelp", FACTS.iter().map(|fact| [fact.name, fact.help].join("\t")).collect())
         }
         "arrays" => ("name\taxes\tsettable\tdataset\thelp", ARRAYS.iter().map(array_row).collect()),
+        "devices" => (
+            "backend\tdevice\tname\tproblem",
+            devices::list()?.into_iter().map(device_row).collect(),
+        ),
         _ => {
             return Err(error!(
                 Argument,
-                "table is '{table}', but must be options, facts or arrays"
+                "table is '{table}', but must be options, facts, arrays or devices"
             ));
         }
     };
@@ -40,4 +45,12 @@ fn array_row(array: &ArraySpec) -> String {
     let axes: Vec<_> = array.axes.iter().map(ToString::to_string).collect();
     let settable = if array.settable { "yes" } else { "no" };
     [array.name, &axes.join(", "), settable, array.path, array.help].join("\t")
+}
+
+fn device_row(Device { backend, index, name, flaw }: Device) -> String {
+    let index = index.map_or("-1".into(), |index| index.to_string());
+    // A driver's words must not break the table.
+    let [name, flaw] =
+        [name, flaw.unwrap_or_default()].map(|text| text.replace(char::is_control, " "));
+    [backend, &index, &name, &flaw].join("\t")
 }

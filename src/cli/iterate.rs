@@ -107,7 +107,16 @@ impl Pace {
     /// Iterates to the end or until a signal comes, with checkpoints in `output`.
     pub fn iterate(&self, plan: &mut Plan, output: Option<&Path>) -> Result<()> {
         let cluster = plan.cluster();
+        let place = match (plan.get("active_backend")?.to_string(), plan.get("active_device")?) {
+            (backend, _) if backend == "cpu" => {
+                format!("cpu, {} threads", plan.get("active_threads")?)
+            }
+            (backend, device) => format!("{backend}, device {device}"),
+        };
         warn(gather_warnings(&cluster, plan.take_warnings())?);
+        if !self.quiet {
+            say(format_args!("running on {place}"));
+        }
         let progress = Progress::new(self, plan.get_int("iteration")? as usize);
         let mut saved = Instant::now();
         while !self.is_finished(plan)? && !cluster.any(signals::stop_requested())? {

@@ -1,5 +1,6 @@
 //! The `emc2d` command, a client of the same plan as any other caller.
 
+mod bench;
 mod export;
 mod flags;
 mod info;
@@ -40,6 +41,10 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Simulate a mixture, classify it and draw the classes
     Demo(simulate::Demo),
+    /// List the devices that were found, and say why others were not
+    Devices,
+    /// Time each stage of an iteration on each backend
+    Bench(bench::Bench),
     /// Print the script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -56,6 +61,8 @@ pub fn main() -> ExitCode {
         Command::Export(command) => command.run(),
         Command::Simulate(command) => command.run(),
         Command::Demo(command) => command.run(),
+        Command::Devices => bench::list_devices(),
+        Command::Bench(command) => command.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "emc2d", &mut script);

@@ -186,6 +186,7 @@ impl Run {
             plan.set("voxel_size", side as f64)?;
         }
         self.options.apply(&mut plan)?;
+        plan.check_backend()?;
         let input = self.read(project, cluster)?;
         let (origin, own) = (&input.origin, input.share());
         let scale = project.scale.as_deref().map(|path| {
@@ -218,6 +219,7 @@ impl Run {
                 warn([format!("{name} was {stored} until now, and goes on as {value}")]);
             }
         }
+        plan.check_backend()?;
         let input = self.read(project, cluster)?;
         if let Some(difference) = plan.difference_from(&input)? {
             return Err(error!(
@@ -280,6 +282,7 @@ impl Classify {
         plan.set("model_size", model.get("image_size")?)?;
         plan.set("fit_classes", false)?;
         self.options.apply(&mut plan)?;
+        plan.check_backend()?;
 
         let mut input = share::read(&self.photons, settings, Some(model.detector()?), cluster)?;
         if settings.background.is_none()

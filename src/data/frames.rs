@@ -12,7 +12,8 @@ use crate::error::{Result, ensure};
 pub const MAX_COUNT: u32 = i32::MAX as u32;
 
 /// A pixel with at least one photon.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Lit {
     pub pixel: u32,
     pub count: u32,
@@ -97,6 +98,16 @@ impl Frames {
 
     pub(crate) fn n_entries(&self) -> usize {
         self.entries.len()
+    }
+
+    /// The lit pixels of all the frames.
+    pub(crate) fn entries(&self) -> &[Lit] {
+        &self.entries
+    }
+
+    /// Where a frame starts among them.
+    pub(crate) fn first_entry(&self, index: usize) -> usize {
+        self.offsets[index]
     }
 
     pub(crate) fn frame(&self, index: usize) -> &[Lit] {

@@ -24,13 +24,20 @@ fn count(count: usize) -> Result<Value> {
 }
 
 pub const FACTS: &[FactSpec] = &[
-    fact("active_backend", "The backend that the next iteration will use", |_| Ok("cpu".into())),
+    fact("active_backend", "The backend that the next iteration will use", |plan| {
+        Ok(plan.gpu()?.map_or("cpu", |gpu| gpu.api.name()).into())
+    }),
+    fact(
+        "active_device",
+        "Its device, as the option `device` numbers them; 0 for the CPU",
+        |plan| count(plan.gpu()?.map_or(0, |gpu| gpu.index)),
+    ),
     fact("active_engine", "Its engine; needs the detector", |plan| {
-        Ok(if plan.engine(&plan.geometry()?) == Engine::Harmonic { "harmonic" } else { "direct" }
+        Ok(if plan.engine(&plan.geometry()?)? == Engine::Harmonic { "harmonic" } else { "direct" }
             .into())
     }),
-    fact("active_simd", "Its instruction set", |plan| Ok(plan.level()?.name().into())),
-    fact("active_threads", "Its number of threads", |plan| count(plan.threads())),
+    fact("active_simd", "The CPU's instruction set", |plan| Ok(plan.level()?.name().into())),
+    fact("active_threads", "The number of CPU threads", |plan| count(plan.threads())),
     fact(
         "n_ranks",
         "Processes that share the frames; 1 without a communicator or sum callback",

@@ -18,7 +18,7 @@ pub struct Machine {
     pool: Pool,
     geometry: Geometry,
     exposure: Exposure,
-    backend: Box<dyn Backend>,
+    cpu: Cpu,
 }
 
 fn count_photons(geometry: &Geometry, frames: &Frames) -> Result<Vec<f64>> {
@@ -76,10 +76,10 @@ impl Plan {
         }
     }
 
-    pub(super) fn engine(&self, geometry: &Geometry) -> Engine {
+    pub(super) fn engine(&self, geometry: &Geometry) -> Result<Engine> {
         let settings = self.options.settings();
-        match self.options.word("engine").as_str() {
-            _ if settings.method == Method::Classic => Engine::Direct,
+        Ok(match self.options.word("engine").as_str() {
+            _ if settings.method == Method::Classic || self.gpu()?.is_some() => Engine::Direct,
             "direct" => Engine::Direct,
             "harmonic" => Engine::Harmonic,
             _ => {
@@ -92,7 +92,7 @@ impl Plan {
                     &Shape { n_frames, n_entries, n_classes: self.n_classes, n_backgrounds },
                 )
             }
-        }
+        })
     }
 
     pub(super) fn frames(&self) -> Result<&Frames> {
@@ -121,12 +121,7 @@ impl Plan {
         let (geometry, pool) = (self.geometry()?, Pool::new(self.threads())?);
         let (for_exposure, for_backend) = self.memory_shares();
         let exposure = pool.run(|| Exposure::new(&geometry, for_exposure))?;
-        Ok(Machine {
-            pool,
-            geometry,
-            exposure,
-            backend: Box::new(Cpu::new(self.level()?, for_backend)),
-        })
+        Ok(Machine { pool, geometry, exposure, cpu: Cpu::new(self.level()?, for_backend) })
     }
 
     /// Runs a part of the algorithm on the plan's threads, and on its own frames alone.
@@ -144,26 +139,30 @@ impl Plan {
     ) -> Result<T> {
         self.frames()?;
         self.photons()?;
+        self.gpu()?;
         // Taken out, so that a panic leaves no half-used buffers behind.
         let mut machine = self.machine.take().map_or_else(|| self.build_machine(), Ok)?;
+        let engine = self.engine(&machine.geometry)?;
+        let mut choice = self.choice.take().unwrap_or_default();
         let context = Context {
             settings: &self.options.settings(),
             geometry: &machine.geometry,
             exposure: &machine.exposure,
             frames: self.frames()?,
             photons: self.photons()?,
-            engine: self.engine(&machine.geometry),
+            engine,
             interrupt: &self.interrupt,
             cluster,
             first_frame: self.census().first_frame,
             memory_limit: self.memory_shares().1,
         };
-        let (backend, state) = (&mut *machine.backend, &self.state);
+        let state = &self.state;
+        let backend = choice.backend(&mut machine.cpu);
         let (stand_in, serve_sums) = cluster.relay();
         let relayed = move || work(&Context { cluster: &stand_in, ..context }, backend, state);
         let result = machine.pool.run_beside(relayed, serve_sums);
-        self.last_timers = machine.backend.take_timers();
-        self.machine = Some(machine);
+        self.last_timers = choice.backend(&mut machine.cpu).take_timers();
+        (self.machine, self.choice) = (Some(machine), choice.into());
         result
     }
 

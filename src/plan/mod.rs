@@ -1,6 +1,8 @@
 //! The life cycle: create a plan, give it a detector and frames, iterate, fetch.
 
 pub(crate) mod arrays;
+mod backends;
+pub(crate) mod devices;
 pub(crate) mod facts;
 mod files;
 mod getters;
@@ -67,6 +69,7 @@ pub struct Plan {
 
     // The rest is derived, and dropped when what it came from changes.
     machine: Option<Machine>,
+    choice: OnceCell<backends::Choice>,
     last_timers: Timers,
     photons: OnceCell<Vec<f64>>,
     labels: Option<Arc<Labels>>,
@@ -119,6 +122,7 @@ impl Plan {
             cluster: Cluster::ALONE,
             census: None,
             machine: None,
+            choice: OnceCell::new(),
             last_timers: Timers::default(),
             photons: OnceCell::new(),
             labels: None,
@@ -183,6 +187,9 @@ impl Plan {
 
     /// The warnings since the last call of this.
     pub fn take_warnings(&mut self) -> Vec<String> {
+        if let Some(choice) = self.choice.get_mut() {
+            self.warnings.append(&mut choice.warnings);
+        }
         std::mem::take(&mut self.warnings)
     }
 

@@ -91,13 +91,13 @@ pub const OPTIONS: &[OptionSpec] = {
     use Kind::{Int, Real, Switch, Word};
     use Scope::{Fit, Grid, Machine, Mask};
     &[
-        option("backend", Machine, Word(&["auto", "cpu", "cuda", "opencl"]), "Where the work runs. This version has only the CPU"),
-        option("device", Machine, Int(-1, -1, 1023), "Which GPU to use; -1 picks one. The CPU ignores it"),
+        option("backend", Machine, Word(&["auto", "cpu", "cuda", "opencl"]), "Where the work runs; auto takes CUDA, then an OpenCL GPU, then the CPU"),
+        option("device", Machine, Int(-1, -1, 1023), "Which of the backend's devices to use; -1 picks one, another for each rank on a node"),
         option("threads", Machine, Int(0, 0, 1024), "CPU threads; 0 takes all that this process may use, shared among the ranks on a node"),
         option("simd", Machine, Word(&["auto", "avx512", "avx2", "neon", "portable"]), "The CPU's instruction set; auto takes the best"),
         option("memory_limit", Machine, Int(0, 0, i64::MAX), "Bytes for work buffers, beside frames, model and results; 0 picks it"),
         option("method", Fit, Word(&["auto", "classic"]), "auto finds the classes by itself; classic is the published iteration"),
-        option("engine", Fit, Word(&["auto", "direct", "harmonic"]), "How states are scored; auto picks by the problem's shape"),
+        option("engine", Fit, Word(&["auto", "direct", "harmonic"]), "How states are scored; auto picks by the problem's shape, and a GPU is always direct"),
         option("beta", Fit, share(0.0), "A fixed inverse temperature; 0 anneals"),
         option("beta_start", Fit, share(0.0), "Where annealing starts; 0 suits it to each frame's photon count"),
         option("beta_factor", Fit, positive(2.0), "Multiplies each frame's own start, when beta_start is 0"),

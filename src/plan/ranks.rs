@@ -49,6 +49,7 @@ impl Plan {
 
     pub(crate) fn set_cluster(&mut self, cluster: Cluster) {
         (self.cluster, self.census, self.machine) = (cluster, None, None);
+        self.choice.take();
     }
 
     pub(crate) fn cluster(&self) -> Cluster {
@@ -56,7 +57,6 @@ impl Plan {
     }
 
     /// This rank's index among those on its node; 0 for a plan that is alone.
-    #[expect(dead_code, reason = "only a GPU backend picks a device")]
     pub(super) fn local_rank(&self) -> usize {
         self.cluster.node().local_rank
     }

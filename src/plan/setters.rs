@@ -22,13 +22,6 @@ impl Plan {
         let spec = options::spec(name)?;
         let value = spec.check(&value.into())?;
         match (name, &value) {
-            ("backend", Value::Text(backend)) => {
-                ensure!(
-                    backend == "auto" || backend == "cpu",
-                    Unsupported,
-                    "backend {backend} is unsupported: this version runs on the CPU alone"
-                );
-            }
             ("simd", Value::Text(level)) => _ = Level::named(level)?,
             ("fixed_classes", &Value::Int(fixed)) => {
                 ensure!(
@@ -48,6 +41,9 @@ impl Plan {
             );
             if spec.scope != Scope::Fit {
                 self.machine = None;
+            }
+            if super::backends::DECIDING.contains(&name) {
+                self.choice.take();
             }
             match spec.scope {
                 Scope::Machine => {}

@@ -6,6 +6,7 @@ mod problem;
 mod updates;
 
 mod controls;
+mod device;
 mod iterations;
 mod likelihood;
 mod repeatability;

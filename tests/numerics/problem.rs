@@ -16,6 +16,11 @@ pub type Options<'a> = [(&'a str, &'a str)];
 pub const PLAIN_EM: [(&str, &str); 3] =
     [("engine", "direct"), ("prior", "0"), ("split_merge", "0")];
 
+/// The backend under test.
+pub fn backend() -> String {
+    std::env::var("EMC2D_TEST_BACKEND").unwrap_or("cpu".into())
+}
+
 /// Not 1, so that a position which is left in the detector's unit shows.
 const VOXEL_SIZE: f64 = 0.4;
 
@@ -212,7 +217,9 @@ impl Problem {
         plan.set("model_size", experiment.size as i64).unwrap();
         plan.set("symmetry", experiment.symmetry as i64).unwrap();
         plan.set("fixed_classes", (n_classes - experiment.rotating_classes) as i64).unwrap();
-        for (name, value) in [("backend", "cpu"), ("threads", "2")].iter().chain(options) {
+        for (name, value) in
+            [("backend", backend().as_str()), ("threads", "2")].iter().chain(options)
+        {
             plan.set(name, *value).unwrap();
         }
         plan.set_detector(self.detector()).unwrap();
@@ -232,11 +239,15 @@ impl Problem {
     }
 
     /// Such a plan on each SIMD level of this machine, both on one thread, and on three with next
-    /// to no memory. Each comes with its name.
+    /// to no memory. Each comes with its name. On a device, that leaves a frame or two in a chunk and
+    /// one tile in a slab.
     pub fn plans(&self, options: &Options) -> Vec<(String, Plan)> {
         let mut plans = Vec::new();
-        for level in simd_levels() {
-            for (threads, memory_limit) in [("1", "0"), ("3", "6000")] {
+        let on_cpu = backend() == "cpu";
+        for level in if on_cpu { simd_levels() } else { vec!["auto"] } {
+            for (threads, memory_limit) in
+                [("1", "0"), ("3", if on_cpu { "6000" } else { "100000" })]
+            {
                 let setup = [("simd", level), ("threads", threads), ("memory_limit", memory_limit)];
                 plans.push((format!("{setup:?}"), self.plan(&[options, &setup].concat())));
             }

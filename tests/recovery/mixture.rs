@@ -125,6 +125,7 @@ impl Mixture {
     }
 
     pub fn without_frames(&self, mut plan: Plan, options: &[(&str, &str)]) -> Plan {
+        plan.set("backend", std::env::var("EMC2D_TEST_BACKEND").unwrap_or("cpu".into())).unwrap();
         options.iter().for_each(|&(name, value)| plan.set(name, value).unwrap());
         let (x, y): (Vec<f64>, Vec<f64>) = self.pixels.iter().copied().unzip();
         plan.set_detector(Detector::new(&x, &y, None, None).unwrap()).unwrap();

@@ -8,13 +8,9 @@ use rayon::prelude::*;
 
 use super::posterior::Pair;
 use super::worker::Worker;
-use crate::backend::{FLOOR, Scene, Searches, Shot, Stage};
+use crate::backend::{CLASSIC_NEGLIGIBLE, FLOOR, MOST_STEPS, Scene, Searches, Shot, Stage};
 use crate::data::{Stack, memory};
 use crate::error::Result;
-
-/// Far below the total probability under which a class counts as starved.
-const NEGLIGIBLE: f32 = 1e-10;
-const MOST_STEPS: usize = 60;
 
 /// Newton's method on the reciprocal of the sum, which is concave, and straight if `rest` is 0.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
@@ -125,7 +121,7 @@ fn for_each_posterior(
 ) -> Result<()> {
     let each_frame = |worker: &mut Worker, index: usize, _, leaders| {
         worker.shared.tables.scene.check_interrupt()?;
-        worker.weigh(index, leaders, NEGLIGIBLE);
+        worker.weigh(index, leaders, CLASSIC_NEGLIGIBLE);
         worker.pairs.clear();
         worker.posterior.list(&worker.shared.tables, index, &mut worker.pairs)?;
         worker.clock.lap(Stage::Normalise);
@@ -139,12 +135,11 @@ fn for_each_posterior(
 /// The first pass: each shot's new weights, and how many shots each state has.
 pub fn fit_weights(worker: &mut Worker, searches: Searches) -> Result<(Stack, Vec<usize>)> {
     let scene = worker.shared.tables.scene;
-    let background_totals: Vec<f64> =
-        scene.backgrounds.rows().map(|image| scene.geometry.orient_sum(image)).collect();
+    let background_totals = &worker.shared.tables.reference.background_totals;
     let mut weights = Stack::zeros(worker.shots.len(), 1 + scene.n_backgrounds())?;
     let mut members: Vec<usize> = memory::zeros(scene.n_states())?;
     for_each_posterior(worker, |shot, index, pairs| {
-        search_weights(scene, &background_totals, shot, pairs, searches, &mut weights[index]);
+        search_weights(scene, background_totals, shot, pairs, searches, &mut weights[index]);
         pairs.iter().for_each(|pair| members[pair.state as usize] += 1);
         Ok(())
     })?;

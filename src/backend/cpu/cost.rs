@@ -28,11 +28,18 @@ pub fn tile_table(geometry: &Geometry, n_classes: usize) -> f64 {
     geometry.n_pixels() as f64 * (50.0 + 10.0 * lines as f64)
 }
 
+fn multiply_adds(geometry: &Geometry, layout: &Layout) -> usize {
+    4 * layout.spectrum_length() + layout.n_harmonics() * geometry.n_rotations()
+}
+
+/// In the harmonic products of one frame and one class, in either direction.
+pub fn harmonic_multiply_adds(geometry: &Geometry) -> usize {
+    multiply_adds(geometry, &Layout::new(geometry))
+}
+
 /// One frame through the harmonic products, in either direction.
 pub fn products(geometry: &Geometry, layout: &Layout, n_classes: usize) -> f64 {
-    let multiply_adds =
-        4 * layout.spectrum_length() + layout.n_harmonics() * geometry.n_rotations();
-    1.2 * (multiply_adds * n_classes.div_ceil(LANES)) as f64
+    1.2 * (multiply_adds(geometry, layout) * n_classes.div_ceil(LANES)) as f64
 }
 
 /// Adding one frame's spectrum to a few classes, a state at a time.

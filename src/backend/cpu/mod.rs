@@ -1,6 +1,7 @@
 //! The CPU backend. Each worker owns a fixed share of the frames and private sums, which are added
 //! in a fixed order, so a thread count always gives the same bits.
 
+mod ceilings;
 mod classic;
 mod cost;
 mod direct;
@@ -9,13 +10,12 @@ mod posterior;
 mod sampler;
 mod simd;
 mod tables;
-mod tally;
 mod worker;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-pub use cost::cheaper_engine;
+pub use cost::{cheaper_engine, harmonic_multiply_adds};
 use harmonic::{Polar, Spectra, SpectralSums};
 use posterior::Pair;
 use rayon::prelude::*;
@@ -23,9 +23,10 @@ pub use simd::Level;
 use tables::Tables;
 use worker::{Shared, Worker, Workspace};
 
+use super::reference::is_mixed;
 use super::{
-    Backend, ClassicOutcome, Engine, FLOOR, Fit, Outcome, Scene, Searches, Stage, Stopwatch, Sums,
-    Timers, Wanted,
+    Backend, Ceilings, ClassicOutcome, Engine, Fit, Outcome, Scene, Searches, Stage, Stopwatch,
+    Sums, Timers, Wanted,
 };
 use crate::data::{Stack, memory};
 use crate::error::Result;
@@ -61,21 +62,6 @@ fn shares(scene: &Scene) -> Vec<Range<usize>> {
     shares
 }
 
-/// Whether some frame could expect less than about the floor on some pixel.
-fn floor_matters(scene: &Scene) -> bool {
-    let geometry = scene.geometry;
-    let amplitude = scene.shots.iter().map(|shot| shot.amplitude).fold(f64::MAX, f64::min);
-    let correction =
-        geometry.correction.iter().copied().filter(|&c| c > 0.0).fold(f64::MAX, f64::min);
-    let dark = 10.0 * FLOOR / (amplitude * correction);
-    let within_reach = |voxel: usize| {
-        let (x, y) = geometry.grid.position(voxel);
-        (geometry.span.0 - 0.5..geometry.span.1 + 0.5).contains(&x.hypot(y))
-    };
-    let is_dark = |(voxel, &value): (usize, &f64)| value < dark && within_reach(voxel);
-    !scene.profiled && scene.images.rows().any(|image| image.iter().enumerate().any(is_dark))
-}
-
 impl Cpu {
     pub fn new(level: Level, memory_limit: usize) -> Self {
         Self { level, memory_limit, spaces: Vec::new(), polar: None, timers: Timers::default() }
@@ -85,7 +71,7 @@ impl Cpu {
         Ok(Shared {
             tables: Tables::new(scene, self.level)?,
             wanted,
-            mixed: scene.n_backgrounds() > 0 || floor_matters(scene),
+            mixed: is_mixed(scene),
             budget: self.memory_limit / shares(scene).len(),
             interleaved: OnceLock::new(),
         })
@@ -144,7 +130,7 @@ fn sum_halves(
         let mut tallies = tallies.into_iter();
         let mut tally = tallies.next().expect("each half has a worker");
         tallies.for_each(|other| tally.add(&other));
-        let mut exposure = tally.exposure(tables)?;
+        let mut exposure = tally.exposure(tables.scene)?;
         if let (Some(spectral), Some(polar)) =
             (spectral.into_iter().flatten().reduce(SpectralSums::add), polar)
         {
@@ -276,6 +262,10 @@ impl Backend for Cpu {
             class_frames: merged.class_frames,
         };
         Ok(ClassicOutcome { fits, weights, sums })
+    }
+
+    fn ceilings(&mut self) -> Result<Ceilings> {
+        ceilings::measure(self.level)
     }
 
     fn take_timers(&mut self) -> Timers {

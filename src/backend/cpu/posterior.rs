@@ -1,13 +1,10 @@
 //! From one frame's scores to its [`Fit`] and its tempered posterior.
 
 use super::simd::{Isa, LANES, Line, floats, floats_mut, vectorised};
-use super::tables::{NEVER, Tables};
-use crate::backend::{Fit, Shot};
+use super::tables::Tables;
+use crate::backend::{Fit, NEVER, Shot};
 use crate::data::memory;
 use crate::error::Result;
-
-/// The share of a frame's probability that the model-space update may drop.
-pub const NEGLIGIBLE: f32 = 1e-4;
 
 /// A state that matters to a shot.
 #[derive(Clone, Copy)]
@@ -42,7 +39,7 @@ impl Posterior {
     }
 
     pub fn subtract_expected(&mut self, tables: &Tables, shot: &Shot) {
-        self.offset -= tables.mean_expected(shot);
+        self.offset -= tables.reference.mean_expected(tables.scene, shot);
         floats_mut(&mut self.scores)[tables.scene.n_states()..].fill(0.0);
         if !tables.scene.profiled {
             vectorised!(

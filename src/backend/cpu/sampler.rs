@@ -4,14 +4,11 @@
 use super::posterior::{Pair, Posterior};
 use super::simd::{Isa, LANES, Line, floats, floats_mut, grow, vectorised};
 use super::tables::{Tables, Taps};
-use super::tally::Tally;
-use crate::backend::{FLOOR, Shot};
+use crate::backend::tally::Tally;
+use crate::backend::{BRIGHT, FLOOR, Shot};
 use crate::data::detector::{GOOD, MERGE_ONLY};
 use crate::data::geometry::Turn;
 use crate::error::Result;
-
-/// Above this many photons, float32 sums would blur the differences between leading states.
-pub const BRIGHT: f64 = 3e4;
 
 /// Sixteen lit pixels. Padding has a count of 0.
 #[derive(Clone, Copy, bytemuck::Zeroable)]

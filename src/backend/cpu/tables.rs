@@ -1,13 +1,11 @@
 //! A scene in the float32 layouts that the kernels read. All workers share one.
 
 use super::simd::{Isa, LANES, Level, Line, Vector, floats_mut, padded_lines};
-use crate::backend::{FLOOR, Scene, Shot};
-use crate::data::geometry::{Turn, at_radius, spread_on_rings};
+use crate::backend::reference::Reference;
+use crate::backend::{NEVER, Scene, Shot};
+use crate::data::geometry::Turn;
 use crate::data::{Stack, memory};
 use crate::error::Result;
-
-/// Stands for the score of a state that is ruled out, and stays finite when it is scaled.
-pub const NEVER: f32 = -1e30;
 
 #[derive(Clone, Copy)]
 pub struct Pixel {
@@ -22,21 +20,12 @@ pub struct Tables<'a> {
     pub level: Level,
     pub pixels: Vec<Pixel>,
     pub images: Stack<f32>,
-    /// The classes' mean on each ring, scaled as states are. Scores are taken against it, which
-    /// keeps them small enough for float32.
-    pub ring_reference: Vec<f64>,
-    /// That reference at each pixel.
-    pub reference: Vec<f64>,
+    pub reference: Reference,
     /// `ln(C · reference)`
     pub log_reference: Vec<f64>,
-    /// The mean of `scale` over each class's rotations.
-    pub class_scale: Vec<f64>,
     pub scale: Vec<Line>,
     pub log_prior: Vec<Line>,
-    /// `scale[s] · totals[s]` is the mean plus the state's excess.
-    mean_total: f64,
     pub excess_total: Vec<Line>,
-    background_totals: Vec<f64>,
 }
 
 fn state_lines(n_states: usize, padding: f32, value: impl Fn(usize) -> f64) -> Result<Vec<Line>> {
@@ -51,16 +40,7 @@ impl<'a> Tables<'a> {
     pub fn new(scene: &'a Scene<'a>, level: Level) -> Result<Self> {
         let geometry = scene.geometry;
         let (n_states, n_classes) = (scene.n_states(), scene.n_classes());
-        let mut class_scale = vec![0.0; n_classes];
-        for state in 0..n_states {
-            class_scale[state % n_classes] += scene.scale(state) / geometry.n_rotations() as f64;
-        }
-        let ring_reference = ring_reference(scene, &class_scale)?;
-        let reference = memory::collect(
-            geometry.radii.iter().map(|&radius| at_radius(&ring_reference, radius)),
-        )?;
-        let total = |state: usize| scene.scale(state) * scene.totals[state];
-        let mean_total = (0..n_states).map(total).sum::<f64>() / n_states as f64;
+        let reference = Reference::new(scene)?;
         let pixels = (0..geometry.n_pixels()).map(|i| Pixel {
             x: geometry.positions[i].0 as f32,
             y: geometry.positions[i].1 as f32,
@@ -74,20 +54,12 @@ impl<'a> Tables<'a> {
             pixels: memory::collect(pixels)?,
             images: Stack::from_values(n_classes, scene.images.width(), images),
             log_reference: memory::collect(
-                reference.iter().zip(&geometry.correction).map(|(r, c)| (r * c).ln()),
+                reference.pixels.iter().zip(&geometry.correction).map(|(r, c)| (r * c).ln()),
             )?,
-            ring_reference,
-            reference,
-            class_scale,
             scale: state_lines(n_states, 1.0, |state| scene.scale(state))?,
             log_prior: state_lines(n_states, NEVER, |state| scene.log_prior[state])?,
-            mean_total,
-            excess_total: state_lines(n_states, 0.0, |state| total(state) - mean_total)?,
-            background_totals: scene
-                .backgrounds
-                .rows()
-                .map(|image| geometry.orient_sum(image))
-                .collect(),
+            excess_total: state_lines(n_states, 0.0, |state| reference.excess_total(scene, state))?,
+            reference,
         })
     }
 
@@ -101,41 +73,11 @@ impl<'a> Tables<'a> {
         self.scene.n_classes().div_ceil(LANES)
     }
 
-    /// `Σ T` over the pixels that orient, for a state whose excess total is 0.
-    pub fn mean_expected(&self, shot: &Shot) -> f64 {
-        let weights = &self.scene.background_weights[shot.frame];
-        shot.amplitude * self.mean_total
-            + weights.iter().zip(&self.background_totals).map(|(b, sum)| b * sum).sum::<f64>()
-    }
-
     /// `Σ T` over the pixels that orient.
     pub fn expected(&self, shot: &Shot, state: usize) -> f64 {
-        let excess = self.scene.scale(state) * self.scene.totals[state] - self.mean_total;
-        self.mean_expected(shot) + shot.amplitude * excess
+        self.reference.mean_expected(self.scene, shot)
+            + shot.amplitude * self.reference.excess_total(self.scene, state)
     }
-}
-
-fn ring_reference(scene: &Scene, class_scale: &[f64]) -> Result<Vec<f64>> {
-    let grid = scene.geometry.grid;
-    let mut mean: Vec<f64> = memory::zeros(grid.n_voxels())?;
-    for (image, scale) in scene.images.rows().zip(class_scale) {
-        let weight = scale / class_scale.len() as f64;
-        mean.iter_mut().zip(image).for_each(|(mean, value)| *mean += weight * value);
-    }
-    let n_rings = scene.geometry.n_rings();
-    let (mut sums, mut areas) = (vec![0.0; n_rings], vec![0.0; n_rings]);
-    for (voxel, &value) in mean.iter().enumerate() {
-        let (x, y) = grid.position(voxel);
-        let radius = (x * x + y * y).sqrt();
-        if radius < (n_rings - 1) as f64 + 0.5 {
-            spread_on_rings(&mut sums, radius, value);
-            spread_on_rings(&mut areas, radius, 1.0);
-        }
-    }
-    let profile: Vec<f64> =
-        sums.iter().zip(&areas).map(|(sum, area)| sum / area.max(FLOOR)).collect();
-    let least = (1e-9 * profile.iter().copied().fold(0.0, f64::max)).max(FLOOR);
-    Ok(profile.iter().map(|value| value.max(least)).collect())
 }
 
 /// Where sixteen pixels fall on the grid at one rotation.

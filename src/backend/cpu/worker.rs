@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 use super::cost;
 use super::direct::{Direct, Interleaved, TILE};
 use super::harmonic::{BATCH, Batch, Polar, Spectra, SpectralSums};
-use super::posterior::{NEGLIGIBLE, Pair, Posterior};
-use super::sampler::{BRIGHT, Sampler};
+use super::posterior::{Pair, Posterior};
+use super::sampler::Sampler;
 use super::tables::Tables;
-use super::tally::Tally;
-use crate::backend::{Fit, Shot, Stage, Stopwatch, Wanted};
+use crate::backend::tally::Tally;
+use crate::backend::{BRIGHT, Fit, NEGLIGIBLE, Shot, Stage, Stopwatch, Wanted};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 

@@ -13,7 +13,7 @@ use table::{Patch, Values, compress, expand};
 use super::posterior::Posterior;
 use super::simd::{Isa, LANES, Line, floats, grow, vectorised};
 use super::tables::Tables;
-use super::tally::Tally;
+use crate::backend::tally::Tally;
 use crate::backend::{Shot, Stage, Stopwatch};
 use crate::data::memory;
 use crate::error::Result;

@@ -149,7 +149,8 @@ impl Block {
             };
             for lit in if present[part] { lit } else { &[] }.iter().filter(belongs) {
                 let pixel = lit.pixel as usize;
-                let signal = shot.amplitude * geometry.correction[pixel] * tables.reference[pixel];
+                let signal =
+                    shot.amplitude * geometry.correction[pixel] * tables.reference.pixels[pixel];
                 let background = tables.scene.background(shot.frame, pixel).max(FLOOR);
                 let base = signal + background;
                 let share = base.recip();

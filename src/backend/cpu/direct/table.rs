@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use super::{Row, TILE};
-use crate::backend::FLOOR;
 use crate::backend::cpu::simd::{Isa, LANES, Line, floats_mut};
 use crate::backend::cpu::tables::{Tables, Taps};
 use crate::data::memory;
@@ -23,7 +22,7 @@ struct PixelLines {
     x: Line,
     y: Line,
     per_reference: Line,
-    /// The table value at which a typical frame expects [`FLOOR`].
+    /// The table value at which a typical frame expects the floor.
     least: Line,
 }
 
@@ -37,16 +36,13 @@ impl Interleaved {
                 .zip(tables.images.rows())
                 .for_each(|(slot, image)| *slot = image[voxel]);
         }
-        let shots = tables.scene.shots;
-        let amplitude = shots.iter().map(|shot| shot.amplitude).sum::<f64>() / shots.len() as f64;
         let mut pixels: Vec<PixelLines> = memory::zeros(tables.pixels.len().div_ceil(LANES))?;
         for (i, pixel) in tables.pixels.iter().enumerate() {
             let (group, lane) = (&mut pixels[i / LANES], i % LANES);
-            let least = FLOOR / (amplitude * f64::from(pixel.correction) * tables.reference[i]);
             group.x.0[lane] = pixel.x;
             group.y.0[lane] = pixel.y;
-            group.per_reference.0[lane] = (1.0 / tables.reference[i]) as f32;
-            group.least.0[lane] = least.clamp(1e-25, 1e-3) as f32;
+            group.per_reference.0[lane] = (1.0 / tables.reference.pixels[i]) as f32;
+            group.least.0[lane] = tables.reference.least(tables.scene, i) as f32;
         }
         Ok(Self { lines, pixels })
     }

@@ -25,26 +25,27 @@ impl Spectra {
         let (scene, geometry) = (tables.scene, tables.scene.geometry);
         let typical = scene.typical_background();
         let classes = polar.expand(scene.images, |class, radius, intensity| {
-            let ratio = (tables.class_scale[class] * intensity + typical[radius])
-                / (tables.ring_reference[radius] + typical[radius]);
+            let ratio = (tables.reference.class_scale[class] * intensity + typical[radius])
+                / (tables.reference.rings[radius] + typical[radius]);
             // A deeper hole would ring round the whole circle.
             (ratio as f32).max(1e-5).ln()
         })?;
         let mut log_scale = memory::zeros(tables.n_lines())?;
         for (state, slot) in floats_mut(&mut log_scale)[..scene.n_states()].iter_mut().enumerate() {
-            *slot =
-                (scene.scale(state) / tables.class_scale[state % scene.n_classes()]).ln() as f32;
+            *slot = (scene.scale(state) / tables.reference.class_scale[state % scene.n_classes()])
+                .ln() as f32;
         }
         let levels =
             (0..if scene.n_backgrounds() > 0 { geometry.n_pixels() } else { 0 }).map(|i| {
-                [0.0, at_radius(&typical, geometry.radii[i])]
-                    .map(|lift| (geometry.correction[i] * (tables.reference[i] + lift)) as f32)
+                [0.0, at_radius(&typical, geometry.radii[i])].map(|lift| {
+                    (geometry.correction[i] * (tables.reference.pixels[i] + lift)) as f32
+                })
             });
         let log_reference = polar
             .layout()
             .rings
             .iter()
-            .map(|ring| tables.ring_reference[ring.radius].ln())
+            .map(|ring| tables.reference.rings[ring.radius].ln())
             .collect();
         Ok(Self { classes, log_reference, log_scale, levels: memory::collect(levels)? })
     }

@@ -1,7 +1,6 @@
-//! One worker's sums, and how those of a half set become [`Sums`].
+//! Sums over some shots, and how those of a half set become [`Sums`].
 
-use super::tables::Tables;
-use crate::backend::{Scene, Shot, Sums, Wanted};
+use super::{Scene, Shot, Sums, Wanted};
 use crate::data::Stack;
 use crate::error::Result;
 
@@ -68,8 +67,7 @@ impl Tally {
     }
 
     /// The exposure that goes with the gain so far.
-    pub fn exposure(&self, tables: &Tables) -> Result<Stack> {
-        let scene = tables.scene;
+    pub fn exposure(&self, scene: &Scene) -> Result<Stack> {
         if !self.wants_classes()
             || self.amplitudes.values().iter().all(|&amplitude| amplitude == 0.0)
         {

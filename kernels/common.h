@@ -1,0 +1,148 @@
+// What all the kernels share. The host defines:
+//
+//   GROUP        work items in a group
+//   BLOCK        pixels in a block, whose slice of a table a group holds in shared memory
+//   TILE         states in a tile
+//   MIXED        whether the expected count has a part that does not scale with the classes
+//   BACKGROUNDS  their number, or MANY_BACKGROUNDS
+//
+// A slab is the run of tiles that the tables hold at the moment. Tables are [pixel][slab's state],
+// and scores and probabilities are [shot][state], both padded to whole blocks and tiles.
+
+// A work item takes four states, so a tile needs a row of LANES items.
+#define LANES (TILE / 4)
+#define ROWS (GROUP / LANES)
+
+#define FLOOR 1e-12
+// Stands for the log prior of a state that is ruled out.
+#define NEVER (-1e30f)
+#define LN_2 0.693147180559945f
+
+#define IN(type, name) GLOBAL const type *RESTRICT name
+#define OUT(type, name) GLOBAL type *RESTRICT name
+
+// These four structures are mirrored in src/backend/gpu/records.rs.
+typedef struct {
+    double mean_total;
+    // The share of a shot's probability that may be dropped.
+    double negligible;
+    u32 n_pixels, n_blocks, image_size, n_classes, n_states, n_backgrounds;
+    // States in a row of scores.
+    u32 pitch;
+    u32 n_shots, half_set;
+    // The slab's states.
+    u32 first, width;
+    // What these mean is up to the kernel.
+    u32 flags;
+} Sizes;
+
+typedef struct {
+    // 1 or 0. It comes first, so that it can serve as a weight.
+    double orients;
+    double x, y, correction;
+    // Tables hold V = scale * A I / reference, which is near 1.
+    double reference;
+    // The V at which a typical frame expects FLOOR.
+    double least;
+} Pixel;
+
+typedef struct {
+    double cos, sin, scale;
+    // The photons that an amplitude of 1 gives.
+    double total;
+} State;
+
+typedef struct {
+    u64 first_lit;
+    u32 first_term, n_lit;
+    double photons, beta;
+    // What the shot expects in all, in a state whose total is the mean one.
+    double expected;
+} Shot;
+
+typedef struct ALIGNED(8) {
+    u32 pixel, count;
+} Lit;
+
+// A lit pixel, ready for the tables. The count is negative if the pixel does not orient.
+#if MIXED
+// The expected count is proportional to signal * V + background, and the two add up to 1.
+typedef struct ALIGNED(16) {
+    u32 pixel;
+    float count, signal, background;
+} Term;
+#else
+typedef struct ALIGNED(8) {
+    u32 pixel;
+    float count;
+} Term;
+#endif
+
+#if BACKGROUNDS == MANY_BACKGROUNDS
+#define N_BACKGROUNDS z.n_backgrounds
+#else
+#define N_BACKGROUNDS BACKGROUNDS
+#endif
+
+// A shot's amplitude, and then its background weights.
+#define WEIGHTS_OF(weights, shot) ((weights) + (u64)(shot) * (1 + z.n_backgrounds))
+
+// For kernels with a work item for each value of a table.
+#define TABLE_PIXEL (GROUP_ID / (z.width / TILE) * (GROUP / TILE) + ITEM / TILE)
+#define TABLE_COLUMN (GROUP_ID % (z.width / TILE) * TILE + ITEM % TILE)
+
+// The backgrounds' expected count on a pixel, leaving out one of them unless that is -1.
+FUNCTION double background_at(Sizes z, IN(double, backgrounds), GLOBAL const double *weights,
+                              u32 pixel, int left_out) {
+    double sum = 0.0;
+    for (int l = 0; l < (int)N_BACKGROUNDS; l++)
+        if (l != left_out) sum += weights[1 + l] * backgrounds[(u64)l * z.n_pixels + pixel];
+    return sum;
+}
+
+// The bilinear sample of a state's class at a pixel. Images are [voxel][class].
+FUNCTION double sample(Sizes z, IN(double, images), Pixel pixel, State state, u32 index) {
+    double centre = z.image_size / 2, last = z.image_size - 2;
+    double u = centre + pixel.x * state.cos - pixel.y * state.sin;
+    double v = centre + pixel.x * state.sin + pixel.y * state.cos;
+    // Only rounding can take a pixel off the grid.
+    u32 m = (u32)(int)(u < last ? u : last), n = (u32)(int)(v < last ? v : last);
+    u -= m;
+    v -= n;
+    GLOBAL const double *low = images + (u64)(m * z.image_size + n) * z.n_classes + index % z.n_classes;
+    GLOBAL const double *high = low + (u64)z.image_size * z.n_classes;
+    return (1.0 - u) * ((1.0 - v) * low[0] + v * low[z.n_classes]) +
+           u * ((1.0 - v) * high[0] + v * high[z.n_classes]);
+}
+
+FUNCTION float quad_sum(Quad quad) { return (quad.x + quad.y) + (quad.z + quad.w); }
+
+// Reductions over a group, as a tree of two levels in a fixed order. Every item gets the result.
+#define BRANCHES 16
+#define SCRATCH (GROUP + 1)
+#define REDUCTION(name, combine) \
+    FUNCTION double name(LOCAL double *scratch, double value) { \
+        scratch[ITEM] = value; \
+        SYNC(); \
+        if (ITEM < BRANCHES) { \
+            double part = scratch[ITEM]; \
+            for (u32 at = ITEM + BRANCHES; at < GROUP; at += BRANCHES) \
+                part = combine(part, scratch[at]); \
+            scratch[ITEM] = part; \
+        } \
+        SYNC(); \
+        if (ITEM == 0) { \
+            double whole = scratch[0]; \
+            for (u32 at = 1; at < BRANCHES; at++) whole = combine(whole, scratch[at]); \
+            scratch[GROUP] = whole; \
+        } \
+        SYNC(); \
+        return scratch[GROUP]; \
+    }
+#define PLUS(a, b) ((a) + (b))
+#define GREATER(a, b) ((b) > (a) ? (b) : (a))
+REDUCTION(group_sum, PLUS)
+REDUCTION(group_max, GREATER)
+
+// The place of a shot's first term at or after a block: starts[block][shot].
+#define START(block, shot) starts[(u64)(block) * z.n_shots + (shot)]

@@ -1,0 +1,57 @@
+// Float32 blurs the differences between a bright shot's leading states, so they are scored again in
+// float64. A group for each shot.
+
+// A posterior broader than this does not hang on a rounding error.
+#define MOST_LEADERS 256
+
+KERNEL rescore(Sizes z, IN(Shot, shots), IN(double, weights), IN(Lit, all_lit), IN(Pixel, pixels),
+               IN(double, backgrounds), IN(double, images), IN(State, states), IN(float, log_prior),
+               OUT(float, all_scores), OUT(double, offsets)) {
+    SHARED double scratch[SCRATCH], exact[MOST_LEADERS];
+    SHARED u32 leaders[MOST_LEADERS], n_found[1];
+    Shot shot = shots[GROUP_ID];
+    GLOBAL const Lit *lit = all_lit + shot.first_lit;
+    GLOBAL const double *own = WEIGHTS_OF(weights, GROUP_ID);
+    GLOBAL float *scores = all_scores + (u64)GROUP_ID * z.pitch;
+    double old_offset = offsets[GROUP_ID];
+    u32 n_states = shot.photons > BRIGHT ? z.n_states : 0;
+
+    if (ITEM == 0) n_found[0] = 0;
+    float best = NEVER;
+    for (u32 state = ITEM; state < n_states; state += GROUP)
+        best = GREATER(best, scores[state] + log_prior[state]);
+    // A state 11 behind has 2e-5 of the leader's probability. The rest allows for rounding.
+    float least = group_max(scratch, best) - 11.0 / shot.beta - 2e-6 * shot.photons;
+    for (u32 state = ITEM; state < n_states; state += GROUP) {
+        if (scores[state] + log_prior[state] < least) continue;
+        u32 place = count_up(n_found);
+        if (place < MOST_LEADERS) leaders[place] = state;
+    }
+    SYNC();
+
+    u32 n_leaders = n_found[0] <= MOST_LEADERS ? n_found[0] : 0;
+    for (u32 leader = 0; leader < n_leaders; leader++) {
+        u32 index = leaders[leader];
+        State state = states[index];
+        double sum = 0.0;
+        for (u32 at = ITEM; at < shot.n_lit; at += GROUP) {
+            Pixel pixel = pixels[lit[at].pixel];
+            double expected = own[0] * state.scale * pixel.correction * sample(z, images, pixel, state, index) +
+                              background_at(z, backgrounds, own, lit[at].pixel, -1);
+            sum += pixel.orients * lit[at].count * log(fmax(expected, FLOOR));
+        }
+        sum = group_sum(scratch, sum);
+        if (ITEM == 0) exact[leader] = sum - shot.expected - own[0] * (state.total - z.mean_total);
+    }
+    SYNC();
+
+    double offset = -1e300;
+    for (u32 leader = ITEM; leader < n_leaders; leader += GROUP) offset = GREATER(offset, exact[leader]);
+    offset = group_max(scratch, offset);
+    for (u32 state = ITEM; state < n_states && n_leaders > 0; state += GROUP)
+        scores[state] += old_offset - offset;
+    SYNC();
+    for (u32 leader = ITEM; leader < n_leaders; leader += GROUP)
+        scores[leaders[leader]] = exact[leader] - offset;
+    if (ITEM == 0 && n_leaders > 0) offsets[GROUP_ID] = offset;
+}

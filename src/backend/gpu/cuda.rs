@@ -1,0 +1,312 @@
+//! CUDA's driver interface, which cudarc loads at run time.
+//!
+//! cudarc panics at a missing symbol, so only calls that CUDA 11 has are used. They go to the device's
+//! primary context, which a host that uses CUDA itself shares.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ptr::{NonNull, null, null_mut};
+use std::sync::{Arc, OnceLock};
+
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
+
+use super::device::{Description, Device, Launch, Owner, Stream};
+use super::nvrtc::Compiler;
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+
+static OWNER: Owner = Owner::none();
+
+fn check(call: &str, result: CUresult) -> Result<()> {
+    let kind = match result {
+        CUresult::CUDA_SUCCESS => return Ok(()),
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::Memory,
+        _ => ErrorKind::Device,
+    };
+    let mut name = null();
+    // SAFETY: the driver leaves NULL, or a string of its own that lasts.
+    let name = unsafe {
+        let _ = sys::cuGetErrorName(result, &raw mut name);
+        if name.is_null() { "unknown".into() } else { CStr::from_ptr(name).to_string_lossy() }
+    };
+    Err(Error::new(kind, format!("{call} failed with error {} ({name})", result as u32)))
+}
+
+/// `call!(context, function(..))` makes the context current for the call.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: `list` has seen the library, every handle comes from a live `Owned`, and each
+        // pointer is to as much as the call needs.
+        check(stringify!($function), unsafe { sys::$function($($argument),*) })
+    };
+    ($context:expr, $function:ident($($argument:expr),*)) => {
+        $context.within(|| call!($function($($argument),*)))
+    };
+}
+
+struct Context {
+    device: sys::CUdevice,
+    handle: usize,
+}
+
+impl Context {
+    /// Leaves the thread's own context as it was, since this may be the host's thread.
+    fn within(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        OWNER.check()?;
+        call!(cuCtxPushCurrent_v2(self.handle as _))?;
+        let (done, mut popped) = (work(), null_mut());
+        done.and(call!(cuCtxPopCurrent_v2(&raw mut popped)))
+    }
+
+    fn own(self: &Arc<Self>, handle: usize, release: unsafe fn(usize) -> CUresult) -> Owned {
+        Owned { handle, release, context: Arc::clone(self) }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        let _ = OWNER.check().and_then(|()| call!(cuDevicePrimaryCtxRelease_v2(self.device)));
+    }
+}
+
+pub struct Owned {
+    handle: usize,
+    release: unsafe fn(usize) -> CUresult,
+    context: Arc<Context>,
+}
+
+/// Makes an object with a call that takes the place for its handle first.
+macro_rules! create {
+    ($context:expr, $function:ident($($argument:expr),*), $release:ident) => {{
+        let mut handle = 0usize;
+        call!($context, $function((&raw mut handle).cast() $(, $argument)*))
+            // SAFETY: `Owned` calls it once, with that handle.
+            .map(|()| $context.own(handle, |handle| unsafe { sys::$release(handle as _) }))
+    }};
+}
+
+// Device addresses are held as `usize`.
+const _: () = assert!(size_of::<usize>() == size_of::<sys::CUdeviceptr>());
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: `release` is the function for the handle's type.
+        let _ = self.context.within(|| check("release", unsafe { (self.release)(self.handle) }));
+    }
+}
+
+fn attribute(device: sys::CUdevice, which: sys::CUdevice_attribute) -> Result<c_int> {
+    let mut value = 0;
+    call!(cuDeviceGetAttribute(&raw mut value, which, device)).map(|()| value)
+}
+
+/// The device with that index, and its architecture.
+fn find(index: c_int) -> Result<(sys::CUdevice, c_int)> {
+    let mut device = 0;
+    call!(cuDeviceGet(&raw mut device, index))?;
+    let major = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    Ok((device, 10 * major + attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?))
+}
+
+fn describe(index: c_int, driver: &str, compiler: &Result<Compiler>) -> Result<Description> {
+    let (device, architecture) = find(index)?;
+    let (mut name, mut memory) = ([0u8; 256], 0);
+    call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+    call!(cuDeviceTotalMem_v2(&raw mut memory, device))?;
+    let version = compiler.as_ref().map_or("no NVRTC", |compiler| &compiler.version);
+    let target =
+        compiler.as_ref().map_err(Clone::clone).and_then(|compiler| compiler.target(architecture));
+    Ok(Description {
+        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+        software: format!("sm_{architecture}, {driver}, {version}"),
+        is_gpu: true,
+        memory,
+        largest_buffer: memory,
+        largest_group: attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
+        shared_memory: attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
+        flaw: target.err().map(|cause| cause.to_string()),
+    })
+}
+
+pub struct Cuda {
+    streams: [Owned; 2],
+    context: Arc<Context>,
+    architecture: c_int,
+}
+
+pub struct Program {
+    functions: HashMap<&'static str, usize>,
+    module: Owned,
+}
+
+impl Cuda {
+    fn stream(&self, stream: Stream) -> sys::CUstream {
+        self.streams[stream as usize].handle as _
+    }
+}
+
+impl Device for Cuda {
+    const PRELUDE: &'static str = include_str!("../../../kernels/prelude_cuda.h");
+    type Buffer = Owned;
+    type Pin = Owned;
+    type Event = Owned;
+    type Program = Program;
+
+    fn list() -> Result<Vec<Description>> {
+        static PRESENT: OnceLock<bool> = OnceLock::new();
+        OWNER.check()?;
+        ensure!(
+            // SAFETY: loading the driver runs only NVIDIA's own start-up code.
+            *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() }),
+            Device,
+            "no library: NVIDIA's driver, libcuda.so, was not found"
+        );
+        let (mut version, mut count) = (0, 0);
+        call!(cuInit(0)).map_err(|cause| cause.at("no device"))?;
+        OWNER.claim();
+        call!(cuDriverGetVersion(&raw mut version))?;
+        let driver = format!("CUDA {}.{}", version / 1000, version % 1000 / 10);
+        ensure!(
+            version >= 11_020,
+            Device,
+            "too old: the driver is for {driver}, and 11.2 is needed"
+        );
+        call!(cuDeviceGetCount(&raw mut count))?;
+        ensure!(count > 0, Device, "no device: NVIDIA's driver found none");
+        let compiler = Compiler::find();
+        (0..count).map(|index| describe(index, &driver, &compiler)).collect()
+    }
+
+    fn open(index: usize) -> Result<Self> {
+        let ((device, architecture), mut handle) = (find(index as c_int)?, null_mut());
+        call!(cuDevicePrimaryCtxRetain(&raw mut handle, device))?;
+        let context = Arc::new(Context { device, handle: handle as usize });
+        // These do not wait for the host's default stream, nor hold it up.
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let stream = || create!(context, cuStreamCreate(flags), cuStreamDestroy_v2);
+        Ok(Self { streams: [stream()?, stream()?], context, architecture })
+    }
+
+    fn free_memory(&self) -> Result<usize> {
+        let (mut free, mut total) = (0, 0);
+        call!(self.context, cuMemGetInfo_v2(&raw mut free, &raw mut total)).map(|()| free)
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        Ok(Compiler::find()?.compile(source, self.architecture, &[])?.0)
+    }
+
+    fn load(&self, binary: &[u8]) -> Result<Program> {
+        let module =
+            create!(self.context, cuModuleLoadData(binary.as_ptr().cast()), cuModuleUnload)?;
+        Ok(Program { functions: HashMap::new(), module })
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Owned> {
+        create!(self.context, cuMemAlloc_v2(bytes), cuMemFree_v2)
+    }
+
+    fn pin(&self, bytes: usize) -> Result<(Owned, NonNull<u8>)> {
+        let pin = create!(self.context, cuMemHostAlloc(bytes, 0), cuMemFreeHost)?;
+        let address = NonNull::new(pin.handle as *mut u8)
+            .ok_or_else(|| error!(Memory, "no memory was pinned"))?;
+        Ok((pin, address))
+    }
+
+    unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Owned) -> Result<()> {
+        call!(
+            self.context,
+            cuMemcpyHtoDAsync_v2(
+                to.handle as _,
+                from.as_ptr().cast(),
+                from.len(),
+                self.stream(stream)
+            )
+        )
+    }
+
+    unsafe fn download(&self, stream: Stream, from: &Owned, to: &mut [u8]) -> Result<()> {
+        call!(
+            self.context,
+            cuMemcpyDtoHAsync_v2(
+                to.as_mut_ptr().cast(),
+                from.handle as _,
+                to.len(),
+                self.stream(stream)
+            )
+        )
+    }
+
+    fn clear(&self, buffer: &Owned, bytes: usize) -> Result<()> {
+        call!(
+            self.context,
+            cuMemsetD8Async(buffer.handle as _, 0, bytes, self.stream(Stream::Compute))
+        )
+    }
+
+    fn launch(
+        &self,
+        program: &mut Program,
+        name: &'static str,
+        launch: Launch<Self>,
+    ) -> Result<()> {
+        let function = match program.functions.entry(name) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => {
+                let (name, mut function) = (CString::new(name).unwrap_or_default(), null_mut());
+                call!(
+                    self.context,
+                    cuModuleGetFunction(
+                        &raw mut function,
+                        program.module.handle as _,
+                        name.as_ptr()
+                    )
+                )?;
+                *place.insert(function as usize)
+            }
+        };
+        // In one packed block, whose size the driver can check. Each structure is whole 64-bit words.
+        let mut words: Vec<usize> = bytemuck::pod_collect_to_vec(launch.sizes);
+        words.extend(launch.buffers.iter().map(|buffer| buffer.handle));
+        let mut size = size_of_val(&words[..]);
+        let [end, block, block_size] = [0, 1, 2].map(|key: usize| key as *mut c_void);
+        let mut extra = [block, words.as_mut_ptr().cast(), block_size, (&raw mut size).cast(), end];
+        let (groups, items, stream) =
+            (launch.n_groups as u32, launch.group_size as u32, self.stream(Stream::Compute));
+        call!(
+            self.context,
+            cuLaunchKernel(
+                function as _,
+                groups,
+                1,
+                1,
+                items,
+                1,
+                1,
+                0,
+                stream,
+                null_mut(),
+                extra.as_mut_ptr()
+            )
+        )
+    }
+
+    fn record(&self, stream: Stream) -> Result<Owned> {
+        let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        let event = create!(self.context, cuEventCreate(flags), cuEventDestroy_v2)?;
+        call!(self.context, cuEventRecord(event.handle as _, self.stream(stream))).map(|()| event)
+    }
+
+    fn follow(&self, stream: Stream, event: &Owned) -> Result<()> {
+        call!(self.context, cuStreamWaitEvent(self.stream(stream), event.handle as _, 0))
+    }
+
+    fn wait(&self, event: &Owned) -> Result<()> {
+        call!(self.context, cuEventSynchronize(event.handle as _))
+    }
+
+    fn finish(&self, stream: Stream) -> Result<()> {
+        call!(self.context, cuStreamSynchronize(self.stream(stream)))
+    }
+}

@@ -1,0 +1,105 @@
+//! The little that the pipeline needs of CUDA or OpenCL.
+
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+
+use crate::error::{Result, ensure};
+
+/// A device as it was found.
+#[derive(Clone)]
+pub struct Description {
+    pub name: String,
+    /// The driver and the compiler, with their versions.
+    pub software: String,
+    pub is_gpu: bool,
+    pub memory: usize,
+    pub largest_buffer: usize,
+    pub largest_group: usize,
+    /// For each group.
+    pub shared_memory: usize,
+    /// Why it cannot be used.
+    pub flaw: Option<String>,
+}
+
+/// Work within a stream is done in order.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Compute,
+    Copy,
+}
+
+pub struct Launch<'a, D: Device> {
+    pub n_groups: usize,
+    pub group_size: usize,
+    /// The first argument, a structure. The buffers follow it.
+    pub sizes: &'a [u8],
+    pub buffers: &'a [&'a D::Buffer],
+}
+
+/// Each handle releases what it stands for when it is dropped.
+pub trait Device: Send + Sized + 'static {
+    /// What makes the kernels' source this device's language.
+    const PRELUDE: &'static str;
+    type Buffer: Send;
+    /// Keeps host memory that the device can copy while the host goes on.
+    type Pin: Send;
+    type Event: Send;
+    type Program: Send;
+
+    /// An error says why there is none.
+    fn list() -> Result<Vec<Description>>;
+    fn open(index: usize) -> Result<Self>;
+    fn free_memory(&self) -> Result<usize>;
+
+    /// Gives a binary for [`Self::load`].
+    fn compile(&self, source: &str) -> Result<Vec<u8>>;
+    fn load(&self, binary: &[u8]) -> Result<Self::Program>;
+
+    fn allocate(&self, bytes: usize) -> Result<Self::Buffer>;
+    fn pin(&self, bytes: usize) -> Result<(Self::Pin, NonNull<u8>)>;
+
+    /// # Safety
+    /// `from` must stay as it is until the stream has passed the copy.
+    unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Self::Buffer) -> Result<()>;
+
+    /// # Safety
+    /// `to` must stay alive and untouched until the stream has passed the copy.
+    unsafe fn download(&self, stream: Stream, from: &Self::Buffer, to: &mut [u8]) -> Result<()>;
+
+    /// This and [`Self::launch`] go to the compute stream.
+    fn clear(&self, buffer: &Self::Buffer, bytes: usize) -> Result<()>;
+    fn launch(
+        &self,
+        program: &mut Self::Program,
+        kernel: &'static str,
+        launch: Launch<Self>,
+    ) -> Result<()>;
+
+    fn record(&self, stream: Stream) -> Result<Self::Event>;
+    /// Holds the stream's later work back until the event.
+    fn follow(&self, stream: Stream, event: &Self::Event) -> Result<()>;
+    fn wait(&self, event: &Self::Event) -> Result<()>;
+    fn finish(&self, stream: Stream) -> Result<()>;
+}
+
+/// The process that started a driver. The driver's threads and locks do not survive a fork.
+pub struct Owner(OnceLock<u32>);
+
+impl Owner {
+    pub const fn none() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub fn claim(&self) {
+        self.0.get_or_init(std::process::id);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.0.get().is_none_or(|&owner| owner == std::process::id()),
+            Device,
+            "the driver was started before this process forked, and cannot be used in the child"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,446 @@
+//! OpenCL 1.2. The calls go through the forwarders of build.rs, so the library loads without it.
+//!
+//! This uses the `ocl` project's raw bindings. Its wrappers panic on a vendor's own error codes, and
+//! on a failed release.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ffi::{CString, c_void};
+use std::ptr::{NonNull, null, null_mut};
+use std::sync::Mutex;
+
+use cl_sys::*;
+
+use super::device::{Description, Device, Launch, Owner, Stream};
+use crate::data::memory;
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+
+/// What a forwarder returns when there is no library.
+const NO_LIBRARY: cl_int = -30_000;
+
+static OWNER: Owner = Owner::none();
+
+fn check(call: &str, code: cl_int) -> Result<()> {
+    let (kind, meaning) = match code {
+        CL_SUCCESS => return Ok(()),
+        CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_INVALID_BUFFER_SIZE => {
+            (ErrorKind::Memory, " (out of device memory)")
+        }
+        CL_OUT_OF_HOST_MEMORY => (ErrorKind::Memory, " (out of host memory)"),
+        CL_OUT_OF_RESOURCES => (ErrorKind::Device, " (out of resources)"),
+        _ => (ErrorKind::Device, ""),
+    };
+    Err(Error::new(kind, format!("{call} failed with OpenCL error {code}{meaning}")))
+}
+
+/// Makes a call that returns a status.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: every handle comes from a live `Owned`, and each pointer is to as much as its size says.
+        check(stringify!($function), unsafe { $function($($argument),*) })
+    };
+}
+
+/// Makes a call that returns an object, and takes its status last.
+macro_rules! create {
+    ($function:ident($($argument:expr),*), $release:ident) => {{
+        let mut code = CL_SUCCESS;
+        // SAFETY: as for `call`.
+        let handle = unsafe { $function($($argument,)* &raw mut code) };
+        check(stringify!($function), code).map(|()| Owned { handle, release: $release })
+    }};
+}
+
+pub struct Owned {
+    handle: *mut c_void,
+    release: unsafe extern "system" fn(*mut c_void) -> cl_int,
+}
+
+// SAFETY: OpenCL's objects may be used from any thread, by one at a time.
+unsafe impl Send for Owned {}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        if OWNER.check().is_ok() {
+            // SAFETY: this holds one reference, and `release` is the function for its type.
+            unsafe { (self.release)(self.handle) };
+        }
+    }
+}
+
+/// The answer to a query that first gives its size.
+fn query(call: &str, ask: impl Fn(usize, *mut c_void, *mut usize) -> cl_int) -> Result<Vec<u8>> {
+    let mut size = 0;
+    check(call, ask(0, null_mut(), &raw mut size))?;
+    let mut bytes: Vec<u8> = memory::zeros(size)?;
+    check(call, ask(size, bytes.as_mut_ptr().cast(), null_mut()))?;
+    Ok(bytes)
+}
+
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8_lossy(&bytes).trim_matches(['\0', ' ', '\n']).into()
+}
+
+fn describe(device: cl_device_id) -> Result<Description> {
+    // SAFETY: the device is one that the platform listed, and `query` gives room for `size` bytes.
+    let info = |name| {
+        query("clGetDeviceInfo", |size, value, needed| unsafe {
+            clGetDeviceInfo(device, name, size, value, needed)
+        })
+    };
+    let number = |name| {
+        info(name).map(|bytes| match bytes.len() {
+            4 => bytemuck::pod_read_unaligned::<u32>(&bytes) as usize,
+            8 => bytemuck::pod_read_unaligned::<u64>(&bytes) as usize,
+            _ => 0,
+        })
+    };
+    let version = text(info(CL_DEVICE_VERSION)?);
+    let flaw = if version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1") {
+        Some(format!("too old: it has {version}, and 1.2 is needed"))
+    } else if !text(info(CL_DEVICE_EXTENSIONS)?).contains("cl_khr_fp64") {
+        Some("it has no float64".into())
+    } else if number(CL_DEVICE_AVAILABLE)? == 0 || number(CL_DEVICE_COMPILER_AVAILABLE)? == 0 {
+        Some("its driver says that it, or its compiler, is not available".into())
+    } else {
+        None
+    };
+    Ok(Description {
+        name: text(info(CL_DEVICE_NAME)?),
+        software: format!("{version}, driver {}", text(info(CL_DRIVER_VERSION)?)),
+        is_gpu: number(CL_DEVICE_TYPE)? as u64 & CL_DEVICE_TYPE_GPU != 0,
+        memory: number(CL_DEVICE_GLOBAL_MEM_SIZE)?,
+        largest_buffer: number(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
+        largest_group: number(CL_DEVICE_MAX_WORK_GROUP_SIZE)?,
+        shared_memory: number(CL_DEVICE_LOCAL_MEM_SIZE)?,
+        flaw,
+    })
+}
+
+/// The devices of all platforms, GPUs first.
+fn find() -> Result<Vec<(cl_platform_id, cl_device_id, Description)>> {
+    const MOST: usize = 64;
+    // Some drivers list nothing to one thread while another is starting them.
+    static STARTING: Mutex<()> = Mutex::new(());
+    OWNER.check()?;
+    let _alone = STARTING.lock();
+    let (mut platforms, mut count) = ([null_mut(); MOST], 0);
+    // SAFETY: there is room for so many.
+    let code = unsafe { clGetPlatformIDs(MOST as u32, platforms.as_mut_ptr(), &raw mut count) };
+    ensure!(code != NO_LIBRARY, Device, "no library: libOpenCL.so.1 was not found");
+    ensure!(code == CL_SUCCESS && count > 0, Device, "no platform: no OpenCL driver is installed");
+    OWNER.claim();
+    let (mut found, mut failure) = (Vec::new(), String::new());
+    for &platform in platforms.iter().take(count as usize) {
+        let (mut devices, mut count) = ([null_mut(); MOST], 0);
+        let listed = call!(clGetDeviceIDs(
+            platform,
+            CL_DEVICE_TYPE_ALL,
+            MOST as u32,
+            devices.as_mut_ptr(),
+            &raw mut count
+        ));
+        // One broken driver must not hide the others.
+        for &device in devices.iter().take(listed.map_or(0, |()| count as usize)) {
+            match describe(device) {
+                Ok(description) => found.push((platform, device, description)),
+                Err(cause) => failure = format!(" ({cause})"),
+            }
+        }
+    }
+    ensure!(!found.is_empty(), Device, "no device: the OpenCL drivers found none{failure}");
+    found.sort_by_key(|found| !found.2.is_gpu);
+    Ok(found)
+}
+
+pub struct OpenCl {
+    queues: [Owned; 2],
+    context: Owned,
+    /// Devices need no release, and an address can be sent.
+    device: usize,
+    memory: usize,
+}
+
+pub struct Program {
+    kernels: HashMap<&'static str, Owned>,
+    program: Owned,
+}
+
+/// A mapped buffer in host memory, which is how OpenCL pins.
+pub struct Pin {
+    address: usize,
+    buffer: Owned,
+    queue: Owned,
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        if OWNER.check().is_ok() {
+            let address = self.address as *mut c_void;
+            let _ = call!(clEnqueueUnmapMemObject(
+                self.queue.handle,
+                self.buffer.handle,
+                address,
+                0,
+                null(),
+                null_mut()
+            ));
+            let _ = call!(clFinish(self.queue.handle));
+        }
+    }
+}
+
+impl OpenCl {
+    fn queue(&self, stream: Stream) -> cl_command_queue {
+        self.queues[stream as usize].handle
+    }
+
+    fn build(&self, program: &Owned) -> Result<()> {
+        let device = self.device as cl_device_id;
+        // Without -w, some drivers print warnings on the host's standard error.
+        let options = c"-cl-std=CL1.2 -cl-mad-enable -w".as_ptr();
+        call!(clBuildProgram(program.handle, 1, &raw const device, options, None, null_mut()))
+            .map_err(|cause| {
+                // SAFETY: `query` gives room for `size` bytes.
+                let log = query("clGetProgramBuildInfo", |size, value, needed| unsafe {
+                    clGetProgramBuildInfo(
+                        program.handle,
+                        device,
+                        CL_PROGRAM_BUILD_LOG,
+                        size,
+                        value,
+                        needed,
+                    )
+                });
+                error!(Device, "{cause}: {}", text(log.unwrap_or_default()))
+            })
+    }
+}
+
+impl Device for OpenCl {
+    const PRELUDE: &'static str = include_str!("../../../kernels/prelude_opencl.h");
+    type Buffer = Owned;
+    type Pin = Pin;
+    type Event = Owned;
+    type Program = Program;
+
+    fn list() -> Result<Vec<Description>> {
+        Ok(find()?.into_iter().map(|found| found.2).collect())
+    }
+
+    fn open(index: usize) -> Result<Self> {
+        let (platform, device, description) =
+            find()?.into_iter().nth(index).ok_or_else(|| error!(Device, "it has gone"))?;
+        let properties = [CL_CONTEXT_PLATFORM as isize, platform as isize, 0];
+        let context = create!(
+            clCreateContext(properties.as_ptr(), 1, &raw const device, None, null_mut()),
+            clReleaseContext
+        )?;
+        let queue =
+            || create!(clCreateCommandQueue(context.handle, device, 0), clReleaseCommandQueue);
+        Ok(Self {
+            queues: [queue()?, queue()?],
+            context,
+            device: device as usize,
+            memory: description.memory,
+        })
+    }
+
+    /// OpenCL does not tell what others are using.
+    fn free_memory(&self) -> Result<usize> {
+        Ok(self.memory)
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        let (start, length) = (source.as_ptr().cast(), source.len());
+        let program = create!(
+            clCreateProgramWithSource(self.context.handle, 1, &raw const start, &raw const length),
+            clReleaseProgram
+        )?;
+        self.build(&program)?;
+        let (mut size, word) = (0usize, size_of::<usize>());
+        call!(clGetProgramInfo(
+            program.handle,
+            CL_PROGRAM_BINARY_SIZES,
+            word,
+            (&raw mut size).cast(),
+            null_mut()
+        ))?;
+        let mut binary: Vec<u8> = memory::zeros(size)?;
+        let mut place = binary.as_mut_ptr();
+        call!(clGetProgramInfo(
+            program.handle,
+            CL_PROGRAM_BINARIES,
+            word,
+            (&raw mut place).cast(),
+            null_mut()
+        ))?;
+        Ok(binary)
+    }
+
+    fn load(&self, binary: &[u8]) -> Result<Program> {
+        let (device, start, length) = (self.device as cl_device_id, binary.as_ptr(), binary.len());
+        let program = create!(
+            clCreateProgramWithBinary(
+                self.context.handle,
+                1,
+                &raw const device,
+                &raw const length,
+                &raw const start,
+                null_mut()
+            ),
+            clReleaseProgram
+        )?;
+        self.build(&program)?;
+        Ok(Program { kernels: HashMap::new(), program })
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Owned> {
+        create!(
+            clCreateBuffer(self.context.handle, CL_MEM_READ_WRITE, bytes, null_mut()),
+            clReleaseMemObject
+        )
+    }
+
+    fn pin(&self, bytes: usize) -> Result<(Pin, NonNull<u8>)> {
+        let flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
+        let buffer = create!(
+            clCreateBuffer(self.context.handle, flags, bytes, null_mut()),
+            clReleaseMemObject
+        )?;
+        call!(clRetainCommandQueue(self.queue(Stream::Copy)))?;
+        let queue = Owned { handle: self.queue(Stream::Copy), release: clReleaseCommandQueue };
+        let (access, mut code) = (CL_MAP_READ | CL_MAP_WRITE, CL_SUCCESS);
+        // SAFETY: the buffer has so many bytes.
+        let start = unsafe {
+            clEnqueueMapBuffer(
+                queue.handle,
+                buffer.handle,
+                CL_TRUE,
+                access,
+                0,
+                bytes,
+                0,
+                null(),
+                null_mut(),
+                &raw mut code,
+            )
+        };
+        check("clEnqueueMapBuffer", code)?;
+        let address =
+            NonNull::new(start.cast()).ok_or_else(|| error!(Memory, "no memory was mapped"))?;
+        Ok((Pin { address: start as usize, buffer, queue }, address))
+    }
+
+    unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Owned) -> Result<()> {
+        let start = from.as_ptr().cast();
+        call!(clEnqueueWriteBuffer(
+            self.queue(stream),
+            to.handle,
+            CL_FALSE,
+            0,
+            from.len(),
+            start,
+            0,
+            null(),
+            null_mut()
+        ))
+    }
+
+    unsafe fn download(&self, stream: Stream, from: &Owned, to: &mut [u8]) -> Result<()> {
+        let start = to.as_mut_ptr().cast();
+        call!(clEnqueueReadBuffer(
+            self.queue(stream),
+            from.handle,
+            CL_FALSE,
+            0,
+            to.len(),
+            start,
+            0,
+            null(),
+            null_mut()
+        ))
+    }
+
+    fn clear(&self, buffer: &Owned, bytes: usize) -> Result<()> {
+        let (queue, zero) = (self.queue(Stream::Compute), 0u32);
+        call!(clEnqueueFillBuffer(
+            queue,
+            buffer.handle,
+            (&raw const zero).cast(),
+            4,
+            0,
+            bytes,
+            0,
+            null(),
+            null_mut()
+        ))
+    }
+
+    fn launch(
+        &self,
+        program: &mut Program,
+        name: &'static str,
+        launch: Launch<Self>,
+    ) -> Result<()> {
+        let kernel = match program.kernels.entry(name) {
+            Entry::Occupied(known) => known.get().handle,
+            Entry::Vacant(place) => {
+                let name = CString::new(name).unwrap_or_default();
+                place
+                    .insert(create!(
+                        clCreateKernel(program.program.handle, name.as_ptr()),
+                        clReleaseKernel
+                    )?)
+                    .handle
+            }
+        };
+        call!(clSetKernelArg(kernel, 0, launch.sizes.len(), launch.sizes.as_ptr().cast()))?;
+        for (index, buffer) in (1..).zip(launch.buffers) {
+            call!(clSetKernelArg(
+                kernel,
+                index,
+                size_of::<cl_mem>(),
+                (&raw const buffer.handle).cast()
+            ))?;
+        }
+        let (queue, items) = (self.queue(Stream::Compute), launch.n_groups * launch.group_size);
+        call!(clEnqueueNDRangeKernel(
+            queue,
+            kernel,
+            1,
+            null(),
+            &raw const items,
+            &raw const launch.group_size,
+            0,
+            null(),
+            null_mut()
+        ))
+    }
+
+    fn record(&self, stream: Stream) -> Result<Owned> {
+        let mut handle = null_mut();
+        call!(clEnqueueMarkerWithWaitList(self.queue(stream), 0, null(), &raw mut handle))?;
+        let event = Owned { handle, release: clReleaseEvent };
+        // Another queue may wait only for work that has been sent off.
+        call!(clFlush(self.queue(stream)))?;
+        Ok(event)
+    }
+
+    fn follow(&self, stream: Stream, event: &Owned) -> Result<()> {
+        call!(clEnqueueBarrierWithWaitList(
+            self.queue(stream),
+            1,
+            &raw const event.handle,
+            null_mut()
+        ))
+    }
+
+    fn wait(&self, event: &Owned) -> Result<()> {
+        call!(clWaitForEvents(1, &raw const event.handle))
+    }
+
+    fn finish(&self, stream: Stream) -> Result<()> {
+        call!(clFinish(self.queue(stream)))
+    }
+}
