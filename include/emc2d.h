@@ -250,8 +250,9 @@ int emc2d_get_array(emc2d_plan *plan, const char *name, double *out, int64_t len
 // Sets an array from `length` row-major `values`.
 int emc2d_set_array(emc2d_plan *plan, const char *name, const double *values, int64_t length);
 
-// Describes the "options", the "facts" or the "arrays" as text: a line of column titles, then a
-// line for each entry, with tabs between the columns. The first column is the name.
+// Describes the "options", "facts", "arrays" or "devices" as text: a line of column titles, then a
+// line for each entry, with tabs between the columns. The first column is the name, or for a device
+// its backend. A backend without devices has one line, for device -1, that says why.
 // `value`, `capacity` and `needed` are as in `emc2d_get_text`.
 int emc2d_list(const char *table, char *value, int64_t capacity, int64_t *needed);
 
