@@ -6,6 +6,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+use super::traps;
 use crate::error::{Error, ErrorKind, Result, error};
 
 /// Success.
@@ -38,10 +39,12 @@ thread_local! {
 pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
     let was_inside = INSIDE_CALL.replace(true);
     // A plan stays whole through a panic, since it commits a change only once the work is done.
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-        silence_own_panics();
-        body()
-    }));
+    let outcome = traps::masked(|| {
+        panic::catch_unwind(AssertUnwindSafe(|| {
+            silence_own_panics();
+            body()
+        }))
+    });
     INSIDE_CALL.set(was_inside);
     let Err(failure) = outcome.unwrap_or_else(|payload| Err(fault(&*payload))) else {
         return EMC2D_OK;

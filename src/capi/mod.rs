@@ -22,3 +22,5 @@ mod arguments;
 mod guard;
 mod handle;
 mod tables;
+/// cbindgen:ignore
+mod traps;
