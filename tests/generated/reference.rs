@@ -1,9 +1,7 @@
-//! The committed files that are made from the source must be current.
-//! `EMC2D_REGENERATE=1 cargo test --release --test generated` rewrites them.
+//! The library's tables of options, facts and arrays, and the reference page made from them.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::path::{Path, PathBuf};
-use std::{env, fs, ptr};
+use std::ptr;
 
 // Nothing else names the crate, whose export is declared below.
 use emc2d as _;
@@ -12,33 +10,7 @@ unsafe extern "C" {
     fn emc2d_list(table: *const c_char, value: *mut u8, capacity: i64, needed: *mut i64) -> c_int;
 }
 
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(&env::var_os("CARGO_MANIFEST_DIR").expect("cargo runs the test")).join(path)
-}
-
-fn assert_current(path: &str, fresh: &str) {
-    if env::var("EMC2D_REGENERATE").is_ok_and(|value| value == "1") {
-        fs::write(in_repository(path), fresh).unwrap();
-    }
-    assert!(
-        fs::read_to_string(in_repository(path)).is_ok_and(|committed| committed == fresh),
-        "{path} is stale; run: EMC2D_REGENERATE=1 cargo test --release --test generated"
-    );
-}
-
-#[test]
-fn the_header_is_current() {
-    let mut header = Vec::new();
-    cbindgen::Builder::new()
-        .with_config(cbindgen::Config::from_file(in_repository("cbindgen.toml")).unwrap())
-        .with_src(in_repository("src/capi/mod.rs"))
-        .generate()
-        .unwrap()
-        .write(&mut header);
-    assert_current("include/emc2d.h", str::from_utf8(&header).unwrap());
-}
-
-fn listing(table: &CStr) -> String {
+pub fn listing(table: &CStr) -> String {
     let mut needed = 0;
     // SAFETY: a request for the size writes only `needed`.
     assert_eq!(unsafe { emc2d_list(table.as_ptr(), ptr::null_mut(), 0, &mut needed) }, 0);
@@ -62,10 +34,9 @@ fn markdown_table(table: &CStr) -> String {
     text
 }
 
-#[test]
-fn the_reference_page_is_current() {
-    let page = format!(
-        "<!-- Generated from the tables in src/plan by tests/generated.rs; do not edit. -->
+pub fn page() -> String {
+    format!(
+        "<!-- Generated from the tables in src/plan by tests/generated; do not edit. -->
 # Options, facts and arrays
 
 ## Options
@@ -88,6 +59,5 @@ Fetch them with `emc2d_get_array` or `Plan::array`, and set them with `emc2d_set
         markdown_table(c"options"),
         markdown_table(c"facts"),
         markdown_table(c"arrays"),
-    );
-    assert_current("docs/reference.md", &page);
+    )
 }
