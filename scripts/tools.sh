@@ -3,7 +3,8 @@
 # On Debian they install what is missing, and say so first. Elsewhere they name it and stop.
 # All their messages go to standard error.
 
-venv=${XDG_CACHE_HOME:-$HOME/.cache}/emc2d/venv
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/emc2d
+venv=$cache/venv
 
 say() {
     echo "emc2d: $*" >&2
@@ -103,4 +104,35 @@ sys.exit(any(m.version(name) != wanted for name, wanted in (a.split("==") for a 
         "$python" -c "$check" "$@" 2>/dev/null && return
     done
     install_python_packages "$@"
+}
+
+# need_pkg_config_modules MODULE:DEBIAN_PACKAGE...
+need_pkg_config_modules() {
+    local pair missing=()
+    need_commands pkg-config
+    for pair in "$@"; do
+        pkg-config --exists "${pair%:*}" || missing+=("${pair#*:}")
+    done
+    ((${#missing[@]} == 0)) || install_system_packages "${missing[@]}"
+}
+
+need_octave() {
+    have octave && have mkoctfile && return
+    install_system_packages octave octave-dev
+}
+
+# Sets `julia`. Debian has no package of it, so it comes from conda-forge.
+need_julia() {
+    local least=1.10 version
+    for julia in julia "$cache/julia/bin/julia"; do
+        version=$("$julia" --version 2>/dev/null | sed -n 's/^julia version //p') || continue
+        at_least "$version" "$least" && return
+    done
+    if ! on_debian || ! have micromamba; then
+        die "please install Julia $least or later (https://julialang.org), then run again"
+    fi
+    say "installing with micromamba in $cache/julia: julia (1.3 GB)"
+    rm -rf "$cache/julia"
+    micromamba create --quiet --yes --prefix "$cache/julia" --override-channels --channel conda-forge \
+        julia=1.12 >&2 || die "could not install: julia"
 }

@@ -63,7 +63,7 @@ static void every_listed_name_can_be_read(emc2d_plan *plan) {
     read_all(plan, "facts", read_text);
     read_all(plan, "arrays", read_array);
     int64_t needed;
-    REFUSED(emc2d_list("colours", NULL, 0, &needed), ARGUMENT, "options, facts or arrays");
+    REFUSED(emc2d_list("colours", NULL, 0, &needed), ARGUMENT, "options, facts, arrays or devices");
 }
 
 static void arrays_read_back(emc2d_plan *plan) {

@@ -23,7 +23,7 @@ void check_code(int code, int expected, const char *words, const char *what, con
 
 int verdict(void) { return failed ? EXIT_FAILURE : EXIT_SUCCESS; }
 
-static double uniform(uint64_t *state) {
+double uniform(uint64_t *state) {
     *state = *state * 6364136223846793005u + 1442695040888963407u;
     return ldexp((double)(*state >> 11), -53);
 }

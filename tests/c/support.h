@@ -27,6 +27,8 @@ typedef struct {
     int32_t pixels[FRAMES * PIXELS], counts[FRAMES * PIXELS];
 } Data;
 
+// A random number from 0 to 1, the same on every machine.
+double uniform(uint64_t *state);
 void make_data(Data *data);
 int set_sparse(emc2d_plan *plan, const Data *data);
 emc2d_plan *plan_with_detector(const Data *data);

@@ -1,0 +1,35 @@
+# The C program solves a mixture and writes it, with its answer, for the other languages to match.
+# scripts/test-bindings gives the same file to Julia, Octave and Python.
+find_package(Threads REQUIRED)
+add_executable(mixture mixture.c)
+target_link_libraries(mixture PRIVATE test_support)
+add_silent_test(mixture mixture)
+set_tests_properties(mixture PROPERTIES FIXTURES_SETUP mixture)
+
+if(CMAKE_CXX_COMPILER_LOADED)
+  add_executable(test_cpp wrapper.cpp)
+  set_target_properties(test_cpp PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+  target_link_libraries(test_cpp PRIVATE emc2d::emc2d Threads::Threads)
+  add_silent_test(cpp test_cpp)
+  list(APPEND wrapper_tests cpp)
+endif()
+
+if(CMAKE_Fortran_COMPILER_LOADED)
+  add_executable(test_fortran wrapper.f90)
+  target_link_libraries(test_fortran PRIVATE emc2d::fortran)
+  if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(test_fortran PRIVATE -ffpe-trap=invalid,zero,overflow -Wno-compare-reals)
+  endif()
+  add_silent_test(fortran test_fortran)
+  list(APPEND wrapper_tests fortran)
+
+  add_test(NAME fortran_without_status COMMAND test_fortran without_status)
+  add_test(NAME fortran_copy COMMAND test_fortran copy)
+  set_tests_properties(fortran_without_status PROPERTIES PASS_REGULAR_EXPRESSION "^emc2d: .*voxel_size")
+  set_tests_properties(fortran_copy PROPERTIES PASS_REGULAR_EXPRESSION "^emc2d: a plan cannot be copied")
+  set_tests_properties(fortran_without_status fortran_copy PROPERTIES FAIL_REGULAR_EXPRESSION "went on")
+endif()
+
+foreach(name IN LISTS wrapper_tests)
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED mixture ENVIRONMENT "EMC2D_HDF5=${EMC2D_HDF5}")
+endforeach()
