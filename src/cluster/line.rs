@@ -1,13 +1,13 @@
 //! How ranks stay in step. Each sum, and the end of each call, starts with a roll call of a fixed
 //! length. A rank that has failed answers the next one with its error, so none waits for it.
 
-use super::text_fingerprint;
+use super::{CHUNK, text_fingerprint};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 
 /// Replaces each value with its sum over the ranks, the same bits on all of them.
 pub type Transport = Box<dyn FnMut(&mut [f64]) -> Result<()> + Send>;
 
-const MAX_RANKS: f64 = 65_536.0;
+const MAX_RANKS: f64 = (CHUNK - 1) as f64;
 
 /// One rank's answer to a roll call.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -81,6 +81,9 @@ impl Line {
     }
 
     pub fn sum(&mut self, values: &mut [f64]) -> Result<()> {
+        if values.is_empty() {
+            return Ok(());
+        }
         self.roll_call(values.len(), None)?;
         self.exchange(values)
     }
@@ -95,7 +98,10 @@ impl Line {
         let cut =
             "an earlier sum over the ranks failed: set the communicator or the callback again";
         self.failure = Some((0, error!(State, "{cut}")));
-        (self.transport)(values).map_err(|cause| cause.at(format_args!("rank {}", self.rank)))?;
+        values
+            .chunks_mut(CHUNK)
+            .try_for_each(&mut self.transport)
+            .map_err(|cause| cause.at(format_args!("rank {}", self.rank)))?;
         self.failure = None;
         Ok(())
     }

@@ -21,11 +21,17 @@ use crate::data::frames::mix;
 use crate::data::{Frames, memory};
 use crate::error::{Result, error};
 
-/// Values in one exchange (1 MiB), which bounds the buffers of the transport and fits its counts.
-const CHUNK: usize = 1 << 17;
+/// Values in one exchange (512 KiB), which bounds the transport's buffers and fits its counts.
+const CHUNK: usize = 1 << 16;
 
-/// Values to add up, and where to send their sums.
-type Request = (Vec<f64>, SyncSender<Result<Vec<f64>>>);
+/// Values that a worker lends out to be added up, while it waits for the reply.
+struct Request {
+    values: *mut [f64],
+    reply: SyncSender<Result<()>>,
+}
+
+// SAFETY: only the receiver uses the values, until it has replied or dropped the request.
+unsafe impl Send for Request {}
 
 #[derive(Clone)]
 enum Link {
@@ -117,8 +123,9 @@ impl Cluster {
         let (sender, requests) = channel::<Request>();
         let link = if self.is_alone() { Link::Alone } else { Link::Relayed(sender) };
         let serve = move || {
-            for (mut values, reply) in requests {
-                let _ = reply.send(self.sum(&mut values).map(|()| values));
+            for request in requests {
+                // SAFETY: the worker is waiting in `sum`, where it holds the values exclusively.
+                let _ = request.reply.send(self.sum(unsafe { &mut *request.values }));
             }
         };
         (Self { link, ..*self }, serve)
@@ -126,16 +133,15 @@ impl Cluster {
 
     /// Replaces each value with its sum over the ranks.
     pub fn sum(&self, values: &mut [f64]) -> Result<()> {
-        values.chunks_mut(CHUNK).try_for_each(|chunk| match &self.link {
+        match &self.link {
             Link::Alone => Ok(()),
-            Link::Direct(line) => lock(line)?.sum(chunk),
+            Link::Direct(line) => lock(line)?.sum(values),
             Link::Relayed(sender) => {
-                let (reply, sums) = sync_channel(1);
-                let sums = sender.send((memory::copy(chunk)?, reply)).ok().and(sums.recv().ok());
-                chunk.copy_from_slice(&sums.ok_or_else(|| error!(Internal, "a sum panicked"))??);
-                Ok(())
+                let (reply, outcome) = sync_channel(1);
+                drop(sender.send(Request { values, reply }));
+                outcome.recv().map_err(|_| error!(Internal, "a sum panicked"))?
             }
-        })
+        }
     }
 
     pub fn totals<const N: usize>(&self, mut values: [f64; N]) -> Result<[f64; N]> {

@@ -30,7 +30,7 @@ mod library {
     use mpi::ffi;
     use mpi::raw::AsRaw;
 
-    use crate::cluster::Cluster;
+    use crate::cluster::{CHUNK, Cluster};
     use crate::data::memory;
     use crate::error::{Result, ensure, error};
 
@@ -74,13 +74,15 @@ mod library {
                 check("MPI_Comm_rank", ffi::MPI_Comm_rank(self.0, &raw mut rank))?;
                 check("MPI_Comm_size", ffi::MPI_Comm_size(self.0, &raw mut size))?;
             }
-            Cluster::connect(rank.into(), size.into(), Box::new(move |values| self.sum(values)))
+            let mut scratch = memory::zeros(CHUNK)?;
+            let sum = move |values: &mut [f64]| self.sum(values, &mut scratch[..values.len()]);
+            Cluster::connect(rank.into(), size.into(), Box::new(sum))
         }
 
-        fn sum(&self, values: &mut [f64]) -> Result<()> {
+        fn sum(&self, values: &mut [f64], own: &mut [f64]) -> Result<()> {
             require_running()?;
             // MPI_IN_PLACE is a macro, which the crate does not export.
-            let own = memory::copy(values)?;
+            own.copy_from_slice(values);
             let (from, to) = (own.as_ptr().cast(), values.as_mut_ptr().cast());
             // SAFETY: both buffers hold so many doubles, and a chunk's length fits an int.
             check("MPI_Allreduce", unsafe {

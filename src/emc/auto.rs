@@ -83,7 +83,7 @@ pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) 
     }
     if settings.fit_fluence {
         let totals = if settings.fit_classes {
-            context.exposure.totals(context.geometry, &state.model.images)?
+            context.totals(&state.model.images)?
         } else {
             mixture.totals
         };

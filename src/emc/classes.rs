@@ -44,8 +44,17 @@ pub fn add_turned(grid: Grid, image: &[f64], angle: f64, weight: f64, out: &mut 
 pub fn complete(context: &Context, turns: &[bool], sums: &mut Sums) -> Result<()> {
     let (geometry, fold) = (context.geometry, context.geometry.symmetry);
     context.cluster.sum(&mut sums.class_frames)?;
+    context.cluster.sum(sums.counts.values_mut())?;
+    context.cluster.sum(sums.exposure.values_mut())?;
+    // The harmonic engine cuts harmonics off, which makes sharp edges ring below 0.
+    for (counts, exposure) in sums.counts.values_mut().iter_mut().zip(sums.exposure.values_mut()) {
+        if *exposure <= 0.0 {
+            (*counts, *exposure) = (0.0, 0.0);
+        } else if *counts < 0.0 {
+            *counts = 0.0;
+        }
+    }
     for stack in [&mut sums.counts, &mut sums.exposure] {
-        context.cluster.sum(stack.values_mut())?;
         stack.par_rows_mut().zip(turns).filter(|(_, turns)| fold > 1 && **turns).try_for_each(
             |(image, _)| {
                 let original = memory::copy(image)?;

@@ -93,7 +93,7 @@ impl Mixture {
         weights: Vec<f64>,
         turns: Vec<bool>,
     ) -> Result<Self> {
-        let totals = context.exposure.totals(context.geometry, &images)?;
+        let totals = context.totals(&images)?;
         let (n_classes, sum) = (weights.len(), weights.iter().sum::<f64>());
         let log_prior = memory::collect((0..totals.len()).map(|state| {
             let (class, rotation) = (state % n_classes, state / n_classes);
@@ -137,6 +137,22 @@ impl<'a> Context<'a> {
 
     pub fn turns(&self, n_classes: usize) -> Vec<bool> {
         (0..n_classes).map(|class| class + self.settings.fixed_classes < n_classes).collect()
+    }
+
+    /// `Σ W[s, i]` over the pixels that orient, for every state. Each rank does some classes.
+    pub fn totals(&self, images: &Stack) -> Result<Vec<f64>> {
+        if self.cluster.is_alone() {
+            return self.exposure.totals(self.geometry, images);
+        }
+        let own: Vec<usize> = (0..images.n_rows()).filter(|&t| self.cluster.owns(t)).collect();
+        let mut totals = memory::zeros(self.geometry.n_rotations() * images.n_rows())?;
+        if !own.is_empty() {
+            let part = self.exposure.totals(self.geometry, &images.select(&own)?)?;
+            for (all, part) in totals.chunks_mut(images.n_rows()).zip(part.chunks(own.len())) {
+                own.iter().zip(part).for_each(|(&class, &total)| all[class] = total);
+            }
+        }
+        self.cluster.sum(&mut totals).map(|()| totals)
     }
 
     pub fn takes_part(&self, values: &FrameValues, frame: usize) -> bool {

@@ -41,7 +41,7 @@ impl Rank {
         let caller = thread::current().id();
         move |values| {
             assert_eq!(thread::current().id(), caller);
-            assert!(values.len() <= 1 << 17);
+            assert!(values.len() <= 1 << 16);
             self.values_summed.fetch_add(values.len(), Ordering::Relaxed);
             self.to.iter().for_each(|rank| drop(rank.send(values.to_vec())));
             values.fill(0.0);
