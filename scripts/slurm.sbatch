@@ -14,4 +14,4 @@
 set -euo pipefail
 
 # Load here the MPI that emc2d was built with. Some sites also need srun --mpi=pmix.
-exec srun --cpus-per-task="$SLURM_CPUS_PER_TASK" emc2d run --resume "$@"
+exec srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" emc2d run --resume "$@"

@@ -88,11 +88,10 @@ impl Drop for Progress {
 }
 
 impl Pace {
-    /// Joins the plan to the other ranks, which is also when it takes up a saved run.
-    pub fn prepare(&self, plan: &mut Plan, cluster: &Cluster) -> Result<()> {
+    /// Meets the other ranks, which is when the plans take up a saved run.
+    pub fn prepare(&self, plan: &mut Plan) -> Result<()> {
         let limit = self.iterations.map_or("not given".into(), |total| total.to_string());
-        cluster.require_same(&format!("--iterations is {limit}"))?;
-        plan.set_cluster(cluster.clone());
+        plan.cluster().require_same(&format!("--iterations is {limit}"))?;
         plan.iterate(0)
     }
 
@@ -113,6 +112,7 @@ impl Pace {
             }
             (backend, device) => format!("{backend}, device {device}"),
         };
+        let place = ranks::tally(&cluster, place)?;
         warn(gather_warnings(&cluster, plan.take_warnings())?);
         if !self.quiet {
             say(format_args!("running on {place}"));

@@ -1,5 +1,6 @@
 //! A command that a launcher such as `mpirun` or `srun` has started several times.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::cluster::{Cluster, mpi};
@@ -56,4 +57,16 @@ pub fn gather_warnings(cluster: &Cluster, mut own: Vec<String>) -> Result<Vec<St
     let new: String = new.map(|warning| format!("rank {}: {warning}\n", cluster.rank())).collect();
     own.extend(cluster.gather_text(&new)?.lines().map(String::from));
     Ok(own)
+}
+
+/// What the ranks say, each text once, with how many say it.
+pub fn tally(cluster: &Cluster, own: String) -> Result<String> {
+    if cluster.is_alone() {
+        return Ok(own);
+    }
+    let all = cluster.gather_text(&(own + "\n"))?;
+    let mut counts = BTreeMap::new();
+    all.lines().for_each(|text| *counts.entry(text).or_insert(0) += 1);
+    let counted = |(text, count)| format!("{text} ({count} of {} ranks)", cluster.n_ranks());
+    Ok(counts.into_iter().map(counted).collect::<Vec<_>>().join("; "))
 }

@@ -105,7 +105,7 @@ impl Run {
         } else {
             self.started(&project, cluster)?
         };
-        self.pace.prepare(&mut plan, cluster)?;
+        self.pace.prepare(&mut plan)?;
         if resumes && self.pace.is_finished(&plan)? {
             if !self.pace.quiet {
                 let done = plan.get_int("iteration")?;
@@ -182,6 +182,7 @@ impl Run {
             );
         }
         let mut plan = Plan::new(n_classes, n_rotations)?;
+        plan.set_cluster(cluster.clone());
         if let Some(side) = self.input.0.bin {
             plan.set("voxel_size", side as f64)?;
         }
@@ -205,6 +206,7 @@ impl Run {
 
     fn resumed(&self, project: &Project, output: &Path, cluster: &Cluster) -> Result<Plan> {
         let mut plan = Plan::from_file(output, false)?;
+        plan.set_cluster(cluster.clone());
         let place = format!("cannot resume {}", output.display());
         for (name, asked) in [("classes", self.classes), ("rotations", self.rotations)] {
             let stored = plan.get_int(&format!("n_{name}"))? as usize;
@@ -278,6 +280,7 @@ impl Classify {
         let mut model = Plan::from_file(&self.model, false)?;
         let count = |name| model.get_int(name).map(|count| count as usize);
         let mut plan = Plan::new(count("n_classes")?, count("n_rotations")?)?;
+        plan.set_cluster(cluster.clone());
         Self::INHERITED.iter().try_for_each(|name| plan.set(name, model.get(name)?))?;
         plan.set("model_size", model.get("image_size")?)?;
         plan.set("fit_classes", false)?;
@@ -308,7 +311,7 @@ impl Classify {
         plan.start_with(input)?;
         plan.read_classes(&self.model)?;
         drop(model);
-        self.pace.prepare(&mut plan, cluster)?;
+        self.pace.prepare(&mut plan)?;
         self.pace.run(&mut plan, &self.output)
     }
 }

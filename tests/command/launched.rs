@@ -157,6 +157,20 @@ mod mpi {
     }
 
     #[test]
+    fn ranks_take_a_device_each_and_may_mix_backends() {
+        let folder = Folder::with_sample();
+        let run = format!("{SAMPLE} --engine direct --beta 1 --iterations 5 --threads 1");
+        folder.ok(&format!("{run} --backend cpu -o alone.h5"));
+        let run = format!("emc2d {run} -o shared.h5 --backend");
+        let output = folder.shell(&format!(
+            "POCL_DEVICES='pthread pthread' {MPIRUN} -n 2 {run} opencl : -n 1 {run} cpu"
+        ));
+        let places = ["cpu, 1 threads (1 of", "opencl, device 0 (1 of", "opencl, device 1 (1 of"];
+        assert_has(&output, &places);
+        folder.assert_agree("shared.h5", "alone.h5");
+    }
+
+    #[test]
     fn a_failure_on_one_rank_ends_all() {
         let folder = Folder::with_sample();
         let run = &format!("{SAMPLE} -o result.h5");
@@ -204,7 +218,7 @@ mod mpi {
     #[test]
     fn the_slurm_script_goes_on_when_it_is_submitted_again() {
         let folder = Folder::with_sample();
-        folder.write("srun", format!("#!/bin/sh\nshift\nexec {MPIRUN} -n 2 \"$@\"\n"));
+        folder.write("srun", format!("#!/bin/sh\nshift 2\nexec {MPIRUN} -n 2 \"$@\"\n"));
         std::fs::set_permissions(folder.path("srun"), std::fs::Permissions::from_mode(0o755))
             .unwrap();
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/slurm.sbatch");

@@ -1,6 +1,7 @@
 //! One result file from all ranks, and going on from it with any number of them.
 
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use emc2d::{ErrorKind, Plan};
 use ndarray::{Array1, Axis};
@@ -41,6 +42,7 @@ fn resume(
         let frames = rank.frames.clone();
         let mut plan = rank.join(Plan::load(path).unwrap());
         plan.set("threads", 1).unwrap();
+        plan.set("backend", std::env::var("EMC2D_TEST_BACKEND").unwrap_or("cpu".into())).unwrap();
         if !frames.is_empty() {
             plan.set_frames(UNDER_BACKGROUND.frames_in(frames.clone())).unwrap();
         }
@@ -138,6 +140,48 @@ fn other_frames_start_a_new_run() {
             .unwrap();
     });
     assert_eq!(joined(&mut swapped, "excluded").sum(), 0.0);
+}
+
+#[test]
+fn ranks_that_read_a_file_each_resume_with_what_they_learned() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, flat) = (folder.path().join("result.h5"), folder.path().join("flat.bin"));
+    let n_pixels = PLAIN.pixels.len();
+    std::fs::write(&flat, bytemuck::cast_slice(&vec![0.05f64; n_pixels])).unwrap();
+    on_ranks(&[9, 20], |number, rank| {
+        // Dragonfly's dense format: a header of 256 words, then the counts.
+        let mut words = vec![0; 256];
+        words[..3].copy_from_slice(&[rank.frames.len() as i32, n_pixels as i32, 1]);
+        words.extend(
+            (0..rank.frames.len() * n_pixels).map(|i| i32::from(i * i % (7 + number) == 1)),
+        );
+        let photons = [folder.path().join(format!("{number}.emc"))];
+        std::fs::write(&photons[0], bytemuck::cast_slice(&words)).unwrap();
+        let read = |plan: &mut Plan| {
+            plan.read_files(&photons, &[("background", flat.to_str().unwrap())]).unwrap()
+        };
+
+        let sum = Arc::new(Mutex::new(rank.into_sum()));
+        let join = |plan: &mut Plan| {
+            let sum = Arc::clone(&sum);
+            plan.set_sum_callback(number as i64, 2, move |values| sum.lock().unwrap()(values))
+                .unwrap();
+        };
+        let mut unbroken = PLAIN.without_frames(Plan::new(2, 12).unwrap(), OPTIONS);
+        read(&mut unbroken);
+        join(&mut unbroken);
+        unbroken.iterate(2).unwrap();
+        unbroken.save(&path).unwrap();
+        let mut resumed = Plan::load(&path).unwrap();
+        resumed.set("backend", unbroken.get("backend").unwrap()).unwrap();
+        read(&mut resumed);
+        join(&mut resumed);
+        let [unbroken, resumed] = [unbroken, resumed].map(|mut plan| {
+            plan.iterate(1).unwrap();
+            ["classes", "backgrounds", "background_weights"].map(|name| plan.array(name).unwrap())
+        });
+        assert!(resumed == unbroken);
+    });
 }
 
 #[test]
