@@ -21,6 +21,16 @@ struct Member {
     probability: f64,
 }
 
+/// A weight under which all add up to at most `allowance`. It must be the one that a backend finds,
+/// since a voxel that only one faint state sees takes that state's value in full.
+fn cut(weights: &[f64], allowance: f64) -> f64 {
+    let mut cut = allowance / 4.0;
+    while weights.iter().filter(|&&weight| weight < cut).sum::<f64>() > allowance {
+        cut /= 6.0;
+    }
+    cut
+}
+
 /// This rank's members of the states from `first` on, by state, and where those states end: after
 /// as many whole groups as fit the memory limit, and at least one.
 fn members_from(
@@ -44,8 +54,9 @@ fn members_from(
             let peak = row.iter_mut().zip(scene.log_prior).map(temper).fold(f64::MIN, f64::max);
             row.iter_mut().for_each(|value| *value = (*value - peak).exp());
             let sum: f64 = row.iter().sum();
+            let least = cut(row, NEGLIGIBLE * sum);
             memory::reserve(&mut members, end - first)?;
-            members.extend((first..end).filter(|&state| row[state] >= NEGLIGIBLE * sum).map(
+            members.extend((first..end).filter(|&state| row[state] >= least).map(
                 |state| Member {
                     state: state as u32,
                     shot: start + index,
