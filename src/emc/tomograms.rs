@@ -56,13 +56,11 @@ fn members_from(
             let sum: f64 = row.iter().sum();
             let least = cut(row, NEGLIGIBLE * sum);
             memory::reserve(&mut members, end - first)?;
-            members.extend((first..end).filter(|&state| row[state] >= least).map(
-                |state| Member {
-                    state: state as u32,
-                    shot: start + index,
-                    probability: row[state] / sum,
-                },
-            ));
+            members.extend((first..end).filter(|&state| row[state] >= least).map(|state| Member {
+                state: state as u32,
+                shot: start + index,
+                probability: row[state] / sum,
+            }));
             while 4 * size_of_val(&members[..]) > context.memory_limit && end - first > group {
                 end = first + (end - first).div_ceil(2 * group) * group;
                 members.retain(|member| (member.state as usize) < end);

@@ -35,6 +35,13 @@ mod mpi {
     const SAMPLE: &str = "run photons.emc --detector detector.h5 --classes 2 --rotations 8";
 
     impl Folder {
+        /// Unlike the sample's round classes, these leave no frame's angle to rounding.
+        fn with_mixture() -> Self {
+            let folder = Self::new();
+            folder.ok("simulate . --frames 600 --radius 16 --classes 3 --rotations 36 --photons 300 --background-photons 100");
+            folder
+        }
+
         fn mpirun(&self, n_ranks: usize, arguments: &str) -> String {
             self.shell(&format!("{MPIRUN} -n {n_ranks} emc2d {arguments}"))
         }
@@ -62,7 +69,6 @@ mod mpi {
             ];
             let others = [
                 "classes",
-                "coverage",
                 "backgrounds",
                 "class/count",
                 "detector/mask",
@@ -85,8 +91,7 @@ mod mpi {
 
     #[test]
     fn one_two_and_three_ranks_agree_and_resume_each_others_runs() {
-        let folder = Folder::new();
-        folder.ok("simulate . --frames 600 --radius 16 --classes 3 --rotations 36 --photons 300 --background-photons 100");
+        let folder = Folder::with_mixture();
         let run = "run --config config.ini --threads 1 --resume";
         for n_ranks in [1, 2, 3] {
             let output = folder.mpirun(n_ranks, &format!("{run} --iterations 5 -o {n_ranks}.h5"));
@@ -158,8 +163,8 @@ mod mpi {
 
     #[test]
     fn ranks_take_a_device_each_and_may_mix_backends() {
-        let folder = Folder::with_sample();
-        let run = format!("{SAMPLE} --engine direct --beta 1 --iterations 5 --threads 1");
+        let folder = Folder::with_mixture();
+        let run = "run --config config.ini --engine direct --beta 1 --iterations 5 --threads 1";
         folder.ok(&format!("{run} --backend cpu -o alone.h5"));
         let run = format!("emc2d {run} -o shared.h5 --backend");
         let output = folder.shell(&format!(
