@@ -18,7 +18,7 @@ program ranks
 
   x = [((i - 16.5_real64, i = 1, side), j = 1, side)]
   y = [((j - 16.5_real64, i = 1, side), j = 1, side)]
-  kinds = [(1 + mod(i, 2), i = n_frames * rank / n_ranks + 1, n_frames * (rank + 1) / n_ranks)]
+  allocate(kinds, source=[(1 + mod(i, 2), i = n_frames * rank / n_ranks + 1, n_frames * (rank + 1) / n_ranks)])
   call random_seed(size=j)
   call random_seed(put=[(rank + i, i = 1, j)])
   allocate(own_counts(side**2, size(kinds)))
