@@ -20,12 +20,12 @@ function build(prefix, folder)
     library = found(1).folder;
 
     flags = {'-R2018a', ['-I' fullfile(prefix, 'include')], fullfile(home, 'src', 'emc2d_mex.c'), ...
-             fullfile(home, 'src', 'trap.cpp'), ['-L' library], '-lemc2d'};
+             ['-L' library], '-lemc2d'};
     target = fullfile(char(folder), ['emc2d_mex.' mexext]);
     clear('emc2d_mex');
     if exist('OCTAVE_VERSION', 'builtin')
-        % An error is a C++ exception there, which has to pass through the C code.
-        [printed, failed] = mkoctfile('--mex', '-fexceptions', flags{:}, ['-Wl,-rpath,' library], '-o', target);
+        [printed, failed] = mkoctfile('--mex', fullfile(home, 'src', 'octave_trap.cpp'), ...
+                                      flags{:}, ['-Wl,-rpath,' library], '-o', target);
         if failed
             error('emc2d:internal', 'mkoctfile failed: %s', printed);
         end
