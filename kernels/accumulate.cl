@@ -23,8 +23,9 @@ typedef struct {
 } Batch;
 
 // If flags is set, adds to the outputs.
-FUNCTION void sum_shots(Sizes z, int what, LOCAL Batch *batch, IN(Term, terms), IN(u32, starts),
-                        IN(u32, all_members), IN(Quad, probabilities), GLOBAL const Quad *table,
+FUNCTION void sum_shots(Sizes z, int what, LOCAL Batch *batch, GLOBAL const Term *terms,
+                        GLOBAL const u32 *starts, GLOBAL const u32 *all_members,
+                        GLOBAL const Quad *probabilities, GLOBAL const Quad *table,
                         GLOBAL Quad *out, GLOBAL Quad *out_slopes) {
     u32 n_tiles = z.width / TILE, tile = GROUP_ID % n_tiles, block = GROUP_ID / n_tiles;
     u32 lane = ITEM % LANES, row = ITEM / LANES, column = tile * LANES + lane;

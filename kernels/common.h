@@ -18,6 +18,7 @@
 #define NEVER (-1e30f)
 #define LN_2 0.693147180559945f
 
+// For kernels alone: Oclgrind cannot run an inlined function that has restricted pointers.
 #define IN(type, name) GLOBAL const type *RESTRICT name
 #define OUT(type, name) GLOBAL type *RESTRICT name
 
@@ -92,7 +93,7 @@ typedef struct ALIGNED(8) {
 #define TABLE_COLUMN (GROUP_ID % (z.width / TILE) * TILE + ITEM % TILE)
 
 // The backgrounds' expected count on a pixel, leaving out one of them unless that is -1.
-FUNCTION double background_at(Sizes z, IN(double, backgrounds), GLOBAL const double *weights,
+FUNCTION double background_at(Sizes z, GLOBAL const double *backgrounds, GLOBAL const double *weights,
                               u32 pixel, int left_out) {
     double sum = 0.0;
     for (int l = 0; l < (int)N_BACKGROUNDS; l++)
@@ -101,7 +102,7 @@ FUNCTION double background_at(Sizes z, IN(double, backgrounds), GLOBAL const dou
 }
 
 // The bilinear sample of a state's class at a pixel. Images are [voxel][class].
-FUNCTION double sample(Sizes z, IN(double, images), Pixel pixel, State state, u32 index) {
+FUNCTION double sample(Sizes z, GLOBAL const double *images, Pixel pixel, State state, u32 index) {
     double centre = z.image_size / 2, last = z.image_size - 2;
     double u = centre + pixel.x * state.cos - pixel.y * state.sin;
     double v = centre + pixel.x * state.sin + pixel.y * state.cos;
