@@ -227,7 +227,7 @@ pub trait Backend: Send {
     fn classic(&mut self, scene: &Scene, searches: Searches) -> Result<ClassicOutcome>;
 
     /// Call when later scenes will have other frames than the earlier ones.
-    fn forget_frames(&mut self) {}
+    fn forget_frames(&mut self);
 
     /// Measures the hardware, which takes a second or so.
     fn ceilings(&mut self) -> Result<Ceilings>;
@@ -242,4 +242,5 @@ pub struct Shape {
     pub n_entries: usize,
     pub n_classes: usize,
     pub n_backgrounds: usize,
+    pub has_moves: bool,
 }

@@ -56,7 +56,11 @@ impl Plan {
         Ok(choice.gpu.as_ref())
     }
 
-    pub(super) fn forget_device_frames(&mut self) {
+    /// Drops what the backends have made of the frames.
+    pub(super) fn forget_backend_frames(&mut self) {
+        if let Some(machine) = &mut self.machine {
+            machine.cpu.forget_frames();
+        }
         if let Some(Choice { gpu: Some(gpu), .. }) = self.choice.get_mut() {
             gpu.backend.forget_frames();
         }

@@ -18,7 +18,7 @@ pub struct Machine {
     pool: Pool,
     geometry: Geometry,
     exposure: Exposure,
-    cpu: Cpu,
+    pub cpu: Cpu,
 }
 
 fn count_photons(geometry: &Geometry, frames: &Frames) -> Result<Vec<f64>> {
@@ -89,7 +89,13 @@ impl Plan {
                     self.state.model.backgrounds.n_rows().max(settings.background_count);
                 cheaper_engine(
                     geometry,
-                    &Shape { n_frames, n_entries, n_classes: self.n_classes, n_backgrounds },
+                    &Shape {
+                        n_frames,
+                        n_entries,
+                        n_classes: self.n_classes,
+                        n_backgrounds,
+                        has_moves: settings.split_merge && settings.fit_classes,
+                    },
                 )
             }
         })

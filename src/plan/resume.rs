@@ -79,7 +79,7 @@ impl Plan {
     /// If the frames are now those of the loaded run, it goes on.
     pub(super) fn frames_changed(&mut self) -> Result<()> {
         self.photons.take();
-        self.forget_device_frames();
+        self.forget_backend_frames();
         self.forget_results();
         self.state.search.reopen();
         if let Some(set_aside) = self.set_aside() {

@@ -81,3 +81,21 @@ fn both_engines_make_the_same_update() {
         assert!(error < 0.03, "beta {beta}, reach {reach}: {error}");
     }
 }
+
+/// Spectra are kept for none, some and all of the frames, and not past a change of frames.
+#[test]
+fn kept_spectra_change_nothing_but_rounding() {
+    let [first, second] =
+        [1, 2].map(|seed| Mixture::new(&Recipe { seed, ..Recipe::new(&[101; 3], 500.0) }));
+    let [none, some, all] = ["1", "300000", "0"].map(|limit| {
+        let mut plan = first.plan(3, &[("engine", "harmonic"), ("memory_limit", limit)]);
+        plan.iterate(2).unwrap();
+        plan.set_frames(second.frames()).unwrap();
+        plan.iterate(1).unwrap();
+        plan.classes().unwrap()
+    });
+    for kept in [some, all] {
+        let error = ((&kept - &none).powi(2).sum() / none.powi(2).sum()).sqrt();
+        assert!(error < 1e-5, "{error}");
+    }
+}

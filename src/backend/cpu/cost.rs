@@ -12,6 +12,11 @@ pub const SAMPLED: f64 = 14.0;
 /// States that a frame typically shortlists under background.
 const SHORTLIST: f64 = 10.0;
 
+/// A frame's loop overheads and the traffic of its scores, for each tile.
+const TILE_VISIT: f64 = 700.0;
+/// What two threads keep of the frames' spectra. The choice must not depend on the real number.
+const KEPT_BYTES: f64 = 170e6;
+
 /// Scoring one lit pixel against a tile.
 pub fn tile_score(mixed: bool) -> f64 {
     if mixed { 14.0 } else { 11.0 }
@@ -52,14 +57,25 @@ pub fn narrow(layout: &Layout, n_classes: usize, n_states: usize) -> f64 {
 pub fn cheaper_engine(geometry: &Geometry, shape: &Shape) -> Engine {
     let (n_frames, mixed) = (shape.n_frames.max(1) as f64, shape.n_backgrounds > 0);
     let entries = shape.n_entries as f64 / n_frames;
-    let n_tiles = (shape.n_classes * geometry.n_rotations()).div_ceil(TILE) as f64;
-    let tables = tile_table(geometry, shape.n_classes) / (n_frames / 2.0).min(2000.0);
-    let direct = n_tiles * (entries * tile_score(mixed) + tables);
+    let direct = |n_classes: usize| {
+        let n_tiles = (n_classes * geometry.n_rotations()).div_ceil(TILE) as f64;
+        let tables = tile_table(geometry, n_classes) / (n_frames / 2.0).min(2000.0);
+        n_tiles * (entries * tile_score(mixed) + TILE_VISIT + tables)
+    };
 
     let layout = Layout::new(geometry);
-    let transform = 16.0 * entries + 3.5 * layout.n_samples as f64;
-    let classes = 100.0 * (layout.n_samples * shape.n_classes) as f64 / n_frames;
+    let length = layout.spectrum_length() as f64;
+    let kept = if mixed { 0.0 } else { (KEPT_BYTES / (8.0 * length * n_frames)).min(1.0) };
+    let transform =
+        kept * 2.0 * length + (1.0 - kept) * (16.0 * entries + 3.5 * layout.n_samples as f64);
     let rescoring = if mixed { SHORTLIST * SAMPLED * entries } else { 0.0 };
-    let harmonic = transform + products(geometry, &layout, shape.n_classes) + classes + rescoring;
-    if harmonic < direct { Engine::Harmonic } else { Engine::Direct }
+    let harmonic = |n_classes: usize| {
+        let classes = 100.0 * (layout.n_samples * n_classes) as f64 / n_frames;
+        transform + products(geometry, &layout, n_classes) + classes + rescoring
+    };
+
+    // A run with class moves spends about as long in trials, which have twice the classes.
+    let passes = &[shape.n_classes, 2 * shape.n_classes][..1 + usize::from(shape.has_moves)];
+    let saving: f64 = passes.iter().map(|&n_classes| direct(n_classes) - harmonic(n_classes)).sum();
+    if saving > 0.0 { Engine::Harmonic } else { Engine::Direct }
 }

@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 pub use cost::{cheaper_engine, harmonic_multiply_adds};
-use harmonic::{Polar, Spectra, SpectralSums};
+use harmonic::{Kept, Polar, Spectra, SpectralSums};
 use posterior::Pair;
 use rayon::prelude::*;
 pub use simd::Level;
@@ -38,6 +38,7 @@ pub struct Cpu {
     memory_limit: usize,
     spaces: Vec<Workspace>,
     polar: Option<Polar>,
+    kept: Option<Kept>,
     timers: Timers,
 }
 
@@ -64,7 +65,14 @@ fn shares(scene: &Scene) -> Vec<Range<usize>> {
 
 impl Cpu {
     pub fn new(level: Level, memory_limit: usize) -> Self {
-        Self { level, memory_limit, spaces: Vec::new(), polar: None, timers: Timers::default() }
+        Self {
+            level,
+            memory_limit,
+            spaces: Vec::new(),
+            polar: None,
+            kept: None,
+            timers: Timers::default(),
+        }
     }
 
     fn share<'a>(&self, scene: &'a Scene<'a>, wanted: Wanted) -> Result<Shared<'a>> {
@@ -146,19 +154,27 @@ fn sum_halves(
 impl Backend for Cpu {
     fn pass(&mut self, scene: &Scene, wanted: Wanted) -> Result<Outcome> {
         let mut clock = Stopwatch::start();
-        let shared = self.share(scene, wanted)?;
+        let mut shared = self.share(scene, wanted)?;
         if scene.engine == Engine::Harmonic && self.polar.is_none() {
             self.polar = Some(Polar::new(scene.geometry)?);
         }
         let polar = self.polar.as_ref().filter(|_| scene.engine == Engine::Harmonic);
         let spectra = polar.map(|polar| Spectra::new(&shared.tables, polar)).transpose()?;
         clock.lap(Stage::Expand);
+        self.kept = match (polar.filter(|_| scene.n_backgrounds() == 0), self.kept.take()) {
+            // The rest is for the frames that go on to the direct engine.
+            (Some(polar), None) => Some(Kept::new(scene, polar, self.memory_limit / 8 * 7)?),
+            (polar, kept) => polar.and(kept),
+        };
+        let kept = self.kept.as_ref();
+        shared.budget -= kept.map_or(0, Kept::bytes) / shares(scene).len();
+        clock.lap(Stage::Transform);
         self.timers.add(clock.timers);
 
         let (workers, _) =
             run(&shared, &mut self.spaces, &mut self.timers, |worker, _| {
                 match polar.zip(spectra.as_ref()) {
-                    Some((polar, spectra)) => worker.run_harmonic(polar, spectra),
+                    Some((polar, spectra)) => worker.run_harmonic(polar, kept, spectra),
                     None => worker.run_direct(&worker.everyone()?),
                 }
             })?;
@@ -262,6 +278,10 @@ impl Backend for Cpu {
             class_frames: merged.class_frames,
         };
         Ok(ClassicOutcome { fits, weights, sums })
+    }
+
+    fn forget_frames(&mut self) {
+        self.kept = None;
     }
 
     fn ceilings(&mut self) -> Result<Ceilings> {

@@ -64,8 +64,7 @@ impl Sampler {
         }
         self.n_groups = next / LANES;
         for group in &mut self.groups[..self.n_groups] {
-            group.signal =
-                Line(group.signal.0.map(|correction| correction * shot.amplitude as f32));
+            group.signal.0.iter_mut().for_each(|signal| *signal *= shot.amplitude as f32);
             group.background = Line([FLOOR as f32; LANES]);
         }
         for (image, weight) in scene.backgrounds.rows().zip(&scene.background_weights[shot.frame]) {

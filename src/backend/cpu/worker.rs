@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::cost;
 use super::direct::{Direct, Interleaved, TILE};
-use super::harmonic::{BATCH, Batch, Polar, Spectra, SpectralSums};
+use super::harmonic::{BATCH, Batch, Kept, Polar, Spectra, SpectralSums};
 use super::posterior::{Pair, Posterior};
 use super::sampler::Sampler;
 use super::tables::Tables;
@@ -226,7 +226,12 @@ impl<'a> Worker<'a> {
 
     /// The whole pass by the harmonic engine. Where exact scores are needed it only shortlists
     /// states, and a frame whose list is too long goes to the direct engine.
-    pub fn run_harmonic(&mut self, polar: &Polar, classes: &Spectra) -> Result<()> {
+    pub fn run_harmonic(
+        &mut self,
+        polar: &Polar,
+        kept: Option<&Kept>,
+        classes: &Spectra,
+    ) -> Result<()> {
         let (shared, shots) = (self.shared, self.shots);
         let (tables, scene) = (&shared.tables, shared.tables.scene);
         let shortlisting = shared.wanted.exact || scene.n_backgrounds() > 0;
@@ -234,7 +239,7 @@ impl<'a> Worker<'a> {
             / cost::SAMPLED) as usize
             + 16;
 
-        let mut batch = Batch::new(tables, polar)?;
+        let mut batch = Batch::new(tables, polar, kept)?;
         let mut left_over = Vec::new();
         for (first, group) in (0..).step_by(BATCH).zip(shots.chunks(BATCH)) {
             scene.check_interrupt()?;

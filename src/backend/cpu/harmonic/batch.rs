@@ -2,10 +2,11 @@
 
 use num_complex::Complex32;
 
+use super::kept::Kept;
 use super::polar::Polar;
 use super::product::{Matrix, Wave};
 use super::rings::{Samples, spread};
-use super::rotations::{add_turned, correlate, from_states, gather, to_states};
+use super::rotations::{add_turned, correlate, from_states, gather, sum_phases, to_states};
 use super::spectra::Spectra;
 use super::sums::SpectralSums;
 use crate::backend::cpu::cost;
@@ -19,19 +20,41 @@ use crate::error::Result;
 /// Frames that share one reading of the classes. Their spectra should stay in L2.
 pub const BATCH: usize = 16;
 
+/// A class, a place in the batch and a rotation, in one word that sorts by them, and a probability.
+#[derive(Clone, Copy)]
+struct Turned(u64, f32);
+
+impl Turned {
+    fn new(pair: &Pair, n_classes: u32) -> Self {
+        let (class, rotation) =
+            (u64::from(pair.state % n_classes), u64::from(pair.state / n_classes));
+        Self(class << 40 | u64::from(pair.shot) << 32 | rotation, pair.probability)
+    }
+
+    fn class_and_place(self) -> (usize, usize) {
+        ((self.0 >> 40) as usize, usize::from((self.0 >> 32) as u8))
+    }
+
+    fn rotation(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
 /// Up to [`BATCH`] frames on their way through the engine.
 pub struct Batch<'a> {
     polar: &'a Polar,
+    kept: Option<&'a Kept>,
     samples: Samples,
-    /// `[frame][m, ring]`
+    /// `[frame][m, ring]`, and a spare row.
     spectra: Vec<Complex32>,
     stride: usize,
     log_corrections: [f32; BATCH],
     /// `[line of classes][frame][m]`
     harmonics: Vec<Wave>,
     work: Vec<Wave>,
-    /// The states of the frames with narrow posteriors. Their `shot` is a place in the batch.
-    narrow: Vec<Pair>,
+    pairs: Vec<Pair>,
+    /// The states of the frames with narrow posteriors.
+    narrow: Vec<Turned>,
     phases: Vec<Complex32>,
     /// The frames with broad ones, and those as `[line of classes][m][frame]`.
     held: Vec<usize>,
@@ -40,19 +63,21 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(tables: &Tables, polar: &'a Polar) -> Result<Self> {
+    pub fn new(tables: &Tables, polar: &'a Polar, kept: Option<&'a Kept>) -> Result<Self> {
         let waves = tables.class_lines() * BATCH * polar.layout().n_harmonics();
         // An odd number of cache lines apart, the frames fall in different cache sets.
         let stride = (polar.layout().spectrum_length().div_ceil(8) | 1) * 8;
         Ok(Self {
             polar,
+            kept,
             samples: polar.transform.samples()?,
-            spectra: memory::filled(BATCH * stride, Complex32::ZERO)?,
+            spectra: memory::filled((BATCH + 1) * stride, Complex32::ZERO)?,
             stride,
             log_corrections: [0.0; BATCH],
             harmonics: memory::zeros(waves)?,
             work: memory::zeros(tables.class_lines() * polar.rotations.n_rows)?,
             held: Vec::new(),
+            pairs: Vec::new(),
             narrow: Vec::new(),
             phases: memory::zeros(polar.layout().n_harmonics())?,
             posteriors: memory::zeros(waves)?,
@@ -73,21 +98,19 @@ impl<'a> Batch<'a> {
         shot: &Shot,
     ) -> f32 {
         let scene = tables.scene;
+        if classes.is_some() && scene.n_backgrounds() == 0 {
+            return self
+                .polar
+                .spread_orienting::<PART>(scene.frames.frame(shot.frame), &mut self.samples);
+        }
         let (pixels, samples) = (&self.polar.pixels[..], &mut self.samples.values[..]);
         let lit = scene
             .frames
             .frame(shot.frame)
             .iter()
             .map(|lit| (lit.pixel as usize, lit.count as i32 as f32));
-        let mut log_correction = 0.0;
         match classes {
             None => lit.for_each(|(i, count)| spread::<PART>(samples, &pixels[i].stencil, count)),
-            Some(_) if scene.n_backgrounds() == 0 => {
-                for (pixel, count) in lit.map(|(i, count)| (&pixels[i], count)) {
-                    log_correction += count * pixel.log_correction;
-                    spread::<PART>(samples, &pixel.stencil, count * pixel.orients);
-                }
-            }
             Some(classes) => {
                 let amplitude = shot.amplitude as f32;
                 for (i, count) in lit {
@@ -98,18 +121,39 @@ impl<'a> Batch<'a> {
                 }
             }
         }
-        log_correction
+        0.0
     }
 
     pub(super) fn transform(&mut self, tables: &Tables, classes: Option<&Spectra>, shots: &[Shot]) {
-        for (pair, shots) in shots.chunks(2).enumerate() {
-            self.log_corrections[2 * pair] = self.spread::<0>(tables, classes, &shots[0]);
-            if let Some(shot) = shots.get(1) {
-                self.log_corrections[2 * pair + 1] = self.spread::<1>(tables, classes, shot);
-            }
-            let (first, second) = self.spectra[2 * pair * self.stride..].split_at_mut(self.stride);
-            self.polar.transform.analyse(&mut self.samples, first, second);
+        let kept = self.kept.filter(|_| classes.is_some());
+        // A frame waits on the rings for another to share its transform.
+        let mut waiting = None;
+        for (place, shot) in shots.iter().enumerate() {
+            let fetched = kept.and_then(|kept| kept.fetch(shot.frame, self.spectrum(place)));
+            self.log_corrections[place] = fetched.unwrap_or_else(|| match waiting.take() {
+                None => {
+                    waiting = Some(place);
+                    self.spread::<0>(tables, classes, shot)
+                }
+                Some(first) => {
+                    let log_correction = self.spread::<1>(tables, classes, shot);
+                    self.analyse(first, place);
+                    log_correction
+                }
+            });
         }
+        if let Some(last) = waiting {
+            self.analyse(last, BATCH);
+        }
+    }
+
+    fn analyse(&mut self, first: usize, second: usize) {
+        let (early, late) = self.spectra.split_at_mut(second * self.stride);
+        self.polar.transform.analyse(
+            &mut self.samples,
+            &mut early[first * self.stride..][..self.stride],
+            late,
+        );
     }
 
     pub fn score(
@@ -229,11 +273,14 @@ impl<'a> Batch<'a> {
         if cost::narrow(layout, n_likely, posterior.support)
             < cost::products(scene.geometry, layout, scene.n_classes())
         {
-            let first = self.narrow.len();
-            posterior.list(tables, frame, &mut self.narrow)?;
-            self.narrow[first..].iter().for_each(|pair| {
-                sums.amplitudes[pair.state as usize] += shot.amplitude * f64::from(pair.probability)
-            });
+            self.pairs.clear();
+            posterior.list(tables, frame, &mut self.pairs)?;
+            memory::reserve(&mut self.narrow, self.pairs.len())?;
+            for pair in &self.pairs {
+                sums.amplitudes[pair.state as usize] +=
+                    shot.amplitude * f64::from(pair.probability);
+                self.narrow.push(Turned::new(pair, scene.n_classes() as u32));
+            }
         } else {
             vectorised!(
                 tables.level,
@@ -253,23 +300,15 @@ impl<'a> Batch<'a> {
         if scene.geometry.has_merge_only {
             self.transform(tables, None, shots);
         }
-        let key = |pair: &Pair| (pair.state % scene.n_classes() as u32, pair.shot as usize);
-        self.narrow.sort_unstable_by_key(|pair| (key(pair), pair.state));
-        for pairs in self.narrow.chunk_by(|a, b| key(a) == key(b)) {
-            let (class, frame) = key(&pairs[0]);
-            let turns = pairs
-                .iter()
-                .map(|pair| ((pair.state / scene.n_classes() as u32) as usize, pair.probability));
-            polar.rotations.sum_phases(turns, &mut self.phases);
+        self.narrow.sort_unstable_by_key(|turned| turned.0);
+        for states in self.narrow.chunk_by(|a, b| a.class_and_place() == b.class_and_place()) {
+            let (class, frame) = states[0].class_and_place();
+            let turns = states.iter().map(|turned| (turned.rotation(), turned.1));
+            vectorised!(tables.level, sum_phases(&polar.rotations, turns, &mut self.phases));
             let spectrum = &self.spectra[frame * self.stride..];
             vectorised!(
                 tables.level,
-                add_turned(
-                    polar.layout(),
-                    spectrum,
-                    &self.phases,
-                    &mut sums.narrow[class as usize]
-                )
+                add_turned(polar.layout(), spectrum, &self.phases, &mut sums.narrow[class])
             );
         }
         self.narrow.clear();

@@ -6,6 +6,7 @@
 //! photon counts for less where its own background is higher than that.
 
 mod batch;
+mod kept;
 mod polar;
 mod product;
 mod rings;
@@ -16,6 +17,7 @@ mod sums;
 mod tests;
 
 pub use batch::{BATCH, Batch};
+pub use kept::Kept;
 pub use polar::Polar;
 pub use rings::Layout;
 pub use spectra::Spectra;

@@ -9,6 +9,7 @@ use super::product::Wave;
 use super::rings::{Layout, Samples, Stencil, Transform, spread};
 use super::rotations::Rotations;
 use crate::backend::cpu::simd::{LANES, Line};
+use crate::data::frames::Lit;
 use crate::data::geometry::{Grid, Turn};
 use crate::data::{Geometry, Stack, memory};
 use crate::error::Result;
@@ -91,6 +92,22 @@ impl Polar {
 
     pub fn layout(&self) -> &Layout {
         &self.transform.layout
+    }
+
+    /// Spreads a frame's photons that orient, and returns their `Σ K ln C`.
+    pub(super) fn spread_orienting<const PART: usize>(
+        &self,
+        lit: &[Lit],
+        samples: &mut Samples,
+    ) -> f32 {
+        let (pixels, samples, mut log_correction) =
+            (&self.pixels[..], &mut samples.values[..], 0.0);
+        for lit in lit {
+            let (pixel, count) = (&pixels[lit.pixel as usize], lit.count as i32 as f32);
+            log_correction += count * pixel.log_correction;
+            spread::<PART>(samples, &pixel.stencil, count * pixel.orients);
+        }
+        log_correction
     }
 
     fn intensity(&self, image: &[f64], radius: f64, sample: usize) -> f64 {

@@ -189,8 +189,9 @@ impl Transform {
 /// Adds `value` to the first image (`PART` 0) or the second.
 #[inline(always)]
 pub fn spread<const PART: usize>(samples: &mut [Complex32], stencil: &Stencil, value: f32) {
-    let shares = stencil.weights.map(|ring| ring.map(|weight| weight * value));
-    for (sample, shares) in stencil.samples.into_iter().zip(shares) {
+    // Spelled out, since a nested `map` is not inlined.
+    let (Stencil { samples: places, weights: [[a, b], [c, d]] }, v) = (*stencil, value);
+    for (sample, shares) in places.into_iter().zip([[a * v, b * v], [c * v, d * v]]) {
         for (slot, share) in samples[sample as usize..sample as usize + 2].iter_mut().zip(shares) {
             *(if PART == 0 { &mut slot.re } else { &mut slot.im }) += share;
         }

@@ -36,21 +36,6 @@ impl Rotations {
         Ok(Self { n_rotations, full_turn, n_rows, n_harmonics, phases: memory::collect(phases)? })
     }
 
-    /// `phases[m] = Σ weight · exp(i m θ)` over a few rotations.
-    pub fn sum_phases(
-        &self,
-        rotations: impl Iterator<Item = (usize, f32)>,
-        phases: &mut [Complex32],
-    ) {
-        phases.fill(Complex32::ZERO);
-        for (rotation, weight) in rotations {
-            let (row, sign) = self.row_of(rotation);
-            for (sum, phase) in phases.iter_mut().zip(&self.phases[row * self.n_harmonics..]) {
-                *sum += Complex32::new(weight * phase.re, sign * weight * phase.im);
-            }
-        }
-    }
-
     /// A rotation's row, and the sign of its sines.
     #[inline(always)]
     fn row_of(&self, rotation: usize) -> (usize, f32) {
@@ -104,6 +89,24 @@ pub fn gather<S: Isa>(
             step: spectra.row_step,
         };
         multiply::<S, true, true>(isa, left, &frames[..spectra.n_rows], &mut sums[rings[0]..], 1);
+    }
+}
+
+/// `phases[m] = Σ weight · exp(i m θ)` over a few rotations.
+#[inline(always)]
+pub fn sum_phases<S: Isa>(
+    _: S,
+    rotations: &Rotations,
+    turns: impl Iterator<Item = (usize, f32)>,
+    phases: &mut [Complex32],
+) {
+    phases.fill(Complex32::ZERO);
+    for (rotation, weight) in turns {
+        let (row, sign) = rotations.row_of(rotation);
+        for (sum, phase) in phases.iter_mut().zip(&rotations.phases[row * rotations.n_harmonics..])
+        {
+            *sum += Complex32::new(weight * phase.re, sign * weight * phase.im);
+        }
     }
 }
 

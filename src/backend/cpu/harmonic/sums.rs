@@ -69,7 +69,7 @@ impl SpectralSums {
         {
             *slot = (amplitude * tables.scene.scale(state)) as f32;
         }
-        let mut batch = Batch::new(tables, polar)?;
+        let mut batch = Batch::new(tables, polar, None)?;
         batch.spectrum(0).copy_from_slice(&polar.correction);
         batch.hold(tables, 0, &self.recent);
         batch.gather(tables, &mut exposed);

@@ -62,7 +62,7 @@ fn assert_adjoint(level: Level, n_classes: usize, n_rotations: usize, symmetry: 
     };
     let classes = polar.to_waves(&on_rings.iter().map(spectrum).collect::<Vec<_>>()).unwrap();
 
-    let mut batch = Batch::new(&tables, &polar).unwrap();
+    let mut batch = Batch::new(&tables, &polar, None).unwrap();
     batch.transform(&tables, None, &shots);
     batch.correlate(&tables, &classes, n_frames);
     let (mut forward, mut size) = (0.0, 0.0);
