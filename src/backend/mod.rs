@@ -8,6 +8,7 @@ pub mod cpu;
 mod exposure;
 pub mod gpu;
 mod reference;
+pub mod search;
 mod tally;
 mod timers;
 
@@ -28,9 +29,7 @@ const BRIGHT: f64 = 3e4;
 /// The share of a frame's probability that the model-space update may drop.
 const NEGLIGIBLE: f32 = 1e-4;
 /// The same for the classic one: far below the total under which a class counts as starved.
-const CLASSIC_NEGLIGIBLE: f32 = 1e-10;
-/// Of a classic line search.
-const MOST_STEPS: usize = 60;
+pub const CLASSIC_NEGLIGIBLE: f32 = 1e-10;
 
 /// How states are scored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

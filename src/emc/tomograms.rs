@@ -6,12 +6,11 @@
 use rayon::prelude::*;
 
 use super::context::Context;
-use crate::backend::{Backend, FLOOR, Scene, Sums};
+use crate::backend::search::{MOST_STEPS, Search};
+use crate::backend::{Backend, CLASSIC_NEGLIGIBLE, Scene, Sums};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 
-const NEGLIGIBLE: f64 = 1e-10;
-const MOST_STEPS: usize = 60;
 /// Tomogram pixels that are searched at once, and values of `logR` that are held at once.
 const VALUES: usize = 1 << 20;
 
@@ -54,7 +53,7 @@ fn members_from(
             let peak = row.iter_mut().zip(scene.log_prior).map(temper).fold(f64::MIN, f64::max);
             row.iter_mut().for_each(|value| *value = (*value - peak).exp());
             let sum: f64 = row.iter().sum();
-            let least = cut(row, NEGLIGIBLE * sum);
+            let least = cut(row, f64::from(CLASSIC_NEGLIGIBLE) * sum);
             memory::reserve(&mut members, end - first)?;
             members.extend((first..end).filter(|&state| row[state] >= least).map(|state| Member {
                 state: state as u32,
@@ -71,35 +70,13 @@ fn members_from(
     Ok((members, end))
 }
 
-/// One pixel of one tomogram.
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Unknown {
-    value: f64,
-    upper: f64,
-    /// The sum and its slope on this rank.
-    terms: [f64; 2],
-    is_open: bool,
-}
-
-impl Unknown {
-    /// Newton's method on the reciprocal of the sum, as a backend does it.
-    fn step(&mut self, [sum, slope]: [f64; 2], cost: f64) {
-        let (old, least) = (self.value, 1e-9 * self.upper);
-        let is_dark = slope == 0.0 || (old <= least && sum <= cost);
-        let next = old + sum * (sum / cost - 1.0) / slope;
-        self.value = if is_dark { 0.0 } else { next.clamp(least, self.upper) };
-        self.is_open = !is_dark && (self.value - old).abs() > 1e-7 * self.value;
-        self.terms = [0.0; 2];
-    }
-}
-
 /// The tomograms of some states, each with its `Σ P w`.
 fn search_group(
     context: &Context,
     scene: &Scene,
     weights: &Stack,
     members: &[&[Member]],
-) -> Result<(Stack<Unknown>, Vec<f64>)> {
+) -> Result<(Stack<Search>, Vec<f64>)> {
     let (cluster, n_pixels) = (context.cluster, scene.geometry.n_pixels());
     let lit = |member: &Member| {
         let (frame, probability) =
@@ -118,15 +95,14 @@ fn search_group(
     cluster.sum(photons.values_mut())?;
     let unknowns = memory::collect(photons.values().iter().enumerate().map(|(at, &photons)| {
         let is_open = photons > 0.0 && scene.geometry.uses(at % n_pixels);
-        let upper = if is_open { photons / costs[at / n_pixels] } else { 0.0 };
-        Unknown { value: upper, upper, terms: [0.0; 2], is_open }
+        Search::from(if is_open { photons / costs[at / n_pixels] } else { 0.0 })
     }))?;
     let mut unknowns = Stack::from_values(members.len(), n_pixels, unknowns);
 
     let mut open = memory::collect(0..unknowns.values().len())?;
     for _ in 0..MOST_STEPS {
         scene.check_interrupt()?;
-        open.retain(|&at| unknowns.values()[at].is_open);
+        open.retain(|&at| !unknowns.values()[at].done);
         if open.is_empty() {
             break;
         }
@@ -134,23 +110,24 @@ fn search_group(
             for member in *members {
                 let (fluence, backgrounds) = (weights[member.shot][0], &weights[member.shot][1..]);
                 for (pixel, count) in lit(member) {
-                    let Unknown { value, terms, is_open: true, .. } = &mut unknowns[pixel] else {
+                    if unknowns[pixel].done {
                         continue;
-                    };
+                    }
                     let background: f64 = backgrounds
                         .iter()
                         .zip(scene.backgrounds.rows())
                         .map(|(b, image)| b * image[pixel])
                         .sum();
-                    let ratio = fluence / (fluence * *value + background).max(FLOOR);
-                    *terms = [terms[0] + count * ratio, terms[1] + count * ratio * ratio];
+                    unknowns[pixel].add(count, fluence, background);
                 }
             }
         });
         let mut terms = memory::collect(open.iter().map(|&at| unknowns.values()[at].terms))?;
         cluster.sum(terms.as_flattened_mut())?;
         for (&at, terms) in open.iter().zip(terms) {
-            unknowns.values_mut()[at].step(terms, costs[at / n_pixels]);
+            let unknown = &mut unknowns.values_mut()[at];
+            unknown.terms = terms;
+            unknown.step(costs[at / n_pixels]);
         }
     }
     Ok((unknowns, costs))
@@ -187,11 +164,11 @@ pub fn search(
             if context.cluster.owns(state) {
                 fluences[rotation][class] = costs[index];
                 for (pixel, found) in
-                    tomograms[index].iter().enumerate().filter(|(_, found)| found.value > 0.0)
+                    tomograms[index].iter().enumerate().filter(|(_, found)| found.x > 0.0)
                 {
                     geometry
                         .tap(pixel, rotation)
-                        .spread(costs[index] * found.value, &mut counts[class]);
+                        .spread(costs[index] * found.x, &mut counts[class]);
                 }
             }
         }

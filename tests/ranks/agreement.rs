@@ -62,8 +62,9 @@ fn assert_five_iterations_agree(
 
 #[test]
 fn five_iterations_agree() {
-    let cases: [Options; 4] = [
+    let cases: [Options; 5] = [
         &[("engine", "direct")],
+        &[("engine", "harmonic")],
         // Without annealing, the third and the fifth iteration try moves.
         &[("beta", "1"), ("engine", "direct"), ("symmetry", "2"), ("fixed_classes", "1")],
         &[("fit_fluence", "0"), ("damping", "0.3"), ("prior", "0")],

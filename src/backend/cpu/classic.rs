@@ -1,6 +1,4 @@
 //! The published iteration's line searches, in float64.
-//!
-//! Each looks for the `x >= 0` where `Σ p · shape / (x · shape + rest)` falls to a cost.
 
 use std::ops::Range;
 
@@ -8,47 +6,10 @@ use rayon::prelude::*;
 
 use super::posterior::Pair;
 use super::worker::Worker;
-use crate::backend::{CLASSIC_NEGLIGIBLE, FLOOR, MOST_STEPS, Scene, Searches, Shot, Stage};
+use crate::backend::search::{MOST_STEPS, Search};
+use crate::backend::{CLASSIC_NEGLIGIBLE, Scene, Searches, Shot, Stage};
 use crate::data::{Stack, memory};
 use crate::error::Result;
-
-/// Newton's method on the reciprocal of the sum, which is concave, and straight if `rest` is 0.
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Search {
-    x: f64,
-    upper: f64,
-    sum: f64,
-    slope: f64,
-    done: bool,
-}
-
-impl Search {
-    fn from(upper: f64) -> Self {
-        Self { x: upper, upper, sum: 0.0, slope: 0.0, done: upper == 0.0 }
-    }
-
-    #[inline]
-    fn add(&mut self, weight: f64, shape: f64, rest: f64) {
-        let ratio = shape / (self.x * shape + rest).max(FLOOR);
-        self.sum += weight * ratio;
-        self.slope += weight * ratio * ratio;
-    }
-
-    fn step(&mut self, cost: f64) {
-        let (sum, slope) = (std::mem::take(&mut self.sum), std::mem::take(&mut self.slope));
-        if self.done {
-            return;
-        }
-        let least = 1e-9 * self.upper;
-        if slope == 0.0 || (self.x <= least && sum <= cost) {
-            (self.x, self.done) = (0.0, true);
-            return;
-        }
-        let next = (self.x + sum * (sum / cost - 1.0) / slope).clamp(least, self.upper);
-        self.done = (next - self.x).abs() <= 1e-7 * next;
-        self.x = next;
-    }
-}
 
 /// Solves one search, whose terms `add_terms` supplies afresh at each step.
 fn solve(photons: f64, cost: f64, add_terms: impl Fn(&mut Search)) -> f64 {

@@ -7,7 +7,8 @@ use super::device::Device;
 use super::kernels::*;
 use super::pass::Pass;
 use super::records;
-use crate::backend::{ClassicOutcome, MOST_STEPS, Searches, Stage, Sums};
+use crate::backend::search::MOST_STEPS;
+use crate::backend::{ClassicOutcome, Searches, Stage, Sums};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 

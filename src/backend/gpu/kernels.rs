@@ -2,7 +2,8 @@
 
 use super::buffers::Name::{self, *};
 use super::device::Description;
-use crate::backend::{BRIGHT, MOST_STEPS};
+use crate::backend::BRIGHT;
+use crate::backend::search::MOST_STEPS;
 
 /// States in a tile.
 pub const TILE: usize = 64;

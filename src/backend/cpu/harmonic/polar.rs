@@ -200,11 +200,9 @@ impl Polar {
                 }
                 for (voxel, stencil) in &self.voxels {
                     let sum = samples.interpolate(stencil);
-                    // Cutting the harmonics off makes sharp edges ring.
-                    if sum.im > 0.0 {
-                        gain[*voxel as usize] += f64::from(sum.re.max(0.0));
-                        exposure[*voxel as usize] += f64::from(sum.im);
-                    }
+                    // Sharp edges ring below 0, but clipping here would make the sums depend on the ranks.
+                    gain[*voxel as usize] += f64::from(sum.re);
+                    exposure[*voxel as usize] += f64::from(sum.im);
                 }
                 Ok(())
             },
