@@ -20,6 +20,12 @@ extern "C" fn ask_to_stop(_: c_int) {
 /// From now on, a signal sets `interrupt` in place of ending the process.
 pub fn catch(interrupt: Arc<AtomicBool>) {
     INTERRUPT.get_or_init(|| interrupt);
+    #[cfg(not(unix))]
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        // SAFETY: the handler touches only atomics.
+        unsafe { libc::signal(signal, ask_to_stop as *const () as usize) };
+    }
+    #[cfg(unix)]
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGUSR1] {
         // SAFETY: the handler touches only atomics, and zeros are a valid `sigaction`.
         unsafe {
@@ -38,5 +44,6 @@ pub fn stop_requested() -> bool {
 /// Makes a write past `ulimit -f` an error like a full disk, where it would end the process.
 pub fn survive_file_size_limit() {
     // SAFETY: ignoring a signal runs no code.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    #[cfg(unix)]
+    let _ = unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
 }

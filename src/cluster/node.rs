@@ -11,6 +11,12 @@ pub struct Node {
     pub sharers: usize,
 }
 
+#[cfg(not(unix))]
+fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_default()
+}
+
+#[cfg(unix)]
 fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: it writes no more than the length given.

@@ -1,8 +1,7 @@
 //! Output that is whole or absent: written under a temporary name, synced, then renamed.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -28,11 +27,10 @@ fn target(path: &Path) -> Result<PathBuf> {
 fn temporary_beside(target: &Path) -> Result<NamedTempFile> {
     let folder = target.parent().unwrap_or(target);
     ensure!(folder.is_dir(), File, "cannot write: there is no folder {}", folder.display());
-    tempfile::Builder::new()
-        .prefix("emc2d-")
-        .suffix(".partial")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    (builder.prefix("emc2d-").suffix(".partial").tempfile_in(folder))
         .map_err(|cause| cannot_write(cause.kind()))
 }
 

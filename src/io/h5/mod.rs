@@ -7,7 +7,6 @@ mod library;
 #[cfg(feature = "hdf5")]
 mod soundness;
 
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 #[cfg(not(feature = "hdf5"))]
@@ -56,7 +55,7 @@ pub fn is_hdf5(path: &Path) -> Result<bool> {
     let offsets = std::iter::successors(Some(0u64), |offset| Some((offset * 2).max(512)));
     for offset in offsets.take_while(|offset| offset + 8 <= length) {
         let mut signature = [0; 8];
-        file.read_exact_at(&mut signature, offset).map_err(failed)?;
+        super::read_exact_at(&file, &mut signature, offset).map_err(failed)?;
         if &signature == b"\x89HDF\r\n\x1a\n" {
             return Ok(true);
         }

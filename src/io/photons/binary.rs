@@ -1,14 +1,13 @@
 //! Dragonfly's binary photon files: little-endian, after a header of 1024 bytes.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::sparse::{Column, stream_columns, total};
 use super::{Body, Counter, Layout, Picks, Visit, dense};
 use crate::data::{Frames, memory};
 use crate::error::{Result, ensure, error};
-use crate::io::{atomic, failed, text};
+use crate::io::{atomic, failed, read_exact_at, text};
 
 pub const HEADER: u64 = 1024;
 
@@ -16,7 +15,7 @@ const _: () = assert!(cfg!(target_endian = "little"), "raw values are read witho
 
 pub(super) fn read_at<T: bytemuck::Pod>(file: &File, offset: u64, length: usize) -> Result<Vec<T>> {
     let mut values = memory::zeros(length)?;
-    file.read_exact_at(bytemuck::cast_slice_mut(&mut values), offset).map_err(failed)?;
+    read_exact_at(file, bytemuck::cast_slice_mut(&mut values), offset).map_err(failed)?;
     Ok(values)
 }
 
