@@ -15,6 +15,11 @@ die() {
     exit 1
 }
 
+run() {
+    say "$*"
+    "$@"
+}
+
 have() {
     command -v "$1" >/dev/null
 }
