@@ -8,7 +8,8 @@ use rayon::prelude::*;
 use super::product::Wave;
 use super::rings::{Layout, Samples, Stencil, Transform, spread};
 use super::rotations::Rotations;
-use crate::backend::cpu::simd::{LANES, Line};
+use crate::backend::cpu::simd::{Isa, LANES, Line, vectorised};
+use crate::backend::cpu::tables::{Tables, Taps};
 use crate::data::frames::Lit;
 use crate::data::geometry::{Grid, Turn};
 use crate::data::{Geometry, Stack, memory};
@@ -178,7 +179,7 @@ impl Polar {
     /// Adds photons and their exposure, both summed as spectra, to sums on the class grid.
     pub fn compress(
         &self,
-        images: &Stack,
+        tables: &Tables,
         photons: &[Wave],
         exposed: &[Wave],
         gain: &mut Stack,
@@ -187,17 +188,10 @@ impl Polar {
         gain.par_rows_mut().zip(exposure.par_rows_mut()).enumerate().try_for_each(
             |(class, (gain, exposure))| {
                 let mut samples = self.to_samples([photons, exposed], class)?;
-                // Dividing by the class as the rings blur it leaves a ratio with no blur to undo.
-                for (ring, &(inner, outer)) in self.layout().rings.iter().zip(&self.overlaps) {
-                    for sample in ring.start..=ring.start + ring.n_samples {
-                        let at = |step: f64| {
-                            self.intensity(&images[class], ring.radius as f64 + step, sample)
-                        };
-                        let blurred =
-                            inner * at(-1.0) + (1.0 - inner - outer) * at(0.0) + outer * at(1.0);
-                        samples.values[sample].re /= (blurred as f32).max(1e-25);
-                    }
-                }
+                vectorised!(
+                    tables.level,
+                    divide_by_class(self, &tables.images[class], &mut samples.values)
+                );
                 for (voxel, stencil) in &self.voxels {
                     let sum = samples.interpolate(stencil);
                     // Sharp edges ring below 0, but clipping here would make the sums depend on the ranks.
@@ -207,6 +201,31 @@ impl Polar {
                 Ok(())
             },
         )
+    }
+}
+
+/// Dividing the photons by the class as the rings blur it leaves a ratio with no blur to undo.
+#[inline(always)]
+fn divide_by_class<S: Isa>(isa: S, polar: &Polar, image: &[f32], samples: &mut [Complex32]) {
+    let (size, unturned) = (polar.grid.size, Turn::new(0.0));
+    for (ring, &(inner, outer)) in polar.layout().rings.iter().zip(&polar.overlaps) {
+        let on_ring = ring.start..=ring.start + ring.n_samples;
+        let directions = polar.directions[on_ring.clone()].chunks(LANES);
+        for (samples, directions) in samples[on_ring].chunks_mut(LANES).zip(directions) {
+            let (mut x, mut y) = (Line::ZERO, Line::ZERO);
+            for (lane, direction) in directions.iter().enumerate() {
+                (x.0[lane], y.0[lane]) = (direction.cos as f32, direction.sin as f32);
+            }
+            let mut blurred = isa.splat(0.0);
+            for (step, share) in [(-1.0, inner), (0.0, 1.0 - inner - outer), (1.0, outer)] {
+                let radius = isa.splat(ring.radius as f32 + step);
+                let taps =
+                    Taps::new(isa, isa.load(&x) * radius, isa.load(&y) * radius, unturned, size);
+                blurred = taps.sample(isa, image, size).mul_add(isa.splat(share as f32), blurred);
+            }
+            let factors = blurred.max(isa.splat(1e-25)).recip().line();
+            samples.iter_mut().zip(factors.0).for_each(|(sample, factor)| sample.re *= factor);
+        }
     }
 }
 

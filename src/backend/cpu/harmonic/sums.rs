@@ -73,6 +73,6 @@ impl SpectralSums {
         batch.spectrum(0).copy_from_slice(&polar.correction);
         batch.hold(tables, 0, &self.recent);
         batch.gather(tables, &mut exposed);
-        polar.compress(tables.scene.images, &self.photons, &exposed, gain, exposure)
+        polar.compress(tables, &self.photons, &exposed, gain, exposure)
     }
 }
