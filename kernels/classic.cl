@@ -9,18 +9,19 @@ FUNCTION double newton(double x, double upper, double sum, double slope, double 
 }
 
 // Finds the fluence if bit 0 of flags is set, and then each background weight if bit 1 is.
-// A group for each shot.
+// A group for each shot, from the one that `first` names.
 KERNEL search_weights(Sizes z, IN(Shot, shots), IN(double, weights), IN(Lit, all_lit),
                       IN(Pixel, pixels), IN(double, backgrounds), IN(double, background_totals),
                       IN(double, images), IN(State, states), IN(float, all_probabilities),
                       IN(u32, in_use), OUT(double, all_fitted)) {
     SHARED double scratch[SCRATCH];
-    Shot shot = shots[GROUP_ID];
+    u32 index = z.first + GROUP_ID;
+    Shot shot = shots[index];
     GLOBAL const Lit *lit = all_lit + shot.first_lit;
-    GLOBAL const float *probabilities = all_probabilities + (u64)GROUP_ID * z.pitch;
-    GLOBAL double *fitted = WEIGHTS_OF(all_fitted, GROUP_ID);
+    GLOBAL const float *probabilities = all_probabilities + (u64)index * z.pitch;
+    GLOBAL double *fitted = WEIGHTS_OF(all_fitted, index);
     for (u32 which = ITEM; which <= N_BACKGROUNDS; which += GROUP)
-        fitted[which] = WEIGHTS_OF(weights, GROUP_ID)[which];
+        fitted[which] = WEIGHTS_OF(weights, index)[which];
     double signal_cost = 0.0;
     for (u32 state = ITEM; state < z.n_states; state += GROUP)
         signal_cost += probabilities[state] * states[state].total;
@@ -38,7 +39,7 @@ KERNEL search_weights(Sizes z, IN(Shot, shots), IN(double, weights), IN(Lit, all
                 Pixel pixel = pixels[i];
                 double rest = background_at(z, backgrounds, fitted, i, (int)which - 1);
                 for (u32 tile = 0; tile < z.pitch / TILE && pixel.orients > 0.0; tile++) {
-                    if (!in_use[(u64)tile * z.n_shots + GROUP_ID]) continue;
+                    if (!in_use[(u64)tile * z.n_shots + index]) continue;
                     for (u32 state = tile * TILE; state < (tile + 1) * TILE; state++) {
                         if (probabilities[state] == 0.0f) continue;
                         double tomogram = pixel.correction * sample(z, images, pixel, states[state], state);

@@ -20,7 +20,8 @@
 
 // For kernels alone: Oclgrind cannot run an inlined function that has restricted pointers.
 #define IN(type, name) GLOBAL const type *RESTRICT name
-#define OUT(type, name) GLOBAL type *RESTRICT name
+// Not restricted, since work items read each other's writes after a barrier.
+#define OUT(type, name) GLOBAL type *name
 
 // These four structures are mirrored in src/backend/gpu/records.rs.
 typedef struct {

@@ -6,6 +6,8 @@ use super::text_fingerprint;
 pub struct Node {
     /// This rank's index among those on its machine.
     pub local_rank: usize,
+    /// Their number.
+    pub n_local: usize,
     /// The ranks that may use the same CPUs, this one included. A launcher that binds each rank to
     /// cores of its own has shared them out already.
     pub sharers: usize,
@@ -31,7 +33,7 @@ fn allowed_cpus() -> String {
 }
 
 impl Node {
-    pub const OWN: Self = Self { local_rank: 0, sharers: 1 };
+    pub const OWN: Self = Self { local_rank: 0, n_local: 1, sharers: 1 };
 
     /// This rank's machine, and its CPUs there.
     pub fn address() -> [f64; 2] {
@@ -42,6 +44,7 @@ impl Node {
         let own = addresses[rank];
         Self {
             local_rank: addresses[..rank].iter().filter(|other| other[0] == own[0]).count(),
+            n_local: addresses.iter().filter(|other| other[0] == own[0]).count(),
             sharers: addresses.iter().filter(|&&other| other == own).count(),
         }
     }
@@ -57,6 +60,7 @@ mod tests {
         let addresses = [[1.0, 9.0], [2.0, 7.0], [1.0, 9.0], [2.0, 8.0], [2.0, 9.0]];
         let nodes = [0, 1, 2, 3, 4].map(|rank| Node::among(&addresses, rank));
         assert_eq!(nodes.map(|node| node.local_rank), [0, 0, 1, 1, 2]);
+        assert_eq!(nodes.map(|node| node.n_local), [2, 3, 2, 3, 3]);
         assert_eq!(nodes.map(|node| node.sharers), [2, 1, 2, 1, 1]);
     }
 }

@@ -33,7 +33,8 @@ impl Plan {
         }
         let request = Request {
             device: self.get_int("device")?.try_into().ok(),
-            turn: self.local_rank(),
+            turn: self.cluster.node().local_rank,
+            peers: self.cluster.node().n_local,
             memory_limit: self.options.count("memory_limit"),
         };
         let named = self.named_api();

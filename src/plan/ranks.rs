@@ -56,11 +56,6 @@ impl Plan {
         self.cluster.clone()
     }
 
-    /// This rank's index among those on its node; 0 for a plan that is alone.
-    pub(super) fn local_rank(&self) -> usize {
-        self.cluster.node().local_rank
-    }
-
     pub(super) fn census(&self) -> Census {
         self.census.unwrap_or_else(|| Census {
             first_frame: 0,

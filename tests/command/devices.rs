@@ -167,6 +167,12 @@ fn stand_in_fails_the_check_of_auto_and_is_listed_with_reasons() {
         &["warning: backend cuda is not used: Stand-in 0", "differ from the CPU's", "on cpu"],
     );
 
+    for (code, warns) in [(100, false), (803, true)] {
+        let failing = [("STAND_IN_FAIL", &*format!("cuInit 1 {code}"))];
+        let said = stand_in.call(0, &format!("{RUN} --iterations 1"), &failing).0;
+        assert_eq!(said.contains("warning: backend cuda is not used: cuInit"), warns, "{said}");
+    }
+
     let two = [("STAND_IN_DEVICES", "2")];
     assert_has(
         &stand_in.call(0, "devices", &two).0,
@@ -178,6 +184,7 @@ fn stand_in_fails_the_check_of_auto_and_is_listed_with_reasons() {
         (("STAND_IN_DEVICES", "0"), "no device"),
         (("STAND_IN_FAIL", "cuInit 1 100"), "no device"),
         (("STAND_IN_DRIVER", "10020"), "too old: the driver is for CUDA 10.2"),
+        (("STAND_IN_DRIVER", "12080"), "cannot run what NVRTC 13"),
         (("STAND_IN_SM", "30"), "cannot compile for sm_30"),
     ] {
         assert_has(&stand_in.call(0, "devices", &[setting]).0, &[reason]);

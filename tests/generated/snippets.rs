@@ -3,7 +3,7 @@
 use crate::{files_in, read};
 
 const GUIDES: &[&str] =
-    &["building", "c-api", "cpp", "files", "fortran", "julia", "matlab", "python"];
+    &["building", "c-api", "cpp", "files", "fortran", "julia", "matlab", "mpi", "python"];
 const LANGUAGES: &[&str] = &["c", "cmake", "cpp", "fortran", "julia", "matlab", "python"];
 const EXAMPLES: &[&str] = &[
     "c_examples",

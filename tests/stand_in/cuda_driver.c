@@ -161,7 +161,7 @@ int cuGetErrorName(int code, const char **name) {
 }
 
 int cuInit(unsigned flags) { ENTER(); REQUIRE(flags == 0); return 0; }
-int cuDriverGetVersion(int *version) { ENTER(); *version = setting("STAND_IN_DRIVER", 12040); return 0; }
+int cuDriverGetVersion(int *version) { ENTER(); *version = setting("STAND_IN_DRIVER", 13000); return 0; }
 int cuDeviceGetCount(int *count) { ENTER(); *count = setting("STAND_IN_DEVICES", 1); return 0; }
 int cuDeviceGet(int *device, int index) { ENTER(); *device = index; return 0; }
 int cuDeviceGetName(char *name, int size, int device) { ENTER(); snprintf(name, size, "Stand-in %d", device); return 0; }

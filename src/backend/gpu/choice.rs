@@ -9,7 +9,7 @@ use super::opencl::OpenCl;
 use super::runtime::Runtime;
 use super::{Gpu, check};
 use crate::backend::Backend;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Api {
@@ -23,6 +23,8 @@ pub struct Request {
     pub device: Option<usize>,
     /// Processes that differ in this take different devices, as far as there are enough.
     pub turn: usize,
+    /// Processes on this machine that choose likewise, this one included.
+    pub peers: usize,
     /// 0 is none.
     pub memory_limit: usize,
 }
@@ -69,7 +71,8 @@ impl Api {
     }
 
     fn blame(self, cause: Error) -> Error {
-        cause.at(format_args!("backend {}", self.name()))
+        let kind = if cause.kind() == ErrorKind::Memory { cause.kind() } else { ErrorKind::Device };
+        Error::new(kind, format!("backend {}: {cause}", self.name()))
     }
 
     pub fn open(self, request: Request) -> Result<Opened> {
@@ -80,11 +83,12 @@ impl Api {
         fn open<D: Device>(
             index: usize,
             description: &Description,
-            request: Request,
+            sharers: usize,
+            memory_limit: usize,
         ) -> Result<Box<dyn Backend>> {
             let tiling = Tiling::of(description).expect("a device without one has a flaw");
             let runtime = Runtime::new(D::open(index)?, description.clone(), tiling);
-            Ok(Box::new(Gpu::new(runtime, request.memory_limit)?))
+            Ok(Box::new(Gpu::new(runtime, sharers, memory_limit)?))
         }
         let index = request.device.unwrap_or_else(|| pick(devices, request.turn));
         let count = devices.len();
@@ -98,9 +102,12 @@ impl Api {
             device.name,
             device.flaw.clone().unwrap_or_default()
         );
+        // A device that was named is taken to be this process's own.
+        let shares_it = |turn: &usize| request.device.is_none() && pick(devices, *turn) == index;
+        let sharers = (0..request.peers).filter(shares_it).count().max(1);
         let backend = match self {
-            Self::Cuda => open::<Cuda>(index, device, request),
-            Self::OpenCl => open::<OpenCl>(index, device, request),
+            Self::Cuda => open::<Cuda>(index, device, sharers, request.memory_limit),
+            Self::OpenCl => open::<OpenCl>(index, device, sharers, request.memory_limit),
         };
         Ok(Opened { api: self, index, backend: backend.map_err(|cause| cause.at(&device.name))? })
     }
@@ -109,7 +116,12 @@ impl Api {
     /// leaves a warning.
     pub fn open_trusted(request: Request, warnings: &mut Vec<String>) -> Option<Opened> {
         Self::ALL.into_iter().filter(|&api| api == Self::Cuda || may_have_gpu()).find_map(|api| {
-            let mut devices = api.list().ok()?;
+            let mut pass_over = |cause: Error| {
+                if cause.kind() != ErrorKind::Unsupported {
+                    warnings.push(format!("backend {} is not used: {cause}", api.name()));
+                }
+            };
+            let mut devices = api.list().map_err(&mut pass_over).ok()?;
             // GPUs are listed first, so the rest keep their numbers.
             devices.retain(|device| device.is_gpu);
             devices.first()?;
@@ -118,11 +130,7 @@ impl Api {
                     .map_err(|cause| cause.at(&devices[opened.index].name))?;
                 Ok(opened)
             });
-            opened
-                .map_err(|cause| {
-                    warnings.push(format!("backend {} is not used: {cause}", api.name()))
-                })
-                .ok()
+            opened.map_err(pass_over).ok()
         })
     }
 }

@@ -12,6 +12,9 @@ use crate::backend::{ClassicOutcome, Searches, Stage, Sums};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 
+/// In one launch of the weights' search, whose terms are float64 and come again at every step.
+const MOST_TERMS: usize = 1 << 30;
+
 impl<D: Device> Pass<'_, D> {
     pub fn classic(&mut self, searches: Searches) -> Result<ClassicOutcome> {
         let (scene, n_classes) = (self.scene, self.scene.n_classes());
@@ -27,7 +30,7 @@ impl<D: Device> Pass<'_, D> {
         self.stream(&[], outputs, |pass| {
             pass.weigh()?;
             pass.enlist()?;
-            pass.for_shots(SEARCH_WEIGHTS)?;
+            pass.search_weights()?;
             if searches.tomograms {
                 pass.sum_rows(SUM_FLUENCES, pass.sizes.pitch, true)?;
                 pass.sum_rows(SUM_PROBABILITIES, pass.sizes.pitch, false)?;
@@ -57,6 +60,18 @@ impl<D: Device> Pass<'_, D> {
                 .collect(),
         };
         Ok(ClassicOutcome { fits: self.checked_fits(&fits)?, weights, sums })
+    }
+
+    fn search_weights(&mut self) -> Result<()> {
+        let n_shots = self.chunk.shots.len();
+        let run =
+            n_shots.div_ceil((self.chunk.n_lit * self.layout.pitch).div_ceil(MOST_TERMS).max(1));
+        for first in (0..n_shots).step_by(run) {
+            let sizes = records::Sizes { first: first as u32, ..self.sizes };
+            self.runtime.launch(SEARCH_WEIGHTS, run.min(n_shots - first), sizes)?;
+            self.lap(Stage::Accumulate)?;
+        }
+        Ok(())
     }
 
     fn search_tomograms(&mut self, slab: (u32, u32), weights: &Stack) -> Result<()> {

@@ -114,7 +114,7 @@ fn describe(index: c_int, driver: &str, compiler: &Result<Compiler>) -> Result<D
     let (mut name, mut memory) = ([0u8; 256], 0);
     call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
     call!(cuDeviceTotalMem_v2(&raw mut memory, device))?;
-    let version = compiler.as_ref().map_or("no NVRTC", |compiler| &compiler.version);
+    let version = compiler.as_ref().map_or("no usable NVRTC", |compiler| &compiler.version);
     let target =
         compiler.as_ref().map_err(Clone::clone).and_then(|compiler| compiler.target(architecture));
     Ok(Description {
@@ -159,11 +159,16 @@ impl Device for Cuda {
         ensure!(
             // SAFETY: loading the driver runs only NVIDIA's own start-up code.
             *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() }),
-            Device,
+            Unsupported,
             "no library: NVIDIA's driver, libcuda.so, was not found"
         );
         let (mut version, mut count) = (0, 0);
-        call!(cuInit(0)).map_err(|cause| cause.at("no device"))?;
+        // SAFETY: the library is there.
+        let started = unsafe { sys::cuInit(0) };
+        let absent =
+            [CUresult::CUDA_ERROR_NO_DEVICE, CUresult::CUDA_ERROR_STUB_LIBRARY].contains(&started);
+        ensure!(!absent, Unsupported, "no device: NVIDIA's driver found none");
+        check("cuInit", started)?;
         OWNER.claim();
         call!(cuDriverGetVersion(&raw mut version))?;
         let driver = format!("CUDA {}.{}", version / 1000, version % 1000 / 10);
@@ -173,8 +178,16 @@ impl Device for Cuda {
             "too old: the driver is for {driver}, and 11.2 is needed"
         );
         call!(cuDeviceGetCount(&raw mut count))?;
-        ensure!(count > 0, Device, "no device: NVIDIA's driver found none");
-        let compiler = Compiler::find();
+        ensure!(count > 0, Unsupported, "no device: NVIDIA's driver found none");
+        let compiler = Compiler::find().and_then(|compiler| {
+            let found = &compiler.version;
+            ensure!(
+                compiler.major <= version / 1000,
+                Device,
+                "too old: the driver is for {driver}, and cannot run what {found} makes"
+            );
+            Ok(compiler)
+        });
         (0..count).map(|index| describe(index, &driver, &compiler)).collect()
     }
 

@@ -46,7 +46,7 @@ pub trait Device: Send + Sized + 'static {
     type Event: Send;
     type Program: Send;
 
-    /// An error says why there is none.
+    /// An error says why there is none. It is `Unsupported` if nothing is amiss but their absence.
     fn list() -> Result<Vec<Description>>;
     fn open(index: usize) -> Result<Self>;
     fn free_memory(&self) -> Result<usize>;

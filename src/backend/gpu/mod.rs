@@ -43,8 +43,8 @@ struct Gpu<D: Device> {
 
 impl<D: Device> Gpu<D> {
     /// A `memory_limit` of 0 is none.
-    fn new(runtime: Runtime<D>, memory_limit: usize) -> Result<Self> {
-        let free = runtime.device.free_memory()?;
+    fn new(runtime: Runtime<D>, sharers: usize, memory_limit: usize) -> Result<Self> {
+        let free = runtime.device.free_memory()? / sharers;
         // The rest is for the driver, and for the host's own use of the device.
         let (device, work) = if memory_limit == 0 {
             (free / 5 * 3, usize::MAX)

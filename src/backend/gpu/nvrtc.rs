@@ -52,6 +52,7 @@ impl Source {
 
 pub struct Compiler {
     pub version: String,
+    pub major: c_int,
     /// Such as 90 for sm_90, ascending.
     architectures: Vec<c_int>,
 }
@@ -78,7 +79,7 @@ impl Compiler {
         call!(nvrtcGetNumSupportedArchs(&raw mut count))?;
         let mut architectures = vec![0; count as usize];
         call!(nvrtcGetSupportedArchs(architectures.as_mut_ptr()))?;
-        Ok(Self { version, architectures })
+        Ok(Self { version, major, architectures })
     }
 
     /// The newest architecture that a device can run.

@@ -127,8 +127,12 @@ fn find() -> Result<Vec<(cl_platform_id, cl_device_id, Description)>> {
     let (mut platforms, mut count) = ([null_mut(); MOST], 0);
     // SAFETY: there is room for so many.
     let code = unsafe { clGetPlatformIDs(MOST as u32, platforms.as_mut_ptr(), &raw mut count) };
-    ensure!(code != NO_LIBRARY, Device, "no library: libOpenCL.so.1 was not found");
-    ensure!(code == CL_SUCCESS && count > 0, Device, "no platform: no OpenCL driver is installed");
+    ensure!(code != NO_LIBRARY, Unsupported, "no library: libOpenCL.so.1 was not found");
+    ensure!(
+        code == CL_SUCCESS && count > 0,
+        Unsupported,
+        "no platform: no OpenCL driver is installed"
+    );
     OWNER.claim();
     let (mut found, mut failure) = (Vec::new(), String::new());
     for &platform in platforms.iter().take(count as usize) {
@@ -148,7 +152,7 @@ fn find() -> Result<Vec<(cl_platform_id, cl_device_id, Description)>> {
             }
         }
     }
-    ensure!(!found.is_empty(), Device, "no device: the OpenCL drivers found none{failure}");
+    ensure!(!found.is_empty(), Unsupported, "no device: the OpenCL drivers found none{failure}");
     found.sort_by_key(|found| !found.2.is_gpu);
     Ok(found)
 }
@@ -364,17 +368,22 @@ impl Device for OpenCl {
 
     fn clear(&self, buffer: &Owned, bytes: usize) -> Result<()> {
         let (queue, zero) = (self.queue(Stream::Compute), 0u32);
-        call!(clEnqueueFillBuffer(
-            queue,
-            buffer.handle,
-            (&raw const zero).cast(),
-            4,
-            0,
-            bytes,
-            0,
-            null(),
-            null_mut()
-        ))
+        // NVIDIA's driver has been known to hang on 2 GiB at once.
+        const PIECE: usize = 1 << 30;
+        (0..bytes).step_by(PIECE).try_for_each(|start| {
+            let (pattern, size) = ((&raw const zero).cast(), PIECE.min(bytes - start));
+            call!(clEnqueueFillBuffer(
+                queue,
+                buffer.handle,
+                pattern,
+                4,
+                start,
+                size,
+                0,
+                null(),
+                null_mut()
+            ))
+        })
     }
 
     fn launch(

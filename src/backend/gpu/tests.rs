@@ -53,7 +53,8 @@ fn tiles_follow_the_limits() {
 fn the_device_passes_the_check_of_auto() {
     let name = std::env::var("EMC2D_TEST_BACKEND").unwrap();
     let api = Api::ALL.into_iter().find(|api| api.name() == name).unwrap();
-    let mut opened = api.open(Request { device: None, turn: 0, memory_limit: 0 }).unwrap();
+    let mut opened =
+        api.open(Request { device: None, turn: 0, peers: 1, memory_limit: 0 }).unwrap();
     check::against_cpu(&mut *opened.backend).unwrap();
 }
 
