@@ -66,8 +66,10 @@ pub fn cheaper_engine(geometry: &Geometry, shape: &Shape) -> Engine {
     let layout = Layout::new(geometry);
     let length = layout.spectrum_length() as f64;
     let kept = if mixed { 0.0 } else { (KEPT_BYTES / (8.0 * length * n_frames)).min(1.0) };
-    let transform =
-        kept * 2.0 * length + (1.0 - kept) * (16.0 * entries + 3.5 * layout.n_samples as f64);
+    let afresh = 16.0 * entries + 3.5 * layout.n_samples as f64;
+    // Pixels that do not orient make the update transform each frame again, and that is never kept.
+    let again = if geometry.has_merge_only && !mixed { afresh } else { 0.0 };
+    let transform = kept * 2.0 * length + (1.0 - kept) * afresh + again;
     let rescoring = if mixed { SHORTLIST * SAMPLED * entries } else { 0.0 };
     let harmonic = |n_classes: usize| {
         let classes = 100.0 * (layout.n_samples * n_classes) as f64 / n_frames;
