@@ -48,14 +48,22 @@ unreachable_methods!(File {
     fn dataset(&str) -> Result<Dataset>;
     fn dataset_names() -> Vec<String>;
     fn attribute(&str) -> Option<i64>;
+    fn is_group(&str) -> bool;
+    fn members(&str) -> Vec<String>;
+    fn shape_of(&str) -> Option<Vec<usize>>;
+    fn is_same(&str, &str) -> bool;
+    fn link_target(&str) -> Option<String>;
+    fn text(&str) -> Option<String>;
+    fn text_attribute(&str, &str) -> Vec<String>;
+    fn number_attribute(&str, &str) -> Vec<f64>;
 });
 
 unreachable_methods!(Dataset {
     fn name() -> &str;
     fn shape() -> &[usize];
     fn kind() -> Kind;
-    fn chunk_rows() -> usize;
-    fn fill<T: Number>(Range<usize>, &mut [T]) -> Result<()>;
+    fn chunk_length(usize) -> usize;
+    fn fill<T: Number>(&[Range<usize>], &mut [T]) -> Result<()>;
     fn ragged_rows(Range<usize>) -> Result<Vec<Vec<i32>>>;
     fn texts() -> Result<Vec<String>>;
 });

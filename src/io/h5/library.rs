@@ -137,22 +137,19 @@ impl Dataset {
         self.kind
     }
 
-    /// How many rows are compressed together.
-    pub fn chunk_rows(&self) -> usize {
-        self.inner.chunk().and_then(|chunk| chunk.first().copied()).unwrap_or(1).max(1)
+    /// How many steps along an axis are compressed together.
+    pub fn chunk_length(&self, axis: usize) -> usize {
+        self.inner.chunk().and_then(|chunk| chunk.get(axis).copied()).unwrap_or(1).max(1)
     }
 
     fn named(&self, cause: Error) -> Error {
         cause.at(format_args!("dataset {}", self.name))
     }
 
-    /// Reads rows into `values`. The crate's own readers allocate in a way that can abort.
-    pub(super) fn fill<T: Number>(&self, rows: Range<usize>, values: &mut [T]) -> Result<()> {
-        let mut shape = self.shape.clone();
-        let mut slab: Vec<SliceOrIndex> = shape.iter().map(|&length| (0..length).into()).collect();
-        if !shape.is_empty() {
-            (shape[0], slab[0]) = (rows.len(), rows.into());
-        }
+    /// Reads a range of each axis. The crate's own readers allocate in a way that can abort.
+    pub(super) fn fill<T: Number>(&self, ranges: &[Range<usize>], values: &mut [T]) -> Result<()> {
+        let shape: Vec<usize> = ranges.iter().map(Range::len).collect();
+        let slab: Vec<SliceOrIndex> = ranges.iter().map(|range| range.clone().into()).collect();
         assert_eq!(volume(&shape), values.len());
         let read = hdf5::sync::sync(|| {
             let mut stored = self.inner.space()?;

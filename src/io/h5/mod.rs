@@ -6,7 +6,10 @@ mod absent;
 mod library;
 #[cfg(feature = "hdf5")]
 mod soundness;
+#[cfg(feature = "hdf5")]
+mod structure;
 
+use std::ops::Range;
 use std::path::Path;
 
 #[cfg(not(feature = "hdf5"))]
@@ -121,14 +124,19 @@ impl Dataset {
     }
 
     /// A range of the first axis, flat.
-    pub fn rows<T: Number>(&self, rows: std::ops::Range<usize>) -> Result<Vec<T>> {
+    pub fn rows<T: Number>(&self, rows: Range<usize>) -> Result<Vec<T>> {
+        let whole = |(axis, &length)| if axis == 0 { rows.clone() } else { 0..length };
+        self.block(&Vec::from_iter(self.shape().iter().enumerate().map(whole)))
+    }
+
+    /// A range of each axis, flat.
+    pub fn block<T: Number>(&self, ranges: &[Range<usize>]) -> Result<Vec<T>> {
         let name = self.name();
         ensure!(self.kind().is_number(), File, "dataset {name} does not hold numbers");
-        let row = volume(self.shape().get(1..).unwrap_or(&[]));
-        let mut values = memory::zeros(rows.len().saturating_mul(row))
+        let mut values = memory::zeros(volume(&Vec::from_iter(ranges.iter().map(Range::len))))
             .map_err(|cause| cause.at(format_args!("dataset {name}")))?;
         if !values.is_empty() {
-            self.fill(rows, &mut values)?;
+            self.fill(ranges, &mut values)?;
         }
         Ok(values)
     }

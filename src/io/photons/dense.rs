@@ -95,7 +95,7 @@ impl Pipe<'_, '_> {
     }
 
     fn hdf5<T: Stored>(self, dataset: &h5::Dataset, is_one_frame: bool) -> Result<()> {
-        self.run::<T>(dataset.chunk_rows(), |frames| match is_one_frame {
+        self.run::<T>(dataset.chunk_length(0), |frames| match is_one_frame {
             true => dataset.read(),
             false => dataset.rows(frames),
         })
