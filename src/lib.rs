@@ -32,6 +32,7 @@ mod data;
 mod emc;
 mod error;
 mod io;
+mod names;
 mod plan;
 mod simulate;
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::text;
 use crate::data::Polarisation;
 use crate::error::{Result, error};
+use crate::names;
 
 pub struct SettingSpec {
     pub name: &'static str,
@@ -131,9 +132,7 @@ impl Settings {
                 });
             }
             _ => {
-                let known = SETTINGS.iter().map(|spec| spec.name);
-                let nearest = known.min_by_key(|known| strsim::levenshtein(known, name));
-                let nearest = nearest.unwrap_or_default();
+                let nearest = names::nearest(name, SETTINGS.iter().map(|spec| spec.name));
                 return Err(error!(
                     Argument,
                     "no setting is named {name:?}; the nearest is {nearest}"
