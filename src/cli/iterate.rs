@@ -2,12 +2,12 @@
 
 use std::io::IsTerminal;
 use std::path::Path;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::within;
+use super::output::Saver;
 use super::ranks::{self, gather_warnings};
 use super::{say, signals, warn};
 use crate::cluster::Cluster;
@@ -103,8 +103,8 @@ impl Pace {
         })
     }
 
-    /// Iterates to the end or until a signal comes, with checkpoints in `output`.
-    pub fn iterate(&self, plan: &mut Plan, output: Option<&Path>) -> Result<()> {
+    /// Iterates to the end or until a signal comes, with checkpoints if there is a `saver`.
+    pub fn iterate(&self, plan: &mut Plan, mut saver: Option<&mut Saver>) -> Result<()> {
         let cluster = plan.cluster();
         let place = match (plan.get("active_backend")?.to_string(), plan.get("active_device")?) {
             (backend, _) if backend == "cpu" => {
@@ -127,12 +127,12 @@ impl Pace {
                 outcome => outcome?,
             }
             progress.show(plan, plan.get_int("iteration")? as usize)?;
-            if let Some(output) = output
+            if let Some(saver) = &mut saver
                 && cluster.any(saved.elapsed().as_secs_f64() >= self.checkpoint_seconds)?
                 && !self.is_finished(plan)?
             {
                 // The disk may have room again by the end, so the work goes on.
-                if let Err(cause) = save(plan, output) {
+                if let Err(cause) = saver.save(plan) {
                     progress.warn(vec![format!("no checkpoint was written: {cause}")]);
                 }
                 saved = Instant::now();
@@ -145,14 +145,17 @@ impl Pace {
     pub fn run(&self, plan: &mut Plan, output: &Path) -> Result<()> {
         signals::catch(plan.interrupt());
         let first = plan.get_int("iteration")?;
-        let outcome = self.iterate(plan, Some(output));
+        let mut saver = Saver::new(output);
+        let outcome = self.iterate(plan, Some(&mut saver));
         let (done, name) = (plan.get_int("iteration")?, output.display());
         if let Err(cause) = outcome {
-            let is_saved = done > first && save(plan, output).is_ok();
-            return Err(if is_saved {
-                cause.at(format_args!("stopped, with iteration {done} in {name}"))
-            } else {
-                cause
+            return Err(match (done > first).then(|| saver.save(plan)) {
+                Some(Ok(())) => cause.at(format_args!("stopped, with iteration {done} in {name}")),
+                Some(Err(unsaved)) => {
+                    warn([unsaved.to_string()]);
+                    cause
+                }
+                None => cause,
             });
         }
         let is_finished = self.is_finished(plan)?;
@@ -162,7 +165,7 @@ impl Pace {
             Cancelled,
             "{stopped} in the first iteration, with nothing to save"
         );
-        save(plan, output)?;
+        saver.save(plan)?;
         warn(gather_warnings(&plan.cluster(), plan.take_warnings())?);
         ensure!(
             is_finished,
@@ -188,15 +191,4 @@ fn signalled_ranks(cluster: &Cluster) -> Result<String> {
     let (signalled, _) = cluster.gather(&[signals::stop_requested().into()])?;
     let first = signalled.iter().position(|&had| had != 0.0).filter(|_| signalled.contains(&0.0));
     Ok(first.map_or(String::new(), |rank| format!(" on rank {rank}")))
-}
-
-/// Saves even if a signal comes in the middle.
-fn save(plan: &mut Plan, output: &Path) -> Result<()> {
-    loop {
-        plan.interrupt().store(false, Ordering::SeqCst);
-        match plan.save(output) {
-            Err(cause) if cause.kind() == ErrorKind::Cancelled => {}
-            outcome => return outcome,
-        }
-    }
 }

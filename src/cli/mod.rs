@@ -5,6 +5,7 @@ mod export;
 mod flags;
 mod info;
 mod iterate;
+mod output;
 mod ranks;
 mod report;
 mod run;
@@ -18,8 +19,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::error::{Result, ensure, error};
-use crate::io::atomic;
+use self::output::claim;
+use crate::error::{Result, error};
 
 /// Sorts sparse X-ray photon frames into classes by 2D EMC
 #[derive(Parser)]
@@ -112,24 +113,6 @@ fn to_stdout(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Resul
         }
         _ => Ok(()),
     }
-}
-
-/// Makes sure, before any work, that `output` can be written and that nothing is lost by it.
-fn claim(
-    output: &Path,
-    overwrite: bool,
-    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
-) -> Result<()> {
-    let name = output.display();
-    atomic::check_writable(output)?;
-    if let Ok(existing) = output.canonicalize() {
-        let is_input = inputs
-            .into_iter()
-            .any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == existing));
-        ensure!(!is_input, File, "{name} is an input, so it cannot be the output too");
-        ensure!(overwrite, File, "{name} exists; give --overwrite to replace it");
-    }
-    Ok(())
 }
 
 fn make_folder(path: &Path) -> Result<()> {

@@ -12,6 +12,10 @@ const SIZES: [&str; 4] =
 /// Where others put only this rank's number.
 const RANKS: [&str; 3] = ["PMIX_RANK", "PMI_RANK", "PALS_RANKID"];
 
+/// What the launchers that may be started from a shell of Slurm's set, and Slurm does not.
+const NOT_SLURMS: [&str; 4] =
+    ["OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_SIZE", "PALS_RANKID"];
+
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
 
 /// Rank 0 speaks for all.
@@ -23,9 +27,22 @@ fn first_set(names: &[&'static str]) -> Option<(&'static str, usize)> {
     names.iter().find_map(|&name| Some((name, std::env::var(name).ok()?.parse().ok()?)))
 }
 
+/// Whether this was typed in the shell of `srun --pty bash`, whose variables tell of tasks that run
+/// no emc2d. The tasks of a second `srun` inherit its port, but not its terminal.
+fn is_in_slurms_shell() -> bool {
+    let number = |name| first_set(&[name]).map(|(_, value)| value);
+    number("SLURM_PTY_PORT").is_some()
+        && number("SLURM_PROCID").unwrap_or(0) == 0
+        && number("SLURM_TASK_PID") != Some(std::process::id() as usize)
+        && first_set(&NOT_SLURMS).is_none()
+        // Only with MPI would other ranks wait for this one.
+        && (!cfg!(feature = "mpi") || std::fs::File::open("/dev/tty").is_ok())
+}
+
 /// Runs `work` on all the ranks that were launched, or alone.
 pub fn launched(work: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
     let (name, value, least_ranks) = match (first_set(&SIZES), first_set(&RANKS)) {
+        _ if is_in_slurms_shell() => return work(&Cluster::ALONE),
         (Some((name, size)), _) if size > 1 => (name, size, size),
         (None, Some((name, rank))) if rank > 0 || cfg!(feature = "mpi") => (name, rank, rank + 1),
         _ => return work(&Cluster::ALONE),

@@ -6,7 +6,8 @@ use ndarray::aview1;
 
 use super::flags::{InputFlags, OptionFlags, within};
 use super::iterate::Pace;
-use super::{claim, make_folder, say, warn, wrong_usage};
+use super::output::claim_result;
+use super::{make_folder, say, warn, wrong_usage};
 use crate::cluster::Cluster;
 use crate::data::detector::BAD;
 use crate::data::memory;
@@ -89,17 +90,15 @@ impl Run {
         h5::available()?;
         let project = self.adopt_project()?;
         let output = self.output.clone().unwrap_or_default();
-        let writes = cluster.rank() == 0;
-        let resumes = cluster.any(writes && self.resume && output.exists())?;
-        if writes {
-            ensure!(
-                resumes || self.overwrite || !output.is_file(),
-                File,
-                "{} exists; give --resume to go on with it, or --overwrite to replace it",
-                output.display()
-            );
-            claim(&output, true, files(&self.photons, &self.input.0).chain(&self.config))?;
-        }
+        let inputs = files(&self.photons, &self.input.0).chain(&self.config);
+        let exists = cluster.rank() == 0 && claim_result(&output, self.overwrite, inputs)?;
+        ensure!(
+            !exists || self.resume || self.overwrite,
+            File,
+            "{} exists; give --resume to go on with it, or --overwrite to replace it",
+            output.display()
+        );
+        let resumes = cluster.any(exists && self.resume)?;
         let mut plan = if resumes {
             self.resumed(&project, &output, cluster)?
         } else {
@@ -270,13 +269,10 @@ impl Classify {
 
     pub fn run(self, cluster: &Cluster) -> Result<()> {
         let settings = &self.input.0;
-        if cluster.rank() == 0 {
-            claim(
-                &self.output,
-                self.overwrite,
-                files(&self.photons, settings).chain([&self.model]),
-            )?;
-        }
+        let inputs = files(&self.photons, settings).chain([&self.model]);
+        let exists = cluster.rank() == 0 && claim_result(&self.output, self.overwrite, inputs)?;
+        let name = self.output.display();
+        ensure!(!exists || self.overwrite, File, "{name} exists; give --overwrite to replace it");
         let mut model = Plan::from_file(&self.model, false)?;
         let count = |name| model.get_int(name).map(|count| count as usize);
         let mut plan = Plan::new(count("n_classes")?, count("n_rotations")?)?;

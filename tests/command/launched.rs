@@ -20,6 +20,26 @@ fn several_copies_never_write_one_file() {
     assert!(run("OMPI_COMM_WORLD_SIZE", "1").status.success());
 }
 
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn a_command_typed_in_slurms_shell_runs_alone() {
+    let folder = Folder::with_sample();
+    let shell = "export SLURM_STEP_NUM_TASKS=4 PMI_SIZE=4 PMI_RANK=0 SLURM_PTY_PORT=40000 \
+                 SLURM_PROCID=0 SLURM_TASK_PID=$$";
+    let run = format!("emc2d run photons.emc --detector detector.h5 {SHORT_RUN} -o result.h5");
+    // What a second srun, Open MPI and MPICH set when they are started from that shell.
+    for launch in [
+        "SLURM_PROCID=1",
+        "export SLURM_TASK_PID=$$; exec",
+        "OMPI_COMM_WORLD_SIZE=2",
+        "MPI_LOCALNRANKS=2",
+    ] {
+        let printed = folder.shell(&format!("{shell}; ! sh -c '{launch} {run}'"));
+        assert_has(&printed, &["one of several ranks"]);
+    }
+    assert_has(&folder.shell(&format!("{shell}; {run}; true")), &["wrote result.h5"]);
+}
+
 #[cfg(feature = "mpi")]
 mod mpi {
     use std::io::{BufRead, BufReader};

@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod checkpoints;
+mod contested;
 mod devices;
 mod formats;
 mod geometry;
