@@ -8,20 +8,19 @@
 #define CHECK(call) \
     if ((call) != EMC2D_OK) return fprintf(stderr, "%s\n", emc2d_last_error()), 1
 
-static volatile sig_atomic_t stop_requested;
+static emc2d_plan *plan;
 
-static void request_stop(int signal_number) { stop_requested = signal_number; }
+static void request_stop(int signal_number) { (void)signal_number, emc2d_cancel(plan); }
 
-static int report(emc2d_plan *plan, int64_t iteration, void *stream) {
+static int report(emc2d_plan *running, int64_t iteration, void *stream) {
     double likelihood;
-    CHECK(emc2d_get_real(plan, "log_likelihood", &likelihood));
+    CHECK(emc2d_get_real(running, "log_likelihood", &likelihood));
     fprintf(stream, "iteration %lld: %g\n", (long long)iteration, likelihood);
-    return stop_requested;  // anything but 0 cancels
+    return 0;  // anything else cancels
 }
 
 int main(int argc, char **argv) {
     if (argc != 3) return fprintf(stderr, "usage: long_run PHOTONS RESULT\n"), 2;
-    emc2d_plan *plan;
     CHECK(emc2d_plan_create(4, 60, &plan));
 
     const char *photons[] = {argv[1]};
@@ -30,6 +29,7 @@ int main(int argc, char **argv) {
     signal(SIGINT, request_stop);
     CHECK(emc2d_set_progress_callback(plan, report, stdout));
     int code = emc2d_converge(plan, 200);
+    signal(SIGINT, SIG_IGN);
     if (code != EMC2D_ERROR_CANCELLED) CHECK(code);
     CHECK(emc2d_save(plan, argv[2]));
 

@@ -34,6 +34,13 @@ module emc2d_c
   implicit none
 
   abstract interface
+    subroutine emc2d_poll_callback(plan, context) &
+        bind(c)
+      import :: c_ptr
+      type(c_ptr), value :: plan
+      type(c_ptr), value :: context
+    end subroutine
+
     function emc2d_progress_callback(plan, iteration, context) &
         bind(c)
       import :: c_int, c_int64_t, c_ptr
@@ -183,6 +190,22 @@ module emc2d_c
       type(c_ptr), value :: plan
       integer(c_int64_t), value :: max_iterations
       integer(c_int) :: emc2d_converge
+    end function
+
+    function emc2d_cancel(plan) &
+        bind(c, name='emc2d_cancel')
+      import :: c_int, c_ptr
+      type(c_ptr), value :: plan
+      integer(c_int) :: emc2d_cancel
+    end function
+
+    function emc2d_set_poll_callback(plan, callback, context) &
+        bind(c, name='emc2d_set_poll_callback')
+      import :: c_funptr, c_int, c_ptr
+      type(c_ptr), value :: plan
+      type(c_funptr), value :: callback
+      type(c_ptr), value :: context
+      integer(c_int) :: emc2d_set_poll_callback
     end function
 
     function emc2d_set_progress_callback(plan, callback, context) &

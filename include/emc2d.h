@@ -8,7 +8,8 @@
 // - Inputs are copied. The caller owns outputs and gives their exact length in elements.
 //   Arrays are row-major and indices count from 0.
 // - Getters (emc2d_get_*) describe the current model and never alter the run.
-// - Plans are independent. A second thread that enters a plan gets EMC2D_ERROR_BUSY.
+// - Plans are independent. A second thread that enters a plan gets EMC2D_ERROR_BUSY,
+//   unless it cancels or destroys it.
 // - Callbacks run on the calling thread. They may use the plan's getters or destroy it, and
 //   must return: no exception or longjmp may leave them.
 
@@ -73,6 +74,9 @@
 
 // A classification: its detector, frames, options and model.
 typedef struct emc2d_plan emc2d_plan;
+
+// Runs every 50 ms or sooner during an iteration. The only call that it may make is `emc2d_cancel`.
+typedef void (*emc2d_poll_callback)(emc2d_plan *plan, void *context);
 
 // Runs after each iteration; `iteration` is the number that the plan has made in all. Return 0 to
 // go on, or anything else to end the call with `EMC2D_ERROR_CANCELLED`.
@@ -172,6 +176,16 @@ int emc2d_iterate(emc2d_plan *plan, int64_t n_iterations);
 
 // Iterates until the fact "converged" is 1. Reaching `max_iterations` first is no error.
 int emc2d_converge(emc2d_plan *plan, int64_t max_iterations);
+
+// Makes the call that is computing on the plan end with `EMC2D_ERROR_CANCELLED`, without waiting
+// for its iteration, and returns at once. The plan holds the last whole iteration, and can go on.
+// Any thread may call this, and so may a signal handler, while the plan exists. When no call is
+// running it does nothing. A progress callback's own calls are not cut short.
+int emc2d_cancel(emc2d_plan *plan);
+
+// Sets the function that runs during each iteration, with the `context` to pass it. NULL removes
+// it. It is for interpreters, which learn of Ctrl-C only on the thread that is inside the call.
+int emc2d_set_poll_callback(emc2d_plan *plan, emc2d_poll_callback callback, void *context);
 
 // Sets the function that runs after each iteration, with the `context` to pass it. NULL removes it.
 int emc2d_set_progress_callback(emc2d_plan *plan, emc2d_progress_callback callback, void *context);

@@ -229,6 +229,12 @@ class Plan {
         return get_int("converged") != 0;
     }
 
+    // Makes the running call throw an Error of EMC2D_ERROR_CANCELLED, without waiting for its
+    // iteration. Any thread or signal handler may call it. It does nothing when no call is running.
+    void cancel() const noexcept {
+        if (handle()) emc2d_cancel(handle());
+    }
+
     // `progress` gets the number of each finished iteration. If it returns true, the run ends with
     // an Error of EMC2D_ERROR_CANCELLED. An exception from a callback also ends the run, and is
     // thrown again by the call that was running. nullptr removes a callback.

@@ -31,6 +31,8 @@ mod cluster;
 mod data;
 mod emc;
 mod error;
+/// cbindgen:ignore
+mod host;
 mod io;
 mod names;
 mod plan;

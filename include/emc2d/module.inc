@@ -34,7 +34,8 @@ module emc2d
     procedure :: create, load, destroy, handle, last_error
     procedure :: set_detector, set_backgrounds, read_files, read_classes
     procedure :: save => save_file
-    procedure :: iterate, converge, on_progress, on_warning, set_communicator, set_sum_callback
+    procedure :: iterate, converge, cancel => cancel_call
+    procedure :: on_progress, on_warning, set_communicator, set_sum_callback
     procedure :: get_classes, get_assignments, get_posterior, get_log_likelihoods
     procedure :: get_expected_counts
     procedure, private :: set_int32, set_int64, set_real32, set_real64, set_logical, set_text

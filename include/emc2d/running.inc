@@ -82,6 +82,14 @@ subroutine converge(plan, max_iterations, status)
   call check(emc2d_converge(plan%pointer, int(max_iterations, i8)), plan%message, status)
 end subroutine
 
+! Ends the running call with EMC2D_ERROR_CANCELLED, without waiting for its iteration. Any thread or
+! signal handler may call it. It does nothing when no call is running.
+recursive subroutine cancel_call(plan)
+  class(emc2d_plan), intent(in) :: plan
+  integer(c_int) :: code
+  if (c_associated(plan%pointer)) code = emc2d_cancel(plan%pointer)
+end subroutine
+
 type(c_ptr) function context_of(plan)
   class(emc2d_plan), intent(in) :: plan
   context_of = c_null_ptr

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
+use std::path::Path;
 
 use ndarray::ArrayView2;
 
@@ -92,6 +93,22 @@ pub unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {
     // SAFETY: just checked, or promised by the caller.
     let text = unsafe { CStr::from_ptr(pointer) };
     text.to_str().map_err(|_| error!(Argument, "{name} is not UTF-8: {text:?}"))
+}
+
+/// A path, which on Unix need not be UTF-8.
+///
+/// # Safety
+/// As for [`text`].
+pub unsafe fn file_path<'a>(name: &str, pointer: *const c_char) -> Result<&'a Path> {
+    check_pointer(name, pointer, 1)?;
+    // SAFETY: just checked, or promised by the caller.
+    #[cfg(unix)]
+    let path: &std::ffi::OsStr =
+        std::os::unix::ffi::OsStrExt::from_bytes(unsafe { CStr::from_ptr(pointer) }.to_bytes());
+    // SAFETY: the caller's promise is passed on.
+    #[cfg(not(unix))]
+    let path = unsafe { text(name, pointer) }?;
+    Ok(Path::new(path))
 }
 
 /// Memory of the caller's that is checked before the work and written after it.

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::arguments::{Output, input, size, text};
+use super::arguments::{Output, file_path, input, size, text};
 use super::guard::guard;
 use super::handle::{Handle, getter, setter};
 use crate::error::{Result, error};
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn emc2d_read_files(
     unsafe {
         setter(plan, |plan| {
             let pointers = input("photon_files", photon_files, size("n_files", n_files)?)?;
-            let path = |(k, &pointer)| text(&format!("photon_files[{k}]"), pointer);
+            let path = |(k, &pointer)| file_path(&format!("photon_files[{k}]"), pointer);
             let paths = pointers.iter().enumerate().map(path).collect::<Result<Vec<_>>>()?;
             let settings = if settings.is_null() { "" } else { text("settings", settings)? };
             plan.read_files(&paths, &name_value_pairs(settings)?)
@@ -47,7 +47,7 @@ pub unsafe extern "C" fn emc2d_read_files(
 /// plan's grid, so this needs the detector.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_read_classes(plan: *mut Handle, path: *const c_char) -> c_int {
-    unsafe { setter(plan, |plan| plan.read_classes(text("path", path)?)) }
+    unsafe { setter(plan, |plan| plan.read_classes(file_path("path", path)?)) }
 }
 
 /// Writes the result file, which is also a checkpoint. A file at `path` is replaced, but only once
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn emc2d_read_classes(plan: *mut Handle, path: *const c_ch
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_save(plan: *mut Handle, path: *const c_char) -> c_int {
     unsafe {
-        getter(plan, |plan| plan.cluster().together("save", || plan.save(text("path", path)?)))
+        getter(plan, |plan| plan.cluster().together("save", || plan.save(file_path("path", path)?)))
     }
 }
 
@@ -68,7 +68,7 @@ pub unsafe extern "C" fn emc2d_save(plan: *mut Handle, path: *const c_char) -> c
 pub unsafe extern "C" fn emc2d_load(path: *const c_char, plan: *mut *mut Handle) -> c_int {
     guard(|| {
         let out = unsafe { Output::new("plan", plan, 1) }?;
-        out.fill([Handle::create(Plan::load(unsafe { text("path", path) }?)?)]);
+        out.fill([Handle::create(Plan::load(unsafe { file_path("path", path) }?)?)]);
         Ok(())
     })
 }

@@ -6,8 +6,9 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use super::traps;
+use crate::data::memory;
 use crate::error::{Error, ErrorKind, Result, error};
+use crate::host;
 
 /// Success.
 pub const EMC2D_OK: c_int = 0;
@@ -30,16 +31,30 @@ pub const EMC2D_ERROR_UNSUPPORTED: c_int = 8;
 /// A fault in the library.
 pub const EMC2D_ERROR_INTERNAL: c_int = 9;
 
+/// The bytes that a call may take before it checks for itself, or in order to word its error.
+const BYTES_TO_START: usize = 1 << 20;
+
 thread_local! {
+    /// Whether the last failure came with too little memory for a message.
+    static IS_STARVED: Cell<bool> = const { Cell::new(false) };
     static LAST_ERROR: RefCell<Option<CString>> = const { RefCell::new(None) };
     static INSIDE_CALL: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs the body of an export and gives its code.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
+    if !memory::is_free(BYTES_TO_START) {
+        IS_STARVED.set(true);
+        return EMC2D_ERROR_MEMORY;
+    }
+    guard_release(body)
+}
+
+/// [`guard`] for work that gives memory back, and so must run however little is free.
+pub fn guard_release(body: impl FnOnce() -> Result<()>) -> c_int {
     let was_inside = INSIDE_CALL.replace(true);
     // A plan stays whole through a panic, since it commits a change only once the work is done.
-    let outcome = traps::masked(|| {
+    let outcome = host::with_default_arithmetic(|| {
         panic::catch_unwind(AssertUnwindSafe(|| {
             silence_own_panics();
             body()
@@ -49,12 +64,16 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
     let Err(failure) = outcome.unwrap_or_else(|payload| Err(fault(&*payload))) else {
         return EMC2D_OK;
     };
+    IS_STARVED.set(false);
     // The slot is gone only while the thread exits, which `last_error` reports.
     let _ = LAST_ERROR.try_with(|slot| slot.replace(Some(c_string(&failure.to_string()))));
     code(failure.kind())
 }
 
 pub fn last_error() -> *const c_char {
+    if IS_STARVED.get() {
+        return c"out of memory: less than 1 MB is free".as_ptr();
+    }
     let stored =
         LAST_ERROR.try_with(|slot| slot.borrow().as_deref().map_or(c"".as_ptr(), CStr::as_ptr));
     stored.unwrap_or(c"no message is kept for a thread that is exiting".as_ptr())

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::guard::{c_string, guard};
-use super::running::{LogCallback, ProgressCallback};
+use super::running::{LogCallback, PollCallback, ProgressCallback};
 use crate::error::{Result, ensure, error};
-use crate::plan::Plan;
+use crate::host;
+use crate::plan::{Goal, Plan};
 
 /// `Handle::owner` when no call is running.
 const IDLE: usize = 0;
@@ -19,9 +20,15 @@ const DESTROYED: usize = 1;
 pub struct Handle {
     /// The token of the thread inside a call. Only that thread touches the cells below.
     owner: AtomicUsize,
+    /// Whether a cancel has come since the running call began.
+    is_cancelled: AtomicBool,
+    /// Whether the host's progress or log callback is running, whose own calls are not cancelled.
+    is_calling_back: AtomicBool,
+    /// The plan's flag, which stops its workers.
     interrupt: Arc<AtomicBool>,
     plan: RefCell<Plan>,
     progress: Cell<(ProgressCallback, *mut c_void)>,
+    poll: Cell<(PollCallback, *mut c_void)>,
     log: Cell<(LogCallback, *mut c_void)>,
 }
 
@@ -35,11 +42,22 @@ impl Handle {
     pub fn create(plan: Plan) -> *mut Self {
         Box::into_raw(Box::new(Self {
             owner: AtomicUsize::new(IDLE),
-            interrupt: plan.interrupt(),
+            is_cancelled: AtomicBool::new(false),
+            is_calling_back: AtomicBool::new(false),
+            interrupt: plan.cancel_flag(),
             plan: RefCell::new(plan),
             progress: Cell::new((None, std::ptr::null_mut())),
+            poll: Cell::new((None, std::ptr::null_mut())),
             log: Cell::new((None, std::ptr::null_mut())),
         }))
+    }
+
+    /// Ends the running call. It touches only atomics, so any thread and any handler may call it.
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, Ordering::SeqCst);
+        if !self.is_calling_back.load(Ordering::SeqCst) {
+            self.interrupt.store(true, Ordering::SeqCst);
+        }
     }
 
     /// Frees the handle now, or stops the call that is using it and leaves the freeing to that call.
@@ -72,7 +90,14 @@ impl Call {
         // SAFETY: promised by the caller.
         let owner = unsafe { &(*handle).owner };
         match owner.compare_exchange(IDLE, token, Ordering::Acquire, Ordering::Relaxed) {
-            Ok(_) => Ok(Self { handle, from_callback: false }),
+            Ok(_) => {
+                let call = Self { handle, from_callback: false };
+                // A cancel that came before this call was meant for an earlier one.
+                call.handle().is_cancelled.store(false, Ordering::SeqCst);
+                call.handle().interrupt.store(false, Ordering::SeqCst);
+                call.pass_on_cancel();
+                Ok(call)
+            }
             Err(other) if other == token => Ok(Self { handle, from_callback: true }),
             Err(other) if other & DESTROYED != 0 => Err(error!(State, "the plan was destroyed")),
             Err(_) => Err(error!(Busy, "the plan is busy with a call from another thread")),
@@ -88,7 +113,35 @@ impl Call {
         self.handle().owner.load(Ordering::Relaxed) & DESTROYED != 0
     }
 
-    /// Lends out the plan. No callback runs meanwhile, so that a callback can borrow it in turn.
+    fn pass_on_cancel(&self) {
+        if self.handle().is_cancelled.load(Ordering::SeqCst) || self.is_destroyed() {
+            self.handle().interrupt.store(true, Ordering::SeqCst);
+        }
+    }
+
+    /// Holds a cancel back while a callback runs, so that it cannot cut a checkpoint short.
+    fn calling_back<T>(&self, callback: impl FnOnce() -> T) -> T {
+        self.handle().is_calling_back.store(true, Ordering::SeqCst);
+        self.handle().interrupt.store(false, Ordering::SeqCst);
+        let result = callback();
+        self.handle().is_calling_back.store(false, Ordering::SeqCst);
+        self.pass_on_cancel();
+        result
+    }
+
+    /// Makes an iteration, unless the plan has reached its goal. Says whether it did.
+    pub fn step(&self, goal: Goal) -> Result<bool> {
+        let (callback, context) = self.handle().poll.get();
+        let poll = || {
+            if let Some(callback) = callback.filter(|_| !self.is_destroyed()) {
+                // SAFETY: the host gave this function together with this context.
+                unsafe { callback(self.handle, context) };
+            }
+        };
+        host::with_poll(callback.and(Some(&poll)), || self.with_plan(|plan| plan.step(goal)))
+    }
+
+    /// Lends out the plan, but not across the progress and log callbacks, which may borrow it too.
     pub fn with_plan<T>(&self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T> {
         let borrowed = self.handle().plan.try_borrow_mut();
         work(
@@ -101,6 +154,10 @@ impl Call {
         self.handle().progress.set((callback, context));
     }
 
+    pub fn set_poll(&self, callback: PollCallback, context: *mut c_void) {
+        self.handle().poll.set((callback, context));
+    }
+
     pub fn set_log(&self, callback: LogCallback, context: *mut c_void) {
         self.handle().log.set((callback, context));
     }
@@ -110,7 +167,7 @@ impl Call {
         let (Some(callback), context) = self.handle().log.get() else { return };
         for warning in warnings.iter().take_while(|_| !self.is_destroyed()) {
             // SAFETY: the host gave this function together with this context.
-            unsafe { callback(c_string(warning).as_ptr(), context) };
+            self.calling_back(|| unsafe { callback(c_string(warning).as_ptr(), context) });
         }
     }
 
@@ -122,7 +179,8 @@ impl Call {
             && !self.is_destroyed()
         {
             // SAFETY: the host gave this function together with this context.
-            let verdict = unsafe { callback(self.handle, iteration, context) };
+            let verdict =
+                self.calling_back(|| unsafe { callback(self.handle, iteration, context) });
             ensure!(
                 verdict == 0,
                 Cancelled,
@@ -130,6 +188,8 @@ impl Call {
             );
         }
         ensure!(!self.is_destroyed(), Cancelled, "cancelled, because the plan was destroyed");
+        let is_cancelled = self.handle().is_cancelled.load(Ordering::SeqCst);
+        ensure!(!is_cancelled, Cancelled, "cancelled after iteration {iteration}");
         Ok(())
     }
 }

@@ -26,7 +26,7 @@ pub unsafe extern "C" fn emc2d_plan_create(
 /// call makes no more iterations or callbacks, and frees the plan as it returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_plan_destroy(plan: *mut Handle) {
-    guard(|| {
+    guard::guard_release(|| {
         if !plan.is_null() {
             unsafe { Handle::destroy(plan) };
         }

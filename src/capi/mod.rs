@@ -22,5 +22,3 @@ mod arguments;
 mod guard;
 mod handle;
 mod tables;
-/// cbindgen:ignore
-mod traps;

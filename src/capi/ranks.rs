@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use super::handle::{Handle, setter};
 use crate::cluster::Cluster;
+use crate::host;
 
 /// Replaces each of `length` values with its sum over the ranks, the same bits on all of them, as
 /// `MPI_Allreduce` does. Returns 0, or anything else if it failed. It must not use the plan.
@@ -44,7 +45,8 @@ pub unsafe extern "C" fn emc2d_set_sum_callback(
             };
             plan.set_sum_callback(rank, n_ranks, move |values| {
                 let context = std::ptr::with_exposed_provenance_mut(context);
-                match callback(values.as_mut_ptr(), values.len() as i64, context) {
+                let sum = || callback(values.as_mut_ptr(), values.len() as i64, context);
+                match host::with_poll(None, sum) {
                     0 => Ok(()),
                     code => Err(std::io::Error::other(format!("it returned {code}"))),
                 }

@@ -3,14 +3,18 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use super::arguments::size;
+use super::guard::{EMC2D_OK, guard};
 use super::handle::{Call, Handle, exclusive};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::plan::Goal;
 
 /// Runs after each iteration; `iteration` is the number that the plan has made in all. Return 0 to
 /// go on, or anything else to end the call with `EMC2D_ERROR_CANCELLED`.
 pub type ProgressCallback =
     Option<unsafe extern "C" fn(plan: *mut Handle, iteration: i64, context: *mut c_void) -> c_int>;
+
+/// Runs every 50 ms or sooner during an iteration. The only call that it may make is `emc2d_cancel`.
+pub type PollCallback = Option<unsafe extern "C" fn(plan: *mut Handle, context: *mut c_void)>;
 
 /// Receives a warning. `message` is valid until the callback returns.
 pub type LogCallback = Option<unsafe extern "C" fn(message: *const c_char, context: *mut c_void)>;
@@ -20,7 +24,7 @@ fn run(call: &Call, goal: Result<Goal>) -> Result<()> {
     call.with_plan(|plan| Ok(plan.cluster()))?.together("iterate", || {
         let goal = goal?;
         for _ in 0..call.with_plan(|plan| plan.prepare(goal))? {
-            if !call.with_plan(|plan| plan.step(goal))? {
+            if !call.step(goal)? {
                 break;
             }
             call.report_iteration()?;
@@ -44,6 +48,36 @@ pub unsafe extern "C" fn emc2d_converge(plan: *mut Handle, max_iterations: i64) 
     unsafe {
         exclusive(plan, |call| {
             run(call, size("max_iterations", max_iterations).map(Goal::Converged))
+        })
+    }
+}
+
+/// Makes the call that is computing on the plan end with `EMC2D_ERROR_CANCELLED`, without waiting
+/// for its iteration, and returns at once. The plan holds the last whole iteration, and can go on.
+/// Any thread may call this, and so may a signal handler, while the plan exists. When no call is
+/// running it does nothing. A progress callback's own calls are not cut short.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_cancel(plan: *mut Handle) -> c_int {
+    // Outside the guard, which a signal handler must not enter.
+    match unsafe { plan.as_ref() } {
+        Some(handle) => handle.cancel(),
+        None => return guard(|| Err(error!(Argument, "plan is NULL"))),
+    }
+    EMC2D_OK
+}
+
+/// Sets the function that runs during each iteration, with the `context` to pass it. NULL removes
+/// it. It is for interpreters, which learn of Ctrl-C only on the thread that is inside the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_set_poll_callback(
+    plan: *mut Handle,
+    callback: PollCallback,
+    context: *mut c_void,
+) -> c_int {
+    unsafe {
+        exclusive(plan, |call| {
+            call.set_poll(callback, context);
+            Ok(())
         })
     }
 }

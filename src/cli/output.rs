@@ -100,7 +100,7 @@ fn unused_name(folder: &Path, output: &Path) -> PathBuf {
 /// Saves even if a signal comes in the middle.
 fn save(plan: &mut Plan, output: &Path) -> Result<()> {
     loop {
-        plan.interrupt().store(false, Ordering::SeqCst);
+        plan.cancel_flag().store(false, Ordering::SeqCst);
         match plan.save(output) {
             Err(cause) if cause.kind() == ErrorKind::Cancelled => {}
             outcome => return outcome,

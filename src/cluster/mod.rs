@@ -123,7 +123,7 @@ impl Cluster {
         let (sender, requests) = channel::<Request>();
         let link = if self.is_alone() { Link::Alone } else { Link::Relayed(sender) };
         let serve = move || {
-            for request in requests {
+            while let Some(request) = crate::host::wait_for(&requests) {
                 // SAFETY: the worker is waiting in `sum`, where it holds the values exclusively.
                 let _ = request.reply.send(self.sum(unsafe { &mut *request.values }));
             }

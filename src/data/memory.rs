@@ -1,22 +1,79 @@
 //! Allocation that fails with an error, where the standard kind would abort the host.
+//!
+//! Small allocations are of the standard kind everywhere, and so are HDF5's. To keep them from
+//! failing, these functions refuse while a margin is still free.
+
+use std::cell::Cell;
 
 use bytemuck::Zeroable;
 use ndarray::{Array, Dimension, IntoDimension};
 
 use crate::error::{Error, Result, error};
 
-fn exhausted<T>(length: usize) -> Error {
-    let megabytes = length as f64 * size_of::<T>() as f64 / 1e6;
-    error!(Memory, "out of memory: could not allocate {megabytes:.1} MB")
+/// What the work may allocate between two looks at the free memory, beside `UNCHECKED` a thread.
+const MARGIN: usize = 4 << 20;
+/// A look costs two system calls, so a thread takes one only after asking for this much.
+const UNCHECKED: usize = 256 << 10;
+
+thread_local! {
+    static ASKED_SINCE_LOOK: Cell<usize> = const { Cell::new(0) };
+}
+
+fn exhausted(bytes: usize) -> Error {
+    error!(Memory, "out of memory: could not allocate {:.1} MB", bytes as f64 / 1e6)
+}
+
+/// Whether the system would give the process so many more bytes. It allocates nothing.
+///
+/// Asking `malloc` would not tell, since what it holds free for this thread is of no use to others.
+#[cfg(unix)]
+pub fn is_free(bytes: usize) -> bool {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
+    // SAFETY: the mapping is new, and is removed untouched.
+    unsafe {
+        let start = libc::mmap(std::ptr::null_mut(), bytes, access, kind, -1, 0);
+        start != libc::MAP_FAILED && libc::munmap(start, bytes) == 0
+    }
+}
+
+#[cfg(not(unix))]
+pub fn is_free(bytes: usize) -> bool {
+    Vec::<u8>::new().try_reserve_exact(bytes).is_ok()
+}
+
+/// Fails unless `bytes` and the margin are free. Call it before work that allocates by itself.
+pub fn headroom(bytes: usize) -> Result<()> {
+    let n_workers = rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads());
+    let needed = bytes.saturating_add(MARGIN + n_workers * UNCHECKED);
+    is_free(needed).then(|| ASKED_SINCE_LOOK.set(0)).ok_or_else(|| exhausted(needed))
+}
+
+fn room_for<T>(length: usize) -> Result<usize> {
+    let bytes = length.saturating_mul(size_of::<T>());
+    let asked = ASKED_SINCE_LOOK.get().saturating_add(bytes);
+    ASKED_SINCE_LOOK.set(asked.min(UNCHECKED));
+    if asked >= UNCHECKED {
+        headroom(bytes)?;
+    }
+    Ok(bytes)
 }
 
 pub fn zeros<T: Zeroable>(length: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(length).map_err(|()| exhausted::<T>(length))
+    let bytes = room_for::<T>(length)?;
+    bytemuck::try_zeroed_vec(length).map_err(|()| exhausted(bytes))
 }
 
 pub fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
-    let grown = values.try_reserve(more).or_else(|_| values.try_reserve_exact(more));
-    grown.map_err(|_| exhausted::<T>(values.len().saturating_add(more)))
+    let (needed, capacity) = (values.len().saturating_add(more), values.capacity());
+    if needed <= capacity {
+        return Ok(());
+    }
+    let mut grow_to = |length: usize| {
+        let bytes = room_for::<T>(length - capacity)?;
+        values.try_reserve_exact(length - values.len()).map_err(|_| exhausted(bytes))
+    };
+    // Doubling keeps appending linear in time, but may be more than there is.
+    grow_to(needed.max(capacity.saturating_mul(2))).or_else(|_| grow_to(needed))
 }
 
 pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {

@@ -222,8 +222,11 @@ impl Plan {
         Ok(warnings)
     }
 
-    /// Storing `true` ends the running call soon, with `Cancelled`. The caller resets it.
-    pub(crate) fn interrupt(&self) -> Arc<AtomicBool> {
+    /// A flag that any thread, or a signal handler, may set to cancel the plan's work.
+    ///
+    /// While it is `true`, a call that computes ends soon with [`Cancelled`](crate::ErrorKind), on
+    /// every rank, and the plan holds its last whole iteration. Store `false` to go on.
+    pub fn cancel_flag(&self) -> Arc<AtomicBool> {
         Arc::clone(&self.interrupt)
     }
 

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <future>
 #include <iostream>
+#include <thread>
 
 using emc2d::Plan;
 using Reals = std::vector<double>;
@@ -159,6 +160,9 @@ void callbacks_cancel_throw_and_survive_a_move() {
         plan.on_progress(nullptr);
     }
     CHECK(plan.get_int("iteration") == 4);
+    plan.on_progress([&](std::int64_t) { return std::thread([&] { plan.cancel(); }).join(), false; });
+    REFUSED(plan.converge(100), CANCELLED, "after iteration 5");
+    plan.on_progress(nullptr);
     CHECK(plan.converge(100) && plan.classes().values == classes);
 
     std::string warning;

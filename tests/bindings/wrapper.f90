@@ -175,6 +175,14 @@ contains
     cancel = iteration == 2 .and. done == 2
   end subroutine
 
+  subroutine call_cancel_at_three(plan, iteration, cancel)
+    type(emc2d_plan), intent(inout) :: plan
+    integer, intent(in) :: iteration
+    logical, intent(inout) :: cancel
+    if (iteration == 3) call plan%cancel()
+    cancel = .false.
+  end subroutine
+
   subroutine keep_warning(message)
     character(*), intent(in) :: message
     warning = message
@@ -186,6 +194,8 @@ contains
     call start(plan)
     call plan%on_progress(cancel_at_two)
     call plan%converge(100, status); call refused(plan, EMC2D_ERROR_CANCELLED, 'after iteration 2')
+    call plan%on_progress(call_cancel_at_three)
+    call plan%converge(100, status); call refused(plan, EMC2D_ERROR_CANCELLED, 'after iteration 3')
     call finish(plan, 'a cancelled run')
     call start(plan)
     warning = ''

@@ -13,7 +13,7 @@ function(add_silent_test name)
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "." TIMEOUT 600)
 endfunction()
 
-foreach(name callbacks errors files inputs results threads)
+foreach(name arithmetic callbacks cancel errors files inputs results threads)
   add_executable(test_${name} ${name}.c)
   target_link_libraries(test_${name} PRIVATE test_support)
   add_silent_test(${name} test_${name})

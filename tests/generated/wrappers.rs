@@ -6,15 +6,17 @@ use crate::header::HEADER;
 use crate::reference::listing;
 use crate::{files_in, read};
 
-/// The MATLAB class loops over single iterations itself, which is what lets Ctrl-C through.
+/// The MATLAB class loops over single iterations itself, and runs its progress function between them.
 const NO_PROGRESS_CALLBACK: &str = "emc2d_set_progress_callback";
+/// Only an interpreter needs it, in order to learn of Ctrl-C.
+const NO_POLL_CALLBACK: &str = "emc2d_set_poll_callback";
 /// It is `emc2d_get_array` for "classes", whose axes a column-major language puts in its own order.
 const NO_GET_CLASSES: &str = "emc2d_get_classes";
 
 /// Each wrapper's folder, the ending of its files, and the exports that it does without.
 const WRAPPERS: &[(&str, &str, &[&str])] = &[
-    ("include", ".hpp", &[]),
-    ("include/emc2d", ".inc", &[NO_GET_CLASSES]),
+    ("include", ".hpp", &[NO_POLL_CALLBACK]),
+    ("include/emc2d", ".inc", &[NO_POLL_CALLBACK, NO_GET_CLASSES]),
     ("bindings/julia/src", ".jl", &[NO_GET_CLASSES]),
     ("bindings/matlab/src", ".c", &[NO_PROGRESS_CALLBACK, NO_GET_CLASSES]),
     ("bindings/python/emc2d", ".py", &[]),

@@ -161,3 +161,18 @@ fn a_build_without_mpi_says_so() {
     let error = Plan::new(1, 1).unwrap().set_communicator(0).unwrap_err();
     assert_all_say(&[error], ErrorKind::Unsupported, "this emc2d was built without MPI");
 }
+
+#[test]
+fn one_ranks_cancel_flag_stops_all_until_it_is_cleared() {
+    use std::sync::atomic::Ordering::SeqCst;
+    let outcomes = on_ranks(&[40, 90], |number, rank| {
+        let mut plan = rank.plan(&PLAIN, &[]);
+        plan.iterate(1).unwrap();
+        plan.cancel_flag().store(number == 1, SeqCst);
+        let kinds = [(); 2].map(|()| plan.iterate(5).unwrap_err().kind());
+        plan.cancel_flag().store(false, SeqCst);
+        plan.iterate(1).unwrap();
+        (kinds, plan.get_int("iteration").unwrap())
+    });
+    assert_eq!(outcomes, [([ErrorKind::Cancelled; 2], 2); 2]);
+}

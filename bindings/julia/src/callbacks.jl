@@ -36,6 +36,11 @@ function after_iteration(::Ptr{Cvoid}, ::Int64, context::Ptr{Cvoid})
     end
 end
 
+function look_for_ctrl_c(pointer::Ptr{Cvoid}, context::Ptr{Cvoid})
+    shielded(() -> reenable_sigint(() -> nothing), plan_of(context)) == 0 || emc2d_cancel(pointer)
+    return nothing
+end
+
 function sum_over_ranks(values::Ptr{Float64}, length::Int64, context::Ptr{Cvoid})
     plan = plan_of(context)
     shielded(plan) do

@@ -19,6 +19,10 @@ const EMC2D_ERROR_BUSY = Cint(7)
 const EMC2D_ERROR_UNSUPPORTED = Cint(8)
 const EMC2D_ERROR_INTERNAL = Cint(9)
 
+macro emc2d_poll_callback(f)
+    esc(:(@cfunction($f, Cvoid, (Ptr{Cvoid}, Ptr{Cvoid},))))
+end
+
 macro emc2d_progress_callback(f)
     esc(:(@cfunction($f, Cint, (Ptr{Cvoid}, Int64, Ptr{Cvoid},))))
 end
@@ -69,6 +73,12 @@ emc2d_iterate(plan, n_iterations) =
 
 emc2d_converge(plan, max_iterations) =
     @ccall libemc2d.emc2d_converge(plan::Ptr{Cvoid}, max_iterations::Int64)::Cint
+
+emc2d_cancel(plan) =
+    @ccall libemc2d.emc2d_cancel(plan::Ptr{Cvoid})::Cint
+
+emc2d_set_poll_callback(plan, callback, context) =
+    @ccall libemc2d.emc2d_set_poll_callback(plan::Ptr{Cvoid}, callback::Ptr{Cvoid}, context::Ptr{Cvoid})::Cint
 
 emc2d_set_progress_callback(plan, callback, context) =
     @ccall libemc2d.emc2d_set_progress_callback(plan::Ptr{Cvoid}, callback::Ptr{Cvoid}, context::Ptr{Cvoid})::Cint

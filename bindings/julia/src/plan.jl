@@ -29,6 +29,7 @@ mutable struct Plan
         context = pointer_from_objref(plan)
         call(emc2d_set_log_callback, plan, @emc2d_log_callback(note_warning), context)
         call(emc2d_set_progress_callback, plan, @emc2d_progress_callback(after_iteration), context)
+        call(emc2d_set_poll_callback, plan, @emc2d_poll_callback(look_for_ctrl_c), context)
         foreach(((name, value),) -> plan[name] = value, options)
         return plan
     end
@@ -56,7 +57,10 @@ function destroy(plan::Plan)
     emc2d_plan_destroy(pointer)
 end
 
-Base.close(plan::Plan) = @lock plan.lock destroy(plan)
+# A cancel cannot wait for the plan's own lock, and must not meet a plan that is being freed.
+const CLOSING = ReentrantLock()
+
+Base.close(plan::Plan) = @lock plan.lock @lock CLOSING destroy(plan)
 Base.isopen(plan::Plan) = plan.pointer != C_NULL
 Base.deepcopy_internal(::Plan, ::IdDict) = refuse("a plan cannot be copied; use save and load")
 
@@ -130,8 +134,8 @@ end
     iterate!(plan, n_iterations = 1; progress = nothing)
 
 Makes so many iterations, each over all frames. `progress(plan)` runs after each, may read and save
-the plan, and ends the run by returning `true`. Ctrl-C throws an `InterruptException` once the
-running iteration is whole, and the plan can go on from there.
+the plan, and ends the run by returning `true`. Ctrl-C throws an `InterruptException` at once,
+and the plan can go on from its last whole iteration.
 """
 iterate!(plan::Plan, n_iterations::Integer = 1; progress = nothing) =
     run_with(progress, emc2d_iterate, plan, n_iterations)
@@ -143,3 +147,14 @@ Like [`iterate!`](@ref), but stops once converged, and says whether it is.
 """
 converge!(plan::Plan, max_iterations::Integer; progress = nothing) =
     fact(run_with(progress, emc2d_converge, plan, max_iterations), :converged) != 0
+
+"""
+    cancel!(plan)
+
+From any task or thread, ends the running call with an `EMC2DError` of the kind `:cancelled`. The
+plan holds its last whole iteration. When no call is running, this does nothing.
+"""
+function cancel!(plan::Plan)
+    @lock CLOSING isopen(plan) && GC.@preserve plan emc2d_cancel(plan.pointer)
+    return plan
+end

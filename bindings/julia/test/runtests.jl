@@ -126,6 +126,21 @@ best(scores) = [argmax(vec(frame)) for frame in eachslice(scores; dims = ndims(s
         @test classes(plan) == classes(iterate!(start(), plan[:iteration]))
     end
 
+    @testset "Ctrl-C does not wait for the iteration" begin
+        x = repeat(-60:60, 1, 121)
+        plan = set_detector!(Plan(64, 4096; backend = :cpu, engine = :direct, threads = 1), x, x')
+        set_frames!(plan, ones(UInt8, size(x)..., 400))
+        run(`sh -c "sleep 0.5; kill -INT $(getpid())"`; wait = false)
+        @test_throws InterruptException iterate!(plan)
+        @test plan[:iteration] == 0
+    end
+
+    @testset "another task cancels" begin
+        plan = start()
+        @test_throws "after iteration 1" iterate!(plan, 9; progress = plan -> wait(@async cancel!(plan)))
+        @test finishes_as_c_did(cancel!(plan))
+    end
+
     @testset "the finaliser ends the workers" begin
         before = readdir("/proc/self/task")
         plan = iterate!(start())

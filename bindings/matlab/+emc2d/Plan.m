@@ -15,9 +15,10 @@ classdef Plan < handle
     %     plan.set_backgrounds(images)   shaped like frames; [] removes them
     %     plan.read_files(files, name, value, ...)   reads as the command does, with its input flags
     %     plan.read_classes(path)
-    %   Running. Ctrl-C stops once the running iteration is whole, and the plan can go on from there.
+    %   Running. Ctrl-C stops at once, and the plan can go on from its last whole iteration.
     %     plan.iterate(n, progress)      progress(plan), if given, ends the run by returning true
     %     converged = plan.converge(max_iterations, progress)
+    %     plan.cancel()                  in a callback, ends the run with the error emc2d:cancelled
     %     plan.save(path)
     %     delete(plan)                   frees it now, and not when its last variable is cleared
     %   Results. frames is a range such as 1:10, and may be left out.
@@ -36,6 +37,7 @@ classdef Plan < handle
     properties (Access = private, Transient = true)
         id = 0
         detector_size = [0, 1]
+        is_cancelled = false
     end
 
     methods
@@ -161,6 +163,12 @@ classdef Plan < handle
             converged = plan.get('converged') ~= 0;
         end
 
+        function cancel(plan)
+            % CANCEL  From a progress function or add_up, end the run with the error emc2d:cancelled.
+            plan.is_cancelled = true;
+            emc2d_mex('cancel', plan.id);
+        end
+
         function set_sum_callback(plan, rank, n_ranks, add_up)
             % SET_SUM_CALLBACK  Make the plan one rank of several, each with its own frames.
             %   add_up(values) returns the sum of a column over the ranks, the same bits on all of them.
@@ -246,7 +254,8 @@ classdef Plan < handle
         function repeat(plan, step, limit, progress)
             % The library refuses a negative limit, and a plan that is not ready.
             emc2d_mex(step, plan.id, min(limit, 0));
-            % One iteration a call, so that the interpreter handles Ctrl-C between them.
+            plan.is_cancelled = false;
+            % One iteration a call, so that the progress function runs outside the library.
             while limit > 0
                 limit = limit - 1;
                 before = plan.get('iteration');
@@ -255,7 +264,10 @@ classdef Plan < handle
                     return
                 end
                 stop = nargin > 3 && emc2d.internal.says_stop(progress, plan);
-                if emc2d_mex('vote', plan.id, int64(stop))
+                if emc2d_mex('vote', plan.id, int64(stop || plan.is_cancelled))
+                    if plan.is_cancelled
+                        error('emc2d:cancelled', 'cancelled after iteration %d', before + 1);
+                    end
                     return
                 end
             end

@@ -30,9 +30,9 @@ function build(prefix, folder)
             error('emc2d:internal', 'mkoctfile failed: %s', printed);
         end
     elseif ispc
-        mex(flags{:}, '-output', target);
+        mex(flags{:}, '-lut', '-output', target);
     else
-        mex(flags{:}, ['LDFLAGS=$LDFLAGS -Wl,-rpath,"' library '"'], '-output', target);
+        mex(flags{:}, '-lut', ['LDFLAGS=$LDFLAGS -Wl,-rpath,"' library '"'], '-output', target);
     end
     rehash;
 end

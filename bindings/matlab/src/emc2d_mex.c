@@ -43,6 +43,11 @@ static void note_warning(const char *message, void *context) {
     strcat(warnings, message);
 }
 
+static void look_for_ctrl_c(emc2d_plan *plan, void *context) {
+    (void)context;
+    if (ctrl_c_is_pending()) emc2d_cancel(plan);
+}
+
 static char *temporary_copy(const char *text) { return strcpy(mxMalloc(strlen(text) + 1), text); }
 
 static bool names_an_index(const char *message) {
@@ -69,7 +74,8 @@ static void check(int code) {
         mexWarnMsgIdAndTxt("emc2d:warning", "%s", lines);
     }
     rethrow_trapped();
-    if (code == EMC2D_OK) return;
+    // After Ctrl-C the interpreter stops by itself, in a way that no `catch` takes for an error.
+    if (code == EMC2D_OK || (code == EMC2D_ERROR_CANCELLED && ctrl_c_is_pending())) return;
     mexErrMsgIdAndTxt(identifiers[code < EMC2D_ERROR_INTERNAL ? code : EMC2D_ERROR_INTERNAL], "%s%s",
                       cause, names_an_index(cause) ? " (counting from 0)" : "");
 }
@@ -122,6 +128,7 @@ static void adopt(Call *call, emc2d_plan *plan) {
     entries = entry;
     call->out[0] = mxCreateDoubleScalar(entry->id);
     check(emc2d_set_log_callback(plan, note_warning, NULL));
+    check(emc2d_set_poll_callback(plan, look_for_ctrl_c, NULL));
 }
 
 static Entry **find(const mxArray *id) {
@@ -262,6 +269,7 @@ static void read_classes(Call *c) { check(emc2d_read_classes(c->plan, text(c->in
 static void save(Call *c) { check(emc2d_save(c->plan, text(c->in[0]))); }
 static void iterate(Call *c) { check(emc2d_iterate(c->plan, whole(c->in[0]))); }
 static void converge(Call *c) { check(emc2d_converge(c->plan, whole(c->in[0]))); }
+static void cancel(Call *c) { check(emc2d_cancel(c->plan)); }
 
 // Whether any rank wants to stop. The library tells all of them when it refuses one.
 static void vote(Call *c) {
@@ -346,6 +354,7 @@ static const struct Command {
     METHOD(set_array, 2),       METHOD(get_array, 2),       METHOD(get_assignments, 1),
     METHOD(get_posterior, 4),   METHOD(get_log_likelihoods, 3), METHOD(get_expected_counts, 2),
     METHOD(vote, 1),            METHOD(set_communicator, 1), METHOD(set_sum_callback, 3),
+    METHOD(cancel, 0),
 };
 
 void mexFunction(int n_out, mxArray *out[], int n_in, const mxArray *in[]) {

@@ -1,5 +1,7 @@
 // trap.h for Octave, where an error and a Ctrl-C are C++ exceptions.
 
+#include <octave/quit.h>
+
 #include <exception>
 #include <utility>
 
@@ -18,3 +20,5 @@ int feval_trapped(mxArray **result, mxArray *function, mxArray *argument) try {
 void rethrow_trapped(void) {
     if (held) std::rethrow_exception(std::exchange(held, nullptr));
 }
+
+int ctrl_c_is_pending(void) { return octave_interrupt_state > 0; }

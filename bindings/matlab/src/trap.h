@@ -3,6 +3,7 @@
 //
 // feval_trapped does `result = function(argument)`, and returns 0, or 1 if that failed.
 // rethrow_trapped raises what was held, if anything.
+// ctrl_c_is_pending says whether the interpreter will stop when it next has control.
 
 #include <mex.h>
 
@@ -14,11 +15,17 @@ extern "C" {
 #endif
 int feval_trapped(mxArray **result, mxArray *function, mxArray *argument);
 void rethrow_trapped(void);
+int ctrl_c_is_pending(void);
 #ifdef __cplusplus
 }
 #endif
 
 #else
+
+// MATLAB has no documented call for this. It is in libut.
+bool utIsInterruptPending(void);
+
+static int ctrl_c_is_pending(void) { return utIsInterruptPending(); }
 
 static mxArray *held;
 

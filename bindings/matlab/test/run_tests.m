@@ -10,6 +10,7 @@ function run_tests()
     options_warnings_and_help(data);
     progress_and_files(data);
     the_finaliser_ends_the_workers(data);
+    a_callback_cancels(data);
     ctrl_c_leaves_the_plan_whole(data);
 end
 
@@ -204,6 +205,13 @@ function the_finaliser_ends_the_workers(data)
     error('the workers outlived their plan');
 end
 
+function a_callback_cancels(data)
+    plan = start(data);
+    refused(@() plan.iterate(9, @(plan) plan.cancel()), 'cancelled', 'after iteration 1');
+    plan.cancel();
+    finish(plan, data);
+end
+
 function ctrl_c_leaves_the_plan_whole(data)
     plan = start(data);
     plan.iterate();
@@ -216,6 +224,20 @@ function ctrl_c_leaves_the_plan_whole(data)
         undisturbed = start(data);
         undisturbed.iterate(plan.get('iteration'));
         assert(plan.get('iteration') > 2 && isequal(plan.classes(), undisturbed.classes()));
+        ctrl_c_does_not_wait_for_the_iteration();
+    end_unwind_protect
+end
+
+function ctrl_c_does_not_wait_for_the_iteration()
+    [x, y] = ndgrid(-60:60);
+    plan = emc2d.Plan(64, 4096, 'backend', 'cpu', 'engine', 'direct', 'threads', 1);
+    plan.set_detector(x, y);
+    plan.set_frames(ones([size(x), 400], 'uint8'));
+    unwind_protect
+        system(sprintf('sleep 0.3; kill -INT %d', getpid()), false, 'async');
+        plan.iterate();
+    unwind_protect_cleanup
+        assert(plan.get('iteration') == 0 && isempty(strfind(lasterr(), 'was cancelled')));
         disp('all Octave tests passed');
         exit(0);
     end_unwind_protect

@@ -22,6 +22,12 @@ EMC2D_ERROR_BUSY = 7
 EMC2D_ERROR_UNSUPPORTED = 8
 EMC2D_ERROR_INTERNAL = 9
 
+emc2d_poll_callback = c.CFUNCTYPE(
+    None,
+    c.c_void_p,  # plan
+    c.c_void_p,  # context
+)
+
 emc2d_progress_callback = c.CFUNCTYPE(
     c.c_int,
     c.c_void_p,  # plan
@@ -129,6 +135,16 @@ SIGNATURES: dict[str, list[Any]] = {
         c.c_int,
         c.c_void_p,  # plan
         c.c_int64,  # max_iterations
+    ],
+    "emc2d_cancel": [
+        c.c_int,
+        c.c_void_p,  # plan
+    ],
+    "emc2d_set_poll_callback": [
+        c.c_int,
+        c.c_void_p,  # plan
+        emc2d_poll_callback,  # callback
+        c.c_void_p,  # context
     ],
     "emc2d_set_progress_callback": [
         c.c_int,

@@ -24,16 +24,22 @@ def _levels_inside_package() -> int:
 
 
 @contextlib.contextmanager
-def _signals_held() -> Iterator[Callable[[], None]]:
+def _signals_held(cancel: Callable[[], None]) -> Iterator[Callable[[], None]]:
     """Holds Python's signal handlers back, and gives a function that runs those that are due.
 
     Otherwise Ctrl-C would raise its exception on the way into a callback, where ctypes drops it.
+    Where Ctrl-C is sure to raise, it calls `cancel`. Other handlers may want the run to go on.
     """
     handlers = {}
     if threading.current_thread() is threading.main_thread():
         found = {number: signal.getsignal(number) for number in signal.valid_signals()}
         handlers = {int(number): handler for number, handler in found.items() if callable(handler)}
     due: list[tuple[int, FrameType | None]] = []
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        due.append((number, frame))
+        if handlers[number] is signal.default_int_handler:
+            cancel()
 
     def run_due() -> None:
         while due:
@@ -42,7 +48,7 @@ def _signals_held() -> Iterator[Callable[[], None]]:
 
     try:
         for number in handlers:
-            signal.signal(number, lambda number, frame: due.append((number, frame)))
+            signal.signal(number, hold)
         yield run_due
     finally:
         for number, handler in handlers.items():
@@ -75,6 +81,8 @@ def _shielded(body: Callable[..., object]) -> Callable[..., int]:
 
 
 _PROGRESS = declared.emc2d_progress_callback(_shielded(lambda *_: _this_thread.after_iteration()))
+# Python notices a signal only while it runs code, and any code will do.
+_POLL = declared.emc2d_poll_callback(lambda *_: None)
 
 
 class Handle:
@@ -90,6 +98,10 @@ class Handle:
         self._log = declared.emc2d_log_callback(self._warnings.__setitem__)
         self.call(library.emc2d_set_log_callback, self._log, None)
         self.call(library.emc2d_set_progress_callback, _PROGRESS, None)
+        self.call(library.emc2d_set_poll_callback, _POLL, None)
+
+    def cancel(self) -> None:
+        check(library.emc2d_cancel(self))
 
     def set_sum_callback(self, rank: int, n_ranks: int, add_up: Callable[..., None] | None) -> None:
         kind = declared.emc2d_sum_callback
@@ -127,8 +139,10 @@ class Handle:
 
         outer, _this_thread.after_iteration = _this_thread.after_iteration, after_iteration
         try:
-            with _signals_held() as run_due_handlers:
+            with _signals_held(self.cancel) as run_due_handlers:
                 self.call(function, *arguments)
+        except KeyboardInterrupt as pressed:
+            raise pressed from None
         except Error as failure:
             if _this_thread.raised:
                 raise _this_thread.raised from None

@@ -197,8 +197,8 @@ class Plan:
         """Makes so many iterations, each over all frames.
 
         `progress(plan)` runs after each, may read and save the plan, and ends the run by returning
-        True. Ctrl-C raises KeyboardInterrupt once the running iteration is whole, and the plan can
-        go on from there.
+        True. Ctrl-C raises KeyboardInterrupt at once, and the plan can go on from its last whole
+        iteration.
         """
         self._run(library.emc2d_iterate, int64("n_iterations", n_iterations), progress)
 
@@ -206,6 +206,13 @@ class Plan:
         """Like `iterate`, but stops once converged, and says whether it is."""
         self._run(library.emc2d_converge, int64("max_iterations", max_iterations), progress)
         return bool(self._int("converged"))
+
+    def cancel(self) -> None:
+        """From any thread, ends the running call with an `Error` of the kind "cancelled".
+
+        The plan holds its last whole iteration. When no call is running, this does nothing.
+        """
+        self._live().cancel()
 
     def _run(self, function: Callable[..., int], limit: int, progress: Progress | None) -> None:
         def wants_stop() -> bool:

@@ -233,6 +233,31 @@ def test_ctrl_c_leaves_the_plan_whole(plan):
     assert np.array_equal(plan.classes(), undisturbed.classes())
 
 
+def test_ctrl_c_does_not_wait_for_the_iteration():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    x, y = np.mgrid[-60:61, -60:61]
+    plan = emc2d.Plan(64, 4096, backend="cpu", engine="direct", threads=1)
+    plan.set_detector(x, y)
+    plan.set_frames(np.ones((400, *x.shape), np.uint8))
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        plan.iterate()
+    assert plan.get("iteration") == 0
+
+
+def test_another_thread_cancels(plan):
+    def press(plan):
+        thread = threading.Thread(target=plan.cancel)
+        thread.start()
+        thread.join()
+
+    with pytest.raises(emc2d.Error) as caught:
+        plan.iterate(9, progress=press)
+    assert caught.value.kind == "cancelled" and plan.get("iteration") == 1
+    plan.cancel()
+    assert finishes_as_c_did(plan)
+
+
 def test_the_finaliser_ends_the_workers():
     def threads():
         return set(os.listdir("/proc/self/task"))

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::mpsc::sync_channel;
 
 use super::{Body, Counter, Layout, Picks, Visit, binary};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::io::geometry::cxi;
 use crate::io::h5::{self, Kind, Number};
 use crate::io::shape_text;
@@ -116,10 +116,7 @@ impl Pipe<'_, '_> {
             // The reader ends when the receiver is dropped, so an error below stops it too.
             let reader =
                 move || batches.try_for_each(|at| sender.send((at.clone(), read(at))).ok());
-            std::thread::Builder::new()
-                .name("emc2d-reader".into())
-                .spawn_scoped(scope, reader)
-                .map_err(|cause| error!(Memory, "cannot start a thread to read it: {cause}"))?;
+            crate::host::start_thread("reader", |thread| thread.spawn_scoped(scope, reader))?;
             for (frames, values) in receiver {
                 let values = values?;
                 let each = frames.zip(values.chunks_exact(n_pixels));
