@@ -35,9 +35,12 @@ mod error;
 mod host;
 mod io;
 mod names;
+/// cbindgen:ignore
+mod options;
 mod plan;
 mod simulate;
 
 pub use data::{Detector, Frames, Polarisation};
 pub use error::{Error, ErrorKind, Result};
-pub use plan::{Assignments, Plan, Posterior, Value};
+pub use options::Value;
+pub use plan::{Assignments, Plan, Posterior};

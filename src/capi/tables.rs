@@ -1,11 +1,10 @@
 //! The plan's tables of options, facts, arrays and devices as tab-separated text.
 
 use crate::error::{Result, error};
-use crate::plan::Value;
+use crate::options::{OPTIONS, OptionSpec, Value};
 use crate::plan::arrays::{ARRAYS, ArraySpec};
 use crate::plan::devices::{self, Device};
 use crate::plan::facts::FACTS;
-use crate::plan::options::{OPTIONS, OptionSpec};
 
 pub fn listing(table: &str) -> Result<String> {
     let (titles, rows): (_, Vec<String>) = match table {

@@ -4,8 +4,8 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::error::Result;
 use crate::io::settings::{SETTINGS, Settings};
-use crate::plan::options::OPTIONS;
-use crate::plan::{Plan, Value};
+use crate::options::{OPTIONS, Value};
+use crate::plan::Plan;
 
 fn flag(name: &'static str, heading: &'static str) -> Arg {
     Arg::new(name).long(name.replace('_', "-")).help_heading(heading).allow_negative_numbers(true)

@@ -16,7 +16,7 @@ use crate::io::config::Project;
 use crate::io::input::Input;
 use crate::io::settings::Settings;
 use crate::io::{h5, in_file, model};
-use crate::plan::options::{self, OptionSpec, Scope};
+use crate::options::{self, OptionSpec, Scope};
 use crate::plan::{Plan, share};
 
 #[derive(clap::Args)]

@@ -1,5 +1,6 @@
 //! Checked values that every other layer shares.
 
+pub mod cache;
 pub mod detector;
 pub mod frames;
 pub mod geometry;

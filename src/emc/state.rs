@@ -4,12 +4,8 @@ use std::ops::Range;
 
 use crate::data::{Stack, memory};
 use crate::error::Result;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Method {
-    Auto,
-    Classic,
-}
+pub use crate::options::Method;
+use crate::options::Options;
 
 /// The options, as the algorithm reads them.
 pub struct Settings {
@@ -26,6 +22,34 @@ pub struct Settings {
     pub background_count: usize,
     pub fixed_classes: usize,
     pub seed: u64,
+}
+
+impl Settings {
+    pub fn of(options: &Options) -> Self {
+        let nonzero = |value: f64| Some(value).filter(|&value| value != 0.0);
+        Self {
+            method: options.method,
+            annealing: super::Annealing {
+                fixed: if options.fit_classes { nonzero(options.beta) } else { Some(1.0) },
+                start: nonzero(options.beta_start),
+                factor: options.beta_factor,
+                growth: options.beta_growth,
+                period: options.beta_period as u32,
+                chosen: options.has_schedule(),
+            },
+            split_merge: options.split_merge,
+            prior: options.prior,
+            damping: options.damping,
+            tolerance: options.tolerance,
+            fit_fluence: options.fit_fluence,
+            fit_background_weights: options.fit_background_weights,
+            fit_backgrounds: options.learns_backgrounds(),
+            fit_classes: options.fit_classes,
+            background_count: options.background_count,
+            fixed_classes: options.fixed_classes,
+            seed: options.seed as u64,
+        }
+    }
 }
 
 pub struct Model {

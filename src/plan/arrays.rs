@@ -5,11 +5,11 @@ use std::fmt;
 use ndarray::{ArrayD, ArrayView2, ArrayViewD};
 
 use super::Plan;
-use super::names::find;
 use crate::backend::{Fit, STAGES};
 use crate::data::{Stack, memory};
 use crate::emc::{Record, evidence};
 use crate::error::{Result, ensure, error};
+use crate::names::find;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Axis {

@@ -5,6 +5,7 @@ use super::pool::Pool;
 use crate::backend::gpu::{Api, Opened, Request};
 use crate::backend::{Backend, Ceilings};
 use crate::error::Result;
+use crate::options::{BackendChoice, EngineChoice};
 
 /// The options that the choice depends on.
 pub const DECIDING: [&str; 4] = ["backend", "device", "memory_limit", "engine"];
@@ -26,16 +27,18 @@ impl Choice {
 
 impl Plan {
     fn choose(&self) -> Result<Choice> {
-        let backend = self.options.word("backend");
+        let backend = self.options.backend;
         // Only the CPU has the harmonic engine.
-        if backend == "cpu" || (backend == "auto" && self.options.word("engine") == "harmonic") {
+        if backend == BackendChoice::Cpu
+            || (backend == BackendChoice::Auto && self.options.engine == EngineChoice::Harmonic)
+        {
             return Ok(Choice::default());
         }
         let request = Request {
             device: self.get_int("device")?.try_into().ok(),
             turn: self.cluster.node().local_rank,
             peers: self.cluster.node().n_local,
-            memory_limit: self.options.count("memory_limit"),
+            memory_limit: self.options.memory_limit,
         };
         let named = self.named_api();
         // A driver's threads inherit this one's signal mask and floating-point traps.
@@ -77,6 +80,6 @@ impl Plan {
     }
 
     fn named_api(&self) -> Option<Api> {
-        Api::ALL.into_iter().find(|api| api.name() == self.options.word("backend"))
+        Api::ALL.into_iter().find(|api| api.name() == self.options.backend.to_string())
     }
 }

@@ -1,9 +1,10 @@
 //! Facts: read-only values that say what is in force.
 
-use super::options::{OPTIONS, Value};
-use super::{Plan, names};
+use super::Plan;
 use crate::backend::Engine;
 use crate::error::{Result, error};
+use crate::names;
+use crate::options::{OPTIONS, Value};
 
 pub struct FactSpec {
     pub name: &'static str,
@@ -79,8 +80,8 @@ pub const FACTS: &[FactSpec] = &[
 impl Plan {
     /// An option as it was set, or a fact.
     pub fn get(&self, name: &str) -> Result<Value> {
-        if OPTIONS.iter().any(|spec| spec.name == name) {
-            return Ok(self.options.value(name));
+        if let Some(spec) = OPTIONS.iter().find(|spec| spec.name == name) {
+            return Ok((spec.read)(&self.options));
         }
         let known = OPTIONS.iter().map(|spec| spec.name).chain(FACTS.iter().map(|spec| spec.name));
         let spec = FACTS

@@ -83,7 +83,7 @@ impl Plan {
 
     /// The angle between two rotations.
     pub(super) fn angle_step(&self) -> f64 {
-        TAU / (self.n_rotations * self.options.count("symmetry")) as f64
+        TAU / (self.n_rotations * self.options.symmetry) as f64
     }
 
     /// The class images, as `[class, x, y]`.

@@ -8,8 +8,9 @@ use crate::backend::{Backend, Engine, Exposure, Shape};
 use crate::cluster::Cluster;
 use crate::data::geometry::Grid;
 use crate::data::{Frames, Geometry, memory};
-use crate::emc::{Context, Method, State};
+use crate::emc::{Context, Settings, State};
 use crate::error::{Result, error};
+use crate::options::{EngineChoice, Method};
 
 /// The default for each thread's buffers. More only spreads the cost of the tables thinner.
 const BYTES_A_THREAD: usize = 96 << 20;
@@ -36,53 +37,51 @@ impl Plan {
     pub(super) fn grid(&self) -> Result<Grid> {
         match self.class_grid {
             Some(grid) => Ok(grid),
-            None => Grid::new(
-                self.detector()?,
-                self.options.real("voxel_size"),
-                self.options.count("model_size"),
-            ),
+            None => Grid::new(self.detector()?, self.options.voxel_size, self.options.model_size),
         }
     }
 
     pub(super) fn geometry(&self) -> Result<Geometry> {
         let radii = (
-            self.options.real("orient_min_radius"),
-            self.options.nonzero("orient_max_radius").unwrap_or(f64::INFINITY),
+            self.options.orient_min_radius,
+            Some(self.options.orient_max_radius)
+                .filter(|&radius| radius > 0.0)
+                .unwrap_or(f64::INFINITY),
         );
         Geometry::new(
             self.detector()?,
             self.grid()?,
             self.n_rotations,
-            self.options.count("symmetry"),
+            self.options.symmetry,
             radii,
         )
     }
 
     pub(super) fn level(&self) -> Result<Level> {
-        Level::named(&self.options.word("simd"))
+        Level::named(&self.options.simd.to_string())
     }
 
     pub(super) fn threads(&self) -> usize {
-        Some(self.options.count("threads"))
+        Some(self.options.threads)
             .filter(|&threads| threads > 0)
             .unwrap_or_else(|| (available_threads() / self.cluster.node().sharers).max(1))
     }
 
     /// Bytes for the exposure maps and for the backend.
     fn memory_shares(&self) -> (usize, usize) {
-        match self.options.count("memory_limit") {
+        match self.options.memory_limit {
             0 => (BYTES_A_THREAD * self.threads().min(16), BYTES_A_THREAD * self.threads()),
             limit => (limit / 3, limit - limit / 3),
         }
     }
 
     pub(super) fn engine(&self, geometry: &Geometry) -> Result<Engine> {
-        let settings = self.options.settings();
-        Ok(match self.options.word("engine").as_str() {
+        let settings = &self.options;
+        Ok(match settings.engine {
             _ if settings.method == Method::Classic || self.gpu()?.is_some() => Engine::Direct,
-            "direct" => Engine::Direct,
-            "harmonic" => Engine::Harmonic,
-            _ => {
+            EngineChoice::Direct => Engine::Direct,
+            EngineChoice::Harmonic => Engine::Harmonic,
+            EngineChoice::Auto => {
                 // Of all ranks, since the engines' results differ by more than rounding.
                 let Census { n_frames, n_entries, .. } = self.census();
                 let n_backgrounds =
@@ -151,7 +150,7 @@ impl Plan {
         let engine = self.engine(&machine.geometry)?;
         let mut choice = self.choice.take().unwrap_or_default();
         let context = Context {
-            settings: &self.options.settings(),
+            settings: &Settings::of(&self.options),
             geometry: &machine.geometry,
             exposure: &machine.exposure,
             frames: self.frames()?,

@@ -8,8 +8,6 @@ mod files;
 mod getters;
 mod joint;
 mod machine;
-mod names;
-pub(crate) mod options;
 mod pool;
 mod ranks;
 mod resume;
@@ -24,8 +22,6 @@ use std::time::Instant;
 
 pub use getters::{Assignments, Posterior};
 use machine::Machine;
-use options::Options;
-pub use options::Value;
 use ranks::Census;
 use resume::SavedRun;
 
@@ -38,11 +34,10 @@ use crate::emc::results::Labels;
 use crate::emc::{self, FrameValues, Model, Record, Search, State};
 use crate::error::{Result, ensure, error};
 use crate::io::result::Origin;
+use crate::options::{MAX_CLASSES, Options};
 
-const MAX_CLASSES: usize = 4096;
 const MAX_ROTATIONS: usize = 16_384;
 const MAX_STATES: usize = 1 << 22;
-const MAX_BACKGROUNDS: usize = 1024;
 
 /// One classification: its options, its data and its model.
 ///
@@ -209,11 +204,11 @@ impl Plan {
                 "{dark} of {n_frames} frames have no photon on a pixel of mask 0, and take no part"
             ));
         }
-        let settings = self.options.settings();
+        let settings = &self.options;
         if active < n_classes && settings.fit_classes {
             warnings.push(format!("there are fewer frames ({active}) than classes ({n_classes})"));
         }
-        if settings.fit_backgrounds
+        if settings.learns_backgrounds()
             && settings.background_count == 0
             && self.state.model.backgrounds.n_rows() == 0
         {

@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 use super::Plan;
-use super::options::{OPTIONS, Scope};
 use crate::cluster::{Cluster, mpi};
 use crate::data::{Frames, memory};
 use crate::error::{Result, ensure, error};
+use crate::options::{OPTIONS, Scope};
 
 /// The frames of all ranks, as the last collective call counted them.
 #[derive(Clone, Copy)]
@@ -89,7 +89,6 @@ impl Plan {
     }
 
     fn require_same_words(&self, request: &str) -> Result<()> {
-        let settings = self.options.settings();
         let mut own = format!("the version is {}\n{request}\n", env!("CARGO_PKG_VERSION"));
         let options = OPTIONS.iter().filter(|spec| spec.scope != Scope::Machine);
         let facts =
@@ -99,8 +98,8 @@ impl Plan {
         }
         // Two options have an effect by being set at all.
         for (name, holds) in [
-            ("a schedule of beta", settings.annealing.chosen),
-            ("learning of backgrounds", settings.fit_backgrounds),
+            ("a schedule of beta", self.options.has_schedule()),
+            ("learning of backgrounds", self.options.learns_backgrounds()),
             ("the array classes", self.state.model.has_classes()),
         ] {
             let _ = writeln!(own, "{name} is {}", if holds { "set" } else { "not set" });

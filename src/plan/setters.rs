@@ -2,14 +2,14 @@
 
 use ndarray::ArrayView2;
 
+use super::Plan;
 use super::facts::FACTS;
-use super::options::{self, Scope, Value};
-use super::{MAX_BACKGROUNDS, Plan};
 use crate::backend::cpu::Level;
 use crate::data::detector::BAD;
 use crate::data::{Detector, Frames, Stack, memory};
 use crate::emc::FrameValues;
 use crate::error::{Result, ensure};
+use crate::options::{self, MAX_BACKGROUNDS, Scope, Value};
 
 impl Plan {
     /// Sets an option. Text is read as the option's own type.
@@ -20,26 +20,23 @@ impl Plan {
             "{name} is a fact, which can be read but not set"
         );
         let spec = options::spec(name)?;
-        let value = spec.check(&value.into())?;
-        match (name, &value) {
-            ("simd", Value::Text(level)) => _ = Level::named(level)?,
-            ("fixed_classes", &Value::Int(fixed)) => {
-                ensure!(
-                    fixed as usize <= self.n_classes,
-                    Argument,
-                    "fixed_classes is {fixed}, but there are only {} classes",
-                    self.n_classes
-                );
-            }
-            _ => {}
-        }
-        if value != self.options.value(name) {
+        let options = self.options.with(spec, &value.into())?;
+        Level::named(&options.simd.to_string())?;
+        ensure!(
+            options.fixed_classes <= self.n_classes,
+            Argument,
+            "fixed_classes is {}, but there are only {} classes",
+            options.fixed_classes,
+            self.n_classes
+        );
+        if (spec.read)(&options) != (spec.read)(&self.options) {
             ensure!(
                 spec.scope != Scope::Grid || !self.state.model.has_classes(),
                 State,
                 "{name} cannot change once classes exist"
             );
-            if spec.scope != Scope::Fit {
+            let is_mask = name.starts_with("orient_");
+            if spec.scope != Scope::Fit || is_mask {
                 self.machine = None;
             }
             if super::backends::DECIDING.contains(&name) {
@@ -47,11 +44,11 @@ impl Plan {
             }
             match spec.scope {
                 Scope::Machine => {}
-                Scope::Fit => self.reopen_search(),
-                Scope::Mask | Scope::Grid => self.forget_photons(),
+                Scope::Fit if !is_mask => self.reopen_search(),
+                Scope::Fit | Scope::Grid => self.forget_photons(),
             }
         }
-        self.options.insert(spec, value);
+        self.options = options;
         Ok(())
     }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use ndarray::{Array1, ArrayD};
 
 use super::arrays::{ARRAYS, Holds};
-use super::options::{OPTIONS, Scope, Value};
 use super::{Plan, SavedRun};
 use crate::backend::Fit;
 use crate::data::geometry::{Grid, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE};
@@ -17,6 +16,7 @@ use crate::emc::results::Labels;
 use crate::emc::{FrameValues, Record, Search};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::io::result::OCCUPANCY;
+use crate::options::{OPTIONS, Scope, Value};
 
 fn reals(values: Vec<f64>) -> Item {
     Item::Reals(Array1::from(values).into_dyn())
@@ -79,7 +79,7 @@ impl Plan {
             out.insert(name, self.get(name)?.into());
         }
         for spec in OPTIONS {
-            out.insert(format!("options/{}", spec.name), self.options.value(spec.name).into());
+            out.insert(format!("options/{}", spec.name), (spec.read)(&self.options).into());
         }
         let detector = self.detector()?;
         for (name, values) in
@@ -108,8 +108,11 @@ impl Plan {
         if let Some(best) = search.best_log_likelihood {
             out.insert("search/best_log_likelihood", Item::Real(best));
         }
-        let given: Vec<&str> =
-            OPTIONS.iter().map(|spec| spec.name).filter(|name| self.options.is_set(name)).collect();
+        let given: Vec<&str> = OPTIONS
+            .iter()
+            .map(|spec| spec.name)
+            .filter(|name| self.options.is_given(name))
+            .collect();
         // The public arrays have 0 for a frame that takes no part, but a later change may bring it in.
         let idle = self.taking_part()?.enumerate().filter(|(_, active)| !active);
         let mut idle_weights = Vec::new();
@@ -163,7 +166,7 @@ impl Plan {
             File,
             "dataset classes has images {size} voxels wide"
         );
-        plan.class_grid = Some(Grid { size, voxel_size: plan.options.real("voxel_size") });
+        plan.class_grid = Some(Grid { size, voxel_size: plan.options.voxel_size });
         plan.set_array("backgrounds", snapshot.reals("backgrounds")?.view())?;
         // From the data, not from a count that might promise terabytes.
         plan.state.values = FrameValues::new(
@@ -200,8 +203,7 @@ impl Plan {
                 Some(Item::Text(value)) => Value::Text(value.clone()),
                 _ => continue,
             };
-            if given.split(' ').any(|name| name == spec.name)
-                || value != self.options.value(spec.name)
+            if given.split(' ').any(|name| name == spec.name) || value != (spec.read)(&self.options)
             {
                 self.set(spec.name, value)?;
             }

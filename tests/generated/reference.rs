@@ -36,7 +36,7 @@ fn markdown_table(table: &CStr) -> String {
 
 pub fn page() -> String {
     format!(
-        "<!-- Generated from the tables in src/plan by tests/generated; do not edit. -->
+        "<!-- Generated from the tables in src by tests/generated; do not edit. -->
 # Options, facts and arrays
 
 ## Options

@@ -1,0 +1,69 @@
+//! Derived values that know what they were made from, so that nothing has to remember to drop them.
+
+#![allow(dead_code)]
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::error::Result;
+
+/// Stands for one version of a value that is too large to compare. No two are made alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp(u64);
+
+impl Stamp {
+    pub fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// A value that cannot be changed without getting a new stamp.
+pub struct Stamped<T>(T, Stamp);
+
+impl<T> Stamped<T> {
+    pub fn new(value: T) -> Self {
+        Self(value, Stamp::new())
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        self.1
+    }
+
+    pub fn edit(&mut self) -> &mut T {
+        self.1 = Stamp::new();
+        &mut self.0
+    }
+}
+
+impl<T> Deref for Stamped<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// The last value that was made, with a key that lists all that it was made from.
+pub struct Cache<K, V>(Mutex<Option<(K, Arc<V>)>>);
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<K: PartialEq, V> Cache<K, V> {
+    fn slot(&self) -> MutexGuard<'_, Option<(K, Arc<V>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+        // A stale value goes first, since its successor may need its memory.
+        let held = self.slot().take().filter(|(old, _)| *old == key);
+        let value = held.map_or_else(|| make().map(Arc::new), |(_, value)| Ok(value))?;
+        *self.slot() = Some((key, Arc::clone(&value)));
+        Ok(value)
+    }
+}
