@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::io::atomic;
+use crate::io::{atomic, h5};
 use crate::plan::Plan;
 
 /// Makes sure, before any work, that `output` can be written and that nothing is lost by it.
@@ -13,6 +13,7 @@ pub fn claim(
     overwrite: bool,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<()> {
+    atomic::check_writable(output)?;
     let exists = reserve(output, overwrite, inputs)?;
     let name = output.display();
     ensure!(overwrite || !exists, File, "{name} exists; give --overwrite to replace it");
@@ -25,6 +26,8 @@ pub fn claim_result(
     overwrite: bool,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<bool> {
+    atomic::check_writable(output)?;
+    h5::check_writable(output)?;
     reserve(output, overwrite, inputs)
 }
 
@@ -33,7 +36,6 @@ fn reserve(
     overwrite: bool,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<bool> {
-    atomic::check_writable(output)?;
     if let Ok(existing) = output.canonicalize() {
         let is_input = inputs
             .into_iter()

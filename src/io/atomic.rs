@@ -69,12 +69,17 @@ fn temporary_beside(target: &Path) -> Result<NamedTempFile> {
 
 /// Fails now if [`replace`] could not make the file later.
 pub fn check_writable(path: &Path) -> Result<()> {
+    rehearse(path, |temporary| std::fs::write(temporary, "probe").map_err(cannot_write))
+}
+
+/// Has `write` fill a temporary file as [`replace`] would, and removes it.
+pub fn rehearse(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     in_file(path, || {
         let target = target(path)?;
         if let Err(cause) = target.metadata() {
             ensure!(cause.kind() == ErrorKind::NotFound, File, "cannot write: {cause}");
         }
-        temporary_beside(&target)?.as_file_mut().write_all(b"probe").map_err(cannot_write)
+        write(temporary_beside(&target)?.path())
     })
 }
 

@@ -168,7 +168,7 @@ impl ResultFile {
             check_version(&file)?;
             let mut snapshot = Snapshot::default();
             for name in
-                file.dataset_names().into_iter().filter(|name| !skipped.contains(&&name[..]))
+                file.every_dataset_name()?.into_iter().filter(|name| !skipped.contains(&&name[..]))
             {
                 if let Some(item) = item(&file.dataset(&name)?)? {
                     snapshot.insert(name, item);

@@ -88,9 +88,52 @@ static void a_forked_child_is_refused_and_can_make_its_own_plan(void) {
     emc2d_plan_destroy(plan);
 }
 
+#ifndef WITHOUT_HDF5
+static void *save_until_cancelled(void *plan) {
+    REFUSED(emc2d_iterate(plan, 1000000000), CANCELLED, "cancelled");
+    return NULL;
+}
+
+static volatile bool has_saved_enough;
+
+static int save(emc2d_plan *plan, int64_t iteration, void *path) {
+    (void)iteration;
+    OK(emc2d_save(plan, path));
+    return has_saved_enough;
+}
+
+// The other thread spends most of its time inside HDF5.
+static void a_child_forked_during_a_save_can_load(void) {
+    char path[] = "threads_m\374ller.h5";
+#ifdef __APPLE__
+    path[9] = 'u';  // its file names must be UTF-8
+#endif
+    pthread_t thread;
+    emc2d_plan *plan = plan_with_frames(&data);
+    OK(emc2d_set_progress_callback(plan, save, path));
+    OK(emc2d_iterate(plan, 1));
+    CHECK(pthread_create(&thread, NULL, save_until_cancelled, plan) == 0);
+    for (int round = 0, status = 0; round < 30 && status == 0; round++) {
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(60);
+            OK(emc2d_load(path, &plan));
+            _exit(verdict());
+        }
+        CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+    }
+    has_saved_enough = true;
+    CHECK(pthread_join(thread, NULL) == 0);
+    emc2d_plan_destroy(plan);
+}
+#endif
+
 int main(void) {
     make_data(&data);
     a_forked_child_is_refused_and_can_make_its_own_plan();
+#ifndef WITHOUT_HDF5
+    a_child_forked_during_a_save_can_load();
+#endif
     a_second_thread_is_refused_and_has_its_own_message();
     a_second_thread_may_destroy_a_running_plan();
     plans_on_different_threads_are_independent();

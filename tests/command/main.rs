@@ -13,4 +13,5 @@ mod project;
 mod report;
 mod running;
 mod sample;
+mod storage;
 mod support;

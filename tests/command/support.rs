@@ -33,12 +33,14 @@ pub fn printed(output: &Output) -> String {
 pub enum Limit {
     Memory,
     FileSize,
+    OpenFiles,
 }
 
 pub fn limited(mut command: Command, limit: Limit, bytes: u64) -> Command {
     let resource = match limit {
         Limit::Memory => libc::RLIMIT_AS,
         Limit::FileSize => libc::RLIMIT_FSIZE,
+        Limit::OpenFiles => libc::RLIMIT_NOFILE,
     };
     let limit = libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
     // SAFETY: setrlimit may be called between fork and exec.

@@ -27,6 +27,10 @@ pub fn write(path: &Path, _: impl FnOnce(&Writer) -> Result<()>) -> Result<()> {
     Err(unsupported().at(path.display()))
 }
 
+pub fn check_writable(path: &Path) -> Result<()> {
+    write(path, |_| Ok(()))
+}
+
 macro_rules! unreachable_methods {
     ($type:ty { $(fn $name:ident $(<$($generic:ident: $bound:path),+>)? ($($argument:ty),*) -> $output:ty;)+ }) => {
         impl $type {
@@ -43,10 +47,16 @@ impl File {
     }
 }
 
+impl Dataset {
+    pub fn with_marked_holes(self) -> Self {
+        self
+    }
+}
+
 unreachable_methods!(File {
     fn has(&str) -> bool;
     fn dataset(&str) -> Result<Dataset>;
-    fn dataset_names() -> Vec<String>;
+    fn walk() -> (Vec<String>, Result<()>);
     fn attribute(&str) -> Option<i64>;
     fn is_group(&str) -> bool;
     fn members(&str) -> Vec<String>;
@@ -62,6 +72,7 @@ unreachable_methods!(Dataset {
     fn name() -> &str;
     fn shape() -> &[usize];
     fn kind() -> Kind;
+    fn n_holes() -> usize;
     fn chunk_length(usize) -> usize;
     fn fill<T: Number>(&[Range<usize>], &mut [T]) -> Result<()>;
     fn ragged_rows(Range<usize>) -> Result<Vec<Vec<i32>>>;

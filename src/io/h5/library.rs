@@ -1,19 +1,26 @@
 //! HDF5 through its library, which the `hdf5` crate keeps from printing.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use hdf5::dataset::Layout;
 use hdf5::types::{TypeDescriptor, VarLenArray, VarLenAscii, VarLenUnicode};
 use hdf5::{Dataspace, Datatype, H5Type, Hyperslab, SliceOrIndex};
 use hdf5_sys::h5d::H5Dread;
 use hdf5_sys::h5p::H5P_DEFAULT;
 use hdf5_sys::h5t::{H5T_FLOAT, H5Tget_class};
-use ndarray::{ArrayView, Dimension};
 
+use super::opening::{self, cause};
+use super::sources::Sources;
+use super::turn::{Kept, turn};
+use super::writer::{TEXT_CHECKSUM, text_checksum};
 use super::{Kind, soundness};
 use crate::data::memory;
-use crate::error::{Error, Result, ensure, error};
-use crate::io::{atomic, failed, volume};
+use crate::error::{Error, Result, ensure};
+use crate::io::volume;
+
+/// What HDF5 allocates to convert and filter values. It may crash if it does not get them.
+pub(super) const BYTES_TO_TRANSFER: usize = 4 << 20;
 
 /// A type that HDF5 converts stored numbers to.
 pub trait Number: H5Type + bytemuck::Pod + Send {}
@@ -23,63 +30,76 @@ pub fn available() -> Result<()> {
     Ok(())
 }
 
-/// The innermost cause, which is the one that a user can act on.
-pub(super) fn cause(failure: hdf5::Error) -> Error {
-    let stack = failure.stack();
-    let innermost = stack.as_ref().and_then(|stack| stack.last());
-    let text = innermost.map_or_else(|| failure.to_string(), |frame| frame.desc().to_owned());
-    // A failed system call comes with a line of internals around the system's own words.
-    let system = text.split_once("error message = '").and_then(|(_, rest)| rest.split_once('\''));
-    failed(system.map_or(text.as_str(), |(words, _)| words))
-}
-
 pub struct File {
-    pub(super) inner: hdf5::File,
-    pub(super) path: PathBuf,
+    pub(super) inner: Kept<hdf5::File>,
 }
 
 impl File {
     pub fn open(path: &Path) -> Result<Self> {
-        let inner = hdf5::File::open(path)
-            .map_err(|failure| cause(failure).at("cannot open it as HDF5"))?;
-        Ok(Self { inner, path: path.to_owned() })
+        let _turn = turn();
+        let inner = opening::open(path).map_err(|cause| cause.at("cannot open it as HDF5"))?;
+        Ok(Self { inner: inner.into() })
     }
 
     pub fn has(&self, name: &str) -> bool {
+        let _turn = turn();
         self.inner.link_exists(name)
     }
 
     /// Opens a dataset whose values can all be read.
     pub fn dataset(&self, name: &str) -> Result<Dataset> {
-        let dataset = self.unchecked(name)?;
-        soundness::check(self, &dataset, 0).map_err(|cause| dataset.named(cause))?;
+        self.nested(name, 0)
+    }
+
+    /// `nesting` is the number of virtual datasets that have led to this one.
+    pub(super) fn nested(&self, name: &str, nesting: usize) -> Result<Dataset> {
+        let _turn = turn();
+        memory::headroom(0)?;
+        ensure!(self.has(name), File, "dataset {name} is missing");
+        let opened = self.inner.dataset(name).and_then(|inner| {
+            let (shape, datatype) = (inner.get_shape()?, inner.dtype()?);
+            // A null dataspace has no axes, like a scalar, but no value either.
+            let shape = if inner.space()?.is_null() { vec![0] } else { shape };
+            let chunk = inner.chunk().unwrap_or_default();
+            Ok(Dataset {
+                inner: inner.into(),
+                name: name.to_owned(),
+                shape,
+                kind: kind(&datatype),
+                chunk_bytes: volume(&chunk).saturating_mul(datatype.size()),
+                chunk,
+                sources: None,
+                marks_holes: false,
+            })
+        });
+        let mut dataset = opened.map_err(|failure| {
+            cause(failure)
+                .at(format_args!("cannot open dataset {name}, or the target of that link"))
+        })?;
+        if dataset.inner.layout() == Layout::Virtual {
+            let sources = hdf5::sync::sync(|| Sources::of(&dataset.inner, &dataset.shape, nesting));
+            dataset.sources = Some(Box::new(sources.map_err(|cause| dataset.named(cause))?.into()));
+        }
+        hdf5::sync::sync(|| soundness::check(&dataset)).map_err(|cause| dataset.named(cause))?;
         Ok(dataset)
     }
 
-    pub(super) fn unchecked(&self, name: &str) -> Result<Dataset> {
-        ensure!(self.has(name), File, "dataset {name} is missing");
-        let opened = self.inner.dataset(name).and_then(|inner| {
-            let (shape, kind) = (inner.get_shape()?, kind(&inner.dtype()?));
-            // A null dataspace has no axes, like a scalar, but no value either.
-            let shape = if inner.space()?.is_null() { vec![0] } else { shape };
-            Ok(Dataset { inner, name: name.to_owned(), shape, kind })
-        });
-        opened.map_err(|failure| {
-            cause(failure)
-                .at(format_args!("cannot open dataset {name}, or the target of that link"))
-        })
-    }
-
-    /// The paths of the datasets near the root. The bounds end a loop of links.
-    pub fn dataset_names(&self) -> Vec<String> {
+    /// The paths of the datasets near the root, and whether every group could be listed. The
+    /// bounds end a loop of links.
+    pub(super) fn walk(&self) -> (Vec<String>, Result<()>) {
         const MAX_DEPTH: usize = 5;
         const MAX_GROUPS: usize = 1000;
-        let mut names = Vec::new();
+        let _turn = turn();
+        let (mut names, mut outcome) = (Vec::new(), Ok(()));
         let mut groups = std::collections::VecDeque::from([String::new()]);
         for _ in 0..MAX_GROUPS {
             let Some(prefix) = groups.pop_front() else { break };
             let members = self.inner.group(&format!("/{prefix}")).and_then(|g| g.member_names());
-            for member in members.unwrap_or_default() {
+            let members = members.unwrap_or_else(|failure| {
+                outcome = Err(cause(failure).at(format_args!("cannot list the group /{prefix}")));
+                Vec::new()
+            });
+            for member in members {
                 let path = format!("{prefix}{member}");
                 if self.inner.group(&path).is_err() {
                     names.push(path);
@@ -88,14 +108,19 @@ impl File {
                 }
             }
         }
-        names
+        (names, outcome)
     }
 
     /// An integer attribute of the root.
     pub fn attribute(&self, name: &str) -> Option<i64> {
-        let attribute = self.inner.attr(name).ok().filter(|attribute| attribute.size() == 1)?;
-        attribute.read_raw().ok()?.pop()
+        integer_attribute(&self.inner, name)
     }
+}
+
+fn integer_attribute(object: &hdf5::Location, name: &str) -> Option<i64> {
+    let _turn = turn();
+    let attribute = object.attr(name).ok().filter(|attribute| attribute.size() == 1)?;
+    attribute.read_raw().ok()?.pop()
 }
 
 fn kind(datatype: &Datatype) -> Kind {
@@ -118,10 +143,15 @@ fn kind(datatype: &Datatype) -> Kind {
 }
 
 pub struct Dataset {
-    pub(super) inner: hdf5::Dataset,
+    pub(super) inner: Kept<hdf5::Dataset>,
     name: String,
     shape: Vec<usize>,
     kind: Kind,
+    /// Empty unless it is stored in chunks.
+    pub(super) chunk: Vec<usize>,
+    pub(super) chunk_bytes: usize,
+    sources: Option<Box<Kept<Sources>>>,
+    marks_holes: bool,
 }
 
 impl Dataset {
@@ -139,7 +169,18 @@ impl Dataset {
 
     /// How many steps along an axis are compressed together.
     pub fn chunk_length(&self, axis: usize) -> usize {
-        self.inner.chunk().and_then(|chunk| chunk.get(axis).copied()).unwrap_or(1).max(1)
+        self.chunk.get(axis).map_or(1, |&length| length.max(1))
+    }
+
+    /// How many values of a virtual dataset have no source.
+    pub fn n_holes(&self) -> usize {
+        self.sources.as_ref().map_or(0, |sources| self.len().saturating_sub(sources.n_mapped))
+    }
+
+    /// Has values without a source read with all bits set, which in a float is NaN. Otherwise they
+    /// read as the file's fill value, which passes for a measurement.
+    pub fn with_marked_holes(self) -> Self {
+        Self { marks_holes: self.n_holes() > 0, ..self }
     }
 
     fn named(&self, cause: Error) -> Error {
@@ -151,22 +192,57 @@ impl Dataset {
         let shape: Vec<usize> = ranges.iter().map(Range::len).collect();
         let slab: Vec<SliceOrIndex> = ranges.iter().map(|range| range.clone().into()).collect();
         assert_eq!(volume(&shape), values.len());
-        let read = hdf5::sync::sync(|| {
-            let mut stored = self.inner.space()?;
+        let _turn = turn();
+        let read = || {
+            let mut stored = self.inner.space().map_err(cause)?;
             if !slab.is_empty() {
-                stored = stored.select(Hyperslab::from(slab))?;
+                stored = stored.select(Hyperslab::from(slab)).map_err(cause)?;
             }
-            let (space, datatype) = (Dataspace::try_new(&shape)?, Datatype::from_type::<T>()?);
-            let (dataset, out) = (self.inner.id(), values.as_mut_ptr().cast());
-            // SAFETY: `space` and `datatype` describe `values`, and any bits are a valid `T`.
-            hdf5::h5check(unsafe {
-                H5Dread(dataset, datatype.id(), space.id(), stored.id(), H5P_DEFAULT, out)
-            })
-        });
-        read.map(drop).map_err(|failure| self.named(cause(failure)))
+            match &self.sources {
+                Some(_) if self.marks_holes => bytemuck::cast_slice_mut(values).fill(u8::MAX),
+                Some(sources) => values.fill(sources.fill_value()?),
+                None => {}
+            }
+            self.transfer(&stored, &Dataspace::try_new(&shape).map_err(cause)?, values)
+        };
+        hdf5::sync::sync(read).map_err(|cause| self.named(cause))
+    }
+
+    /// Reads the selection `stored` into the selection `wanted` of `values`.
+    pub(super) fn transfer<T: Number>(
+        &self,
+        stored: &Dataspace,
+        wanted: &Dataspace,
+        values: &mut [T],
+    ) -> Result<()> {
+        if let Some(sources) = &self.sources {
+            return sources.read(stored, wanted, values);
+        }
+        self.check_headroom(stored.selection_size())?;
+        assert_eq!(wanted.size(), values.len());
+        let datatype = Datatype::from_type::<T>().map_err(cause)?;
+        let (dataset, out) = (self.inner.id(), values.as_mut_ptr().cast());
+        // SAFETY: `wanted` and `datatype` describe `values`, and any bits are a valid `T`.
+        let status =
+            unsafe { H5Dread(dataset, datatype.id(), wanted.id(), stored.id(), H5P_DEFAULT, out) };
+        hdf5::h5check(status).map(drop).map_err(cause)
+    }
+
+    /// A chunk is held packed, unpacked and in the cache, and each that is read has a record.
+    fn check_headroom(&self, n_values: usize) -> Result<()> {
+        const CACHE: usize = 8 << 20;
+        const RECORD: usize = 8 << 10;
+        let n_chunks =
+            if self.chunk.is_empty() { 0 } else { n_values.div_ceil(volume(&self.chunk).max(1)) };
+        let cached = n_chunks.saturating_mul(self.chunk_bytes).min(CACHE);
+        let held =
+            self.chunk_bytes.saturating_mul(4).saturating_add(n_chunks.saturating_mul(RECORD));
+        memory::headroom(held.saturating_add(cached + BYTES_TO_TRANSFER))
     }
 
     pub fn ragged_rows(&self, rows: Range<usize>) -> Result<Vec<Vec<i32>>> {
+        let _turn = turn();
+        self.check_headroom(rows.len())?;
         let read = self.inner.read_slice_1d::<VarLenArray<i32>, _>(rows);
         let rows = read.map_err(|failure| self.named(cause(failure)))?;
         rows.iter().map(|row| memory::copy(row)).collect()
@@ -174,7 +250,26 @@ impl Dataset {
 
     pub fn texts(&self) -> Result<Vec<String>> {
         const MAX_TEXTS: usize = 1 << 20;
-        ensure!(self.len() <= MAX_TEXTS, File, "dataset {} holds too many texts", self.name);
+        let name = &self.name;
+        ensure!(self.kind == Kind::Text, File, "dataset {name} does not hold text");
+        ensure!(self.len() <= MAX_TEXTS, File, "dataset {name} holds too many texts");
+        let _turn = turn();
+        let texts = self.unchecked_texts().map_err(|cause| self.named(cause))?;
+        let stored = integer_attribute(&self.inner, TEXT_CHECKSUM);
+        ensure!(
+            stored.is_none_or(|sum| sum == i64::from(text_checksum(&texts))),
+            File,
+            "dataset {name} is damaged; if it was changed on purpose, delete its attribute {TEXT_CHECKSUM}"
+        );
+        Ok(texts)
+    }
+
+    fn unchecked_texts(&self) -> Result<Vec<String>> {
+        #[cfg(unix)]
+        if let Some(texts) = super::heap::texts(&self.inner, self.len())? {
+            return Ok(texts);
+        }
+        self.check_headroom(self.len())?;
         let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let unicode = self.inner.read_raw::<VarLenUnicode>();
         let texts = unicode.map(|all| all.iter().map(|text| lossy(text.as_bytes())).collect());
@@ -183,82 +278,6 @@ impl Dataset {
                 let ascii = self.inner.read_raw::<VarLenAscii>()?;
                 Ok(ascii.iter().map(|text| lossy(text.as_bytes())).collect())
             })
-            .map_err(|failure| self.named(cause(failure)))
+            .map_err(cause)
     }
-}
-
-pub struct Writer(hdf5::File);
-
-fn cannot_write(failure: hdf5::Error) -> Error {
-    cause(failure).at("cannot write")
-}
-
-/// Writes a whole file, or leaves the one at `path` as it was.
-pub fn write(path: &Path, fill: impl FnOnce(&Writer) -> Result<()>) -> Result<()> {
-    atomic::replace(path, |temporary| {
-        // Without the sieve buffer, values are written at once, where a failure can be seen.
-        let created = hdf5::File::with_options()
-            .with_fapl(|access| access.libver_earliest().sieve_buf_size(0))
-            .create(temporary);
-        let writer = Writer(created.map_err(cannot_write)?);
-        fill(&writer)?;
-        writer.0.close().map_err(cannot_write)
-    })
-}
-
-impl Writer {
-    fn put<T: H5Type, D: Dimension>(&self, name: &str, values: ArrayView<T, D>) -> Result<()> {
-        let builder = self.0.new_dataset_builder().obj_track_times(false);
-        builder.with_data(values).create(name).map(drop).map_err(cannot_write)
-    }
-
-    pub fn array<T: Number, D: Dimension>(
-        &self,
-        name: &str,
-        values: ArrayView<T, D>,
-    ) -> Result<()> {
-        self.put(name, values.as_standard_layout().view())
-    }
-
-    /// A compressed stack of `shape`, made a frame at a time by `fill`, which starts from zeros.
-    pub fn stack(
-        &self,
-        name: &str,
-        shape: [usize; 3],
-        fill: &dyn Fn(usize, &mut [u32]),
-    ) -> Result<()> {
-        let builder = self.0.new_dataset::<u32>().chunk([1, shape[1], shape[2]]).deflate(1);
-        let dataset =
-            builder.obj_track_times(false).shape(shape).create(name).map_err(cannot_write)?;
-        let mut frame = memory::zeros(shape[1] * shape[2])?;
-        for index in 0..shape[0] {
-            frame.fill(0);
-            fill(index, &mut frame);
-            let image = ArrayView::from_shape((shape[1], shape[2]), &frame).map_err(failed)?;
-            dataset.write_slice(image, (index, .., ..)).map_err(cannot_write)?;
-        }
-        dataset.flush().map_err(cannot_write)
-    }
-
-    pub fn link(&self, name: &str, target: &str) -> Result<()> {
-        self.0.link_soft(target, name).map_err(cannot_write)
-    }
-
-    pub fn text(&self, name: &str, text: &str) -> Result<()> {
-        self.put(name, ndarray::aview0(&unicode(text)?))
-    }
-
-    pub fn texts(&self, name: &str, texts: &[String]) -> Result<()> {
-        let texts = texts.iter().map(|text| unicode(text)).collect::<Result<Vec<_>>>()?;
-        self.put(name, ndarray::aview1(&texts))
-    }
-
-    pub fn attribute(&self, name: &str, value: i64) -> Result<()> {
-        let attribute = self.0.new_attr::<i64>().create(name);
-        attribute.and_then(|attribute| attribute.write_scalar(&value)).map_err(cannot_write)
-    }
-}
-
-fn unicode(text: &str) -> Result<VarLenUnicode> {
-    text.parse().map_err(|cause| error!(File, "cannot store the text {text:?}: {cause}"))
 }

@@ -3,20 +3,36 @@
 #[cfg(not(feature = "hdf5"))]
 mod absent;
 #[cfg(feature = "hdf5")]
+mod filters;
+#[cfg(all(feature = "hdf5", unix))]
+mod heap;
+#[cfg(feature = "hdf5")]
 mod library;
+#[cfg(feature = "hdf5")]
+mod mappings;
+#[cfg(feature = "hdf5")]
+mod opening;
 #[cfg(feature = "hdf5")]
 mod soundness;
 #[cfg(feature = "hdf5")]
+mod sources;
+#[cfg(feature = "hdf5")]
 mod structure;
+#[cfg(feature = "hdf5")]
+mod turn;
+#[cfg(feature = "hdf5")]
+mod writer;
 
 use std::ops::Range;
 use std::path::Path;
 
 #[cfg(not(feature = "hdf5"))]
-pub use absent::{Dataset, File, Number, Writer, available, write};
+pub use absent::{Dataset, File, Number, Writer, available, check_writable, write};
 #[cfg(feature = "hdf5")]
-pub use library::{Dataset, File, Number, Writer, available, write};
+pub use library::{Dataset, File, Number, available};
 use ndarray::{ArrayD, ArrayView1, aview0};
+#[cfg(feature = "hdf5")]
+pub use writer::{Writer, check_writable, write};
 
 use super::{failed, shape_text, volume};
 use crate::data::memory;
@@ -67,6 +83,17 @@ pub fn is_hdf5(path: &Path) -> Result<bool> {
 }
 
 impl File {
+    /// The paths of the datasets near the root, in the groups that can be read.
+    pub fn dataset_names(&self) -> Vec<String> {
+        self.walk().0
+    }
+
+    /// The same of a file in which a group that cannot be read must not pass for an empty one.
+    pub fn every_dataset_name(&self) -> Result<Vec<String>> {
+        let (names, outcome) = self.walk();
+        outcome.map(|()| names)
+    }
+
     /// The first of `names` that the file has.
     pub fn first_of(&self, names: &[impl AsRef<str>]) -> Result<Option<Dataset>> {
         let name = names.iter().map(AsRef::as_ref).find(|name| self.has(name));

@@ -8,6 +8,7 @@ use hdf5_sys::h5l::H5Lget_val;
 use hdf5_sys::h5p::H5P_DEFAULT;
 
 use super::library::File;
+use super::turn::turn;
 
 /// Names, units and vectors are short. What is longer is something else.
 const MAX_VALUES: usize = 64;
@@ -40,11 +41,13 @@ impl File {
     }
 
     pub fn is_group(&self, name: &str) -> bool {
+        let _turn = turn();
         self.inner.group(name).is_ok()
     }
 
     /// The names within a group, with `frame_9` before `frame_10`.
     pub fn members(&self, group: &str) -> Vec<String> {
+        let _turn = turn();
         let names = self.inner.group(group).and_then(|group| group.member_names());
         let mut names = names.unwrap_or_default();
         names.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
@@ -53,11 +56,13 @@ impl File {
 
     /// The shape of a dataset, without the checks of opening it.
     pub fn shape_of(&self, name: &str) -> Option<Vec<usize>> {
+        let _turn = turn();
         self.inner.dataset(name).and_then(|dataset| dataset.get_shape()).ok()
     }
 
     /// Whether two names lead to one object.
     pub fn is_same(&self, first: &str, second: &str) -> bool {
+        let _turn = turn();
         // Both are held open, since a file behind an external link is numbered anew at each opening.
         let objects = [first, second].map(|name| self.object(name));
         let [first, second] = objects
@@ -68,6 +73,7 @@ impl File {
 
     /// Where a soft link leads.
     pub fn link_target(&self, name: &str) -> Option<String> {
+        let _turn = turn();
         let (name, mut bytes) = (CString::new(name).ok()?, [0u8; MAX_BYTES]);
         let (file, out) = (self.inner.id(), bytes.as_mut_ptr().cast());
         // SAFETY: the call writes within the buffer.
@@ -80,15 +86,18 @@ impl File {
 
     /// The first text in a small dataset.
     pub fn text(&self, name: &str) -> Option<String> {
+        let _turn = turn();
         texts(&*self.inner.dataset(name).ok()?).into_iter().next()
     }
 
     pub fn text_attribute(&self, object: &str, name: &str) -> Vec<String> {
+        let _turn = turn();
         let attribute = self.object(object).and_then(|object| object.attr(name).ok());
         attribute.map_or_else(Vec::new, |attribute| texts(&attribute))
     }
 
     pub fn number_attribute(&self, object: &str, name: &str) -> Vec<f64> {
+        let _turn = turn();
         let attribute = self.object(object).and_then(|object| object.attr(name).ok());
         attribute.map_or_else(Vec::new, |attribute| values(&attribute))
     }

@@ -21,7 +21,7 @@ pub enum Stack {
 }
 
 pub fn open(file: &h5::File, name: &str, format: &'static str) -> Result<(Layout, Body)> {
-    let dataset = file.dataset(name)?;
+    let dataset = file.dataset(name)?.with_marked_holes();
     let shape = dataset.shape();
     ensure!(
         shape.len() >= 2 && dataset.kind().is_number(),
@@ -63,6 +63,7 @@ impl Stack {
             Self::RawReals(file) => pipe.raw::<f64>(file),
             // The narrowest type that holds the values spares HDF5 a conversion.
             Self::Hdf5 { dataset, is_one_frame: one } => match dataset.kind() {
+                _ if dataset.n_holes() > 0 => pipe.hdf5::<f64>(dataset, *one),
                 Kind::Bool | Kind::Unsigned { bytes: 1 } => pipe.hdf5::<u8>(dataset, *one),
                 Kind::Unsigned { bytes: 2 } => pipe.hdf5::<u16>(dataset, *one),
                 Kind::Unsigned { bytes: 4 } => pipe.hdf5::<u32>(dataset, *one),
