@@ -10,6 +10,7 @@ mod geometry;
 mod launched;
 mod outputs;
 mod project;
+mod released;
 mod report;
 mod running;
 mod sample;

@@ -1,0 +1,30 @@
+"""Sorts sparse X-ray photon frames into classes by 2D EMC.
+
+Make a `Plan`, give it a detector and frames, iterate, and fetch:
+
+    with emc2d.Plan(n_classes, n_rotations, seed=1) as plan:
+        plan.set_detector(x, y)
+        plan.set_frames(counts)
+        plan.converge(200)
+        labels = plan.assignments().classes
+
+Indices count from 0, the frame is the first axis, and class images are `[class, x, y]`.
+`describe("options")` lists the keyword options.
+"""
+
+from ._arrays import SparseFrames
+from ._functions import compute_correction, describe
+from ._library import ArgumentError, Error, FileError, library
+from ._plan import Plan, States
+
+__all__ = [
+    "ArgumentError",
+    "Error",
+    "FileError",
+    "Plan",
+    "SparseFrames",
+    "States",
+    "compute_correction",
+    "describe",
+]
+__version__: str = library.emc2d_version().decode()
