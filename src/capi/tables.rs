@@ -2,9 +2,9 @@
 
 use crate::error::{Result, error};
 use crate::options::{OPTIONS, OptionSpec, Value};
-use crate::plan::arrays::{ARRAYS, ArraySpec};
 use crate::plan::devices::{self, Device};
 use crate::plan::facts::FACTS;
+use crate::plan::{Dataset, schema};
 
 pub fn listing(table: &str) -> Result<String> {
     let (titles, rows): (_, Vec<String>) = match table {
@@ -15,7 +15,9 @@ pub fn listing(table: &str) -> Result<String> {
         "facts" => {
             ("name\thelp", FACTS.iter().map(|fact| [fact.name, fact.help].join("\t")).collect())
         }
-        "arrays" => ("name\taxes\tsettable\tdataset\thelp", ARRAYS.iter().map(array_row).collect()),
+        "arrays" => {
+            ("name\taxes\tsettable\tdataset\thelp", schema::arrays().map(array_row).collect())
+        }
         "devices" => (
             "backend\tdevice\tname\tproblem",
             devices::list()?.into_iter().map(device_row).collect(),
@@ -40,9 +42,9 @@ fn option_row(option: &OptionSpec) -> Result<String> {
     Ok([option.name, kind, &default, &option.range_text(), option.help].join("\t"))
 }
 
-fn array_row(array: &ArraySpec) -> String {
+fn array_row(array: &Dataset) -> String {
     let axes: Vec<_> = array.axes.iter().map(ToString::to_string).collect();
-    let settable = if array.settable { "yes" } else { "no" };
+    let settable = if array.setter.is_some() { "yes" } else { "no" };
     [array.name, &axes.join(", "), settable, array.path, array.help].join("\t")
 }
 

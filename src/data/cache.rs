@@ -1,7 +1,5 @@
 //! Derived values that know what they were made from, so that nothing has to remember to drop them.
 
-#![allow(dead_code)]
-
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -65,5 +63,19 @@ impl<K: PartialEq, V> Cache<K, V> {
         let value = held.map_or_else(|| make().map(Arc::new), |(_, value)| Ok(value))?;
         *self.slot() = Some((key, Arc::clone(&value)));
         Ok(value)
+    }
+}
+
+impl<K: PartialEq, V> Cache<K, Mutex<V>> {
+    /// Lends out a value that `work` changes. One that a panic left half used is made afresh.
+    pub fn lend<T>(
+        &self,
+        key: K,
+        make: impl FnOnce() -> Result<V>,
+        work: impl FnOnce(&mut V) -> Result<T>,
+    ) -> Result<T> {
+        self.slot().take_if(|(_, value)| value.is_poisoned());
+        let value = self.get(key, || make().map(Mutex::new))?;
+        work(&mut value.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -21,6 +21,7 @@ const EMPTY: f64 = 2.0;
 /// An outlier's misfit is this many standard deviations high, both by theory and among the frames.
 const OUTLIER: f64 = 6.0;
 
+#[derive(Default)]
 pub struct Evidence {
     /// `[t][voxel]`
     pub coverage: Stack,

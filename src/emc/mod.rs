@@ -40,6 +40,7 @@ pub fn iterate(
     context: &Context,
     backend: &mut dyn Backend,
     old: &State,
+    search: Search,
 ) -> Result<(State, Record)> {
     let (settings, cluster) = (context.settings, context.cluster);
     ensure!(
@@ -63,11 +64,8 @@ pub fn iterate(
         "method=classic cannot learn backgrounds: use method=auto"
     );
 
-    let mut state = State {
-        model: old.model.duplicate()?,
-        values: old.values.duplicate()?,
-        search: old.search,
-    };
+    let mut state =
+        State { model: old.model.duplicate()?, values: old.values.duplicate()?, search };
     start::complete(context, backend, &mut state)?;
     let step = match settings.method {
         Method::Auto => auto::iterate(context, backend, &mut state)?,

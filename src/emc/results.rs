@@ -11,6 +11,7 @@ use crate::error::Result;
 /// Values of `logR` that are held at once on the way to a caller's array.
 const CHUNK_VALUES: usize = 1 << 22;
 
+#[derive(Default)]
 pub struct Labels {
     /// None for a frame that takes no part.
     pub fits: Vec<Option<Fit>>,

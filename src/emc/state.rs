@@ -140,7 +140,7 @@ impl FrameValues {
 
 /// How far the search has come. It decides the next step, so that no step depends on how many
 /// iterations a call asked for.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Search {
     /// Whether the classes were given or have been annealed, and so must not be melted.
     pub formed: bool,

@@ -1,7 +1,8 @@
 //! Facts: read-only values that say what is in force.
 
-use super::Plan;
+use super::parts::Plan;
 use crate::backend::Engine;
+use crate::cluster::Cluster;
 use crate::error::{Result, error};
 use crate::names;
 use crate::options::{OPTIONS, Value};
@@ -26,16 +27,15 @@ fn count(count: usize) -> Result<Value> {
 
 pub const FACTS: &[FactSpec] = &[
     fact("active_backend", "The backend that the next iteration will use", |plan| {
-        Ok(plan.gpu()?.map_or("cpu", |gpu| gpu.api.name()).into())
+        plan.with_gpu(|gpu| Ok(gpu.map_or("cpu", |gpu| gpu.api.name()).into()))
     }),
     fact(
         "active_device",
         "Its device, as the option `device` numbers them; 0 for the CPU",
-        |plan| count(plan.gpu()?.map_or(0, |gpu| gpu.index)),
+        |plan| plan.with_gpu(|gpu| count(gpu.map_or(0, |gpu| gpu.index))),
     ),
     fact("active_engine", "Its engine; needs the detector", |plan| {
-        Ok(if plan.engine(&plan.geometry()?)? == Engine::Harmonic { "harmonic" } else { "direct" }
-            .into())
+        Ok(if plan.engine()? == Engine::Harmonic { "harmonic" } else { "direct" }.into())
     }),
     fact("active_simd", "The CPU's instruction set", |plan| Ok(plan.level()?.name().into())),
     fact("active_threads", "The number of CPU threads", |plan| count(plan.threads())),
@@ -47,25 +47,19 @@ pub const FACTS: &[FactSpec] = &[
     fact("image_size", "The side of a class image in voxels; needs the detector", |plan| {
         count(plan.grid()?.size)
     }),
-    fact("n_classes", "Classes, those that do not rotate included", |plan| count(plan.n_classes)),
-    fact("n_rotations", "Rotations", |plan| count(plan.n_rotations)),
-    fact("n_backgrounds", "Background images", |plan| count(plan.state.model.backgrounds.n_rows())),
+    fact("n_classes", "Classes, those that do not rotate included", |plan| count(plan.n_classes())),
+    fact("n_rotations", "Rotations", |plan| count(plan.problem.n_rotations)),
+    fact("n_backgrounds", "Background images", |plan| count(plan.n_backgrounds())),
     fact("n_frames", "Frames; of several ranks, this one's", |plan| count(plan.n_frames())),
     fact(
         "n_active_frames",
         "Frames that take part: not excluded, and with a photon on a pixel of mask 0",
-        |plan| {
-            count(if plan.n_frames() == 0 {
-                0
-            } else {
-                plan.taking_part()?.filter(|&active| active).count()
-            })
-        },
+        |plan| count(plan.n_frames() - plan.idle_frames()?.count()),
     ),
     fact("n_pixels", "Pixels of the detector, masked ones included", |plan| count(plan.n_pixels())),
     fact("iteration", "Iterations done", |plan| count(plan.history.len())),
     fact("converged", "1 once more iterations would gain nothing", |plan| {
-        Ok(plan.state.search.converged.into())
+        Ok(plan.run.progress.converged.into())
     }),
     fact(
         "log_likelihood",
@@ -73,7 +67,7 @@ pub const FACTS: &[FactSpec] = &[
         |plan| Ok(plan.history.last().map_or(0.0, |record| record.log_likelihood).into()),
     ),
     fact("frames_checksum", "Text that tells these frames from any others", |plan| {
-        Ok(format!("{:016x}", plan.frames_checksum()).into())
+        plan.frames_checksum(&Cluster::ALONE).map(Value::Text)
     }),
 ];
 

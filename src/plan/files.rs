@@ -1,16 +1,18 @@
-//! A plan to and from files.
+//! A plan's input from files.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ndarray::aview1;
 
+use super::parts::Plan;
 use super::ranks::near;
-use super::{Plan, share};
+use super::share;
 use crate::cluster::Cluster;
 use crate::error::{Result, ensure};
 use crate::io::input::Input;
 use crate::io::model::{self, StartModel};
-use crate::io::result::{self, OCCUPANCY, Origin, ResultFile};
+use crate::io::result::Origin;
 use crate::io::settings::Settings;
 use crate::io::{in_file, shape_text};
 
@@ -31,13 +33,14 @@ impl Plan {
         let mut parsed = Settings::default();
         settings.iter().try_for_each(|(name, value)| parsed.set(name, value))?;
         let paths: Vec<PathBuf> = photons.iter().map(|path| path.as_ref().to_owned()).collect();
-        let input = share::read(&paths, &parsed, self.detector().ok(), &Cluster::ALONE)?;
-        match self.difference_from(&input)? {
-            None => self.resume_with(input),
+        let own = self.detector().ok().map(|detector| &***detector);
+        let input = share::read(&paths, &parsed, own, &Cluster::ALONE)?;
+        self.atomically(|plan| match plan.difference_from(&input)? {
+            None => plan.resume_with(input),
             // They may yet prove to be one rank's share, and then the saved backgrounds hold.
-            Some(OTHER_FRAMES) => self.start_with(input).map(|()| self.forget_changes()),
-            Some(_) => self.start_with(input),
-        }
+            Some(OTHER_FRAMES) => plan.start_with(input).map(|()| plan.run.forget_changes()),
+            Some(_) => plan.start_with(input),
+        })
     }
 
     /// Sets the classes from a result file, a Dragonfly model or raw float64, on this plan's grid.
@@ -45,57 +48,25 @@ impl Plan {
         let path = path.as_ref();
         self.detector()?;
         let model = model::read(path)?;
-        in_file(path, || self.start_from(&model))
-    }
-
-    /// Writes the result file. What was at `path` is replaced only when the new file is whole.
-    ///
-    /// Of several ranks, all must call this, and rank 0 writes the results of all to its `path`.
-    pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.cluster().together("save", || {
-            self.meet("")?;
-            let snapshot = self.joint_snapshot()?;
-            if self.cluster.rank() > 0 {
-                return Ok(());
-            }
-            let checksum = snapshot.text("frames_checksum")?;
-            let origin = self.origin.as_ref().filter(|origin| origin.frames_checksum == *checksum);
-            result::write(path.as_ref(), &snapshot, origin)
-        })
-    }
-
-    /// The plan in a result file, without its frames. Give it the same frames to go on with the run.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_file(path.as_ref(), true)
-    }
-
-    /// A run that is about to get its frames has no use for the results, which grow with frames
-    /// times classes on every rank.
-    pub(crate) fn from_file(path: &Path, with_results: bool) -> Result<Self> {
-        let file = ResultFile::read_without(path, if with_results { &[] } else { &[OCCUPANCY] })?;
-        let mut plan = in_file(path, || Self::restore(&file.snapshot, with_results))?;
-        plan.origin = file.origin;
-        Ok(plan)
+        in_file(path, || self.atomically(|plan| plan.start_from(&model)))
     }
 
     /// What sets `input` apart from the input of the saved run that this plan waits to go on with.
     pub(crate) fn difference_from(&self, input: &Input) -> Result<Option<&'static str>> {
         let has_detector = self.detector().is_ok_and(|own| {
             let new = &input.detector;
-            own.mask == new.mask
-                && near(&own.x, &new.x)
-                && near(&own.y, &new.y)
-                && near(&own.correction, &new.correction)
+            let pairs = [(&own.x, &new.x), (&own.y, &new.y), (&own.correction, &new.correction)];
+            own.mask == new.mask && pairs.iter().all(|(a, b)| near(a, b, &own.mask))
         });
         let has_start = |origin: &Origin| origin.start_checksum == input.origin.start_checksum;
-        let awaited = self.saved_run.as_ref().filter(|_| self.frames.is_none());
+        let is_waiting = self.run.saved.is_some() && self.frames().is_err();
         Ok(if !has_detector {
             Some("the detector or its mask differs")
-        } else if awaited
-            .is_none_or(|run| format!("{:016x}", run.checksum) != input.origin.frames_checksum)
+        } else if !is_waiting
+            || self.frames_checksum(&Cluster::ALONE)? != input.origin.frames_checksum
         {
             Some(OTHER_FRAMES)
-        } else if !self.origin.as_ref().is_none_or(has_start) {
+        } else if !self.problem.origin.as_deref().is_none_or(has_start) {
             Some("the background or the blacklist differs")
         } else {
             None
@@ -134,9 +105,9 @@ impl Plan {
     }
 
     fn note_origin(&mut self, origin: Origin, warnings: Vec<String>) {
-        warnings.into_iter().for_each(|warning| self.warn(warning));
+        self.warn(warnings);
         if !origin.files.is_empty() {
-            self.origin = Some(origin);
+            self.problem.origin = Some(Arc::new(origin));
         }
     }
 
@@ -153,18 +124,14 @@ impl Plan {
             shape_text(&shape)
         );
         if let Some(weights) = &model.weights {
-            let are_shares =
-                weights.iter().all(|weight| (0.0..=1.0).contains(weight)) && weights.sum() > 0.0;
+            let are_shares = weights.iter().all(|weight| (0.0..=1.0).contains(weight));
             ensure!(
-                are_shares && weights.len() == shape[0],
+                are_shares && weights.sum() > 0.0 && weights.len() == shape[0],
                 File,
                 "dataset class/weight does not hold each class's share"
             );
+            self.set_array("class_weights", weights.view())?;
         }
-        self.set_array("classes", model.images.view())?;
-        model
-            .weights
-            .as_ref()
-            .map_or(Ok(()), |weights| self.set_array("class_weights", weights.view()))
+        self.set_array("classes", model.images.view())
     }
 }

@@ -4,11 +4,13 @@ use std::f64::consts::TAU;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, Array3};
+use ndarray::{Array1, Array2, Array3, Axis};
 
-use super::Plan;
+use super::parts::Plan;
 use crate::backend::FLOOR;
+use crate::cluster::Cluster;
 use crate::data::memory;
+use crate::emc::State;
 use crate::emc::evidence::{self, Evidence};
 use crate::emc::results::{self, Labels};
 use crate::error::{Result, ensure, error};
@@ -39,11 +41,8 @@ pub struct Posterior {
 
 impl Plan {
     pub(super) fn require_classes(&self) -> Result<()> {
-        ensure!(
-            self.state.model.has_classes(),
-            State,
-            "there are no classes yet: iterate first, or set them"
-        );
+        let has_classes = self.run.solution.model.has_classes();
+        ensure!(has_classes, State, "there are no classes yet: iterate first, or set them");
         Ok(())
     }
 
@@ -61,29 +60,42 @@ impl Plan {
         Ok(())
     }
 
-    pub(super) fn labels(&mut self) -> Result<Arc<Labels>> {
+    pub(super) fn labels(&self) -> Result<Arc<Labels>> {
         self.require_classes()?;
-        let labels =
-            self.labels.take().map_or_else(|| self.compute(results::label).map(Arc::new), Ok)?;
-        Ok(Arc::clone(self.labels.insert(labels)))
+        self.derived
+            .labels
+            .get(self.results_key()?, || self.compute(&Cluster::ALONE, results::label))
     }
 
-    pub(super) fn evidence(&mut self) -> Result<&Evidence> {
+    /// From this rank's frames.
+    pub(super) fn evidence(&self) -> Result<Arc<Evidence>> {
+        self.require_classes()?;
+        self.derived.evidence.get(self.results_key()?, || self.gather_evidence(&Cluster::ALONE))
+    }
+
+    pub(super) fn gather_evidence(&self, cluster: &Cluster) -> Result<Evidence> {
         let labels = self.labels()?;
-        let evidence = self.evidence.take().map_or_else(
-            || {
-                self.compute(|context, backend, state| {
-                    evidence::gather(context, backend, state, &labels)
-                })
-            },
-            Ok,
-        )?;
-        Ok(self.evidence.insert(evidence))
+        self.compute(cluster, |context, backend, state| {
+            evidence::gather(context, backend, state, &labels)
+        })
+    }
+
+    /// Hands `each` every frame that takes part, by its place in the range, with its `logR` and the
+    /// log prior, by state.
+    fn for_each_log_likelihood(
+        &self,
+        frames: &Range<usize>,
+        mut each: impl FnMut(usize, &[f64], &[f64]) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.compute(&Cluster::ALONE, |context, backend, state| {
+            let each = |frame, values: &_, prior: &_| each(frame - frames.start, values, prior);
+            results::for_each_log_likelihood(context, backend, state, frames.clone(), each)
+        })
     }
 
     /// The angle between two rotations.
     pub(super) fn angle_step(&self) -> f64 {
-        TAU / (self.n_rotations * self.options.symmetry) as f64
+        TAU / (self.problem.n_rotations * self.options.symmetry) as f64
     }
 
     /// The class images, as `[class, x, y]`.
@@ -93,7 +105,12 @@ impl Plan {
 
     /// Each frame's likeliest class, its best angle and the class's probability.
     pub fn assignments(&mut self) -> Result<Assignments> {
-        let (labels, n_classes, step) = (self.labels()?, self.n_classes as u32, self.angle_step());
+        self.assigned()
+    }
+
+    pub(super) fn assigned(&self) -> Result<Assignments> {
+        let (labels, n_classes, step) =
+            (self.labels()?, self.n_classes() as u32, self.angle_step());
         let fits = || labels.fits.iter();
         Ok(Assignments {
             classes: memory::collect(
@@ -112,26 +129,15 @@ impl Plan {
     /// the same value at every rotation.
     pub fn log_likelihoods(&mut self, frames: Range<usize>) -> Result<Array3<f64>> {
         self.require_frames(&frames)?;
-        let n_classes = self.n_classes;
-        let mut out = memory::zero_array((frames.len(), n_classes, self.n_rotations))?;
-        self.compute(|context, backend, state| {
-            let turns = context.turns(n_classes);
-            results::for_each_log_likelihood(
-                context,
-                backend,
-                state,
-                frames.clone(),
-                |frame, values, _| {
-                    for ((class, rotation), slot) in out
-                        .index_axis_mut(ndarray::Axis(0), frame - frames.start)
-                        .indexed_iter_mut()
-                    {
-                        *slot =
-                            values[if turns[class] { rotation * n_classes + class } else { class }];
-                    }
-                    Ok(())
-                },
-            )
+        let n_classes = self.n_classes();
+        let mut out = memory::zero_array((frames.len(), n_classes, self.problem.n_rotations))?;
+        let n_rotating = n_classes - self.options.fixed_classes;
+        self.for_each_log_likelihood(&frames, |frame, values, _| {
+            for ((class, rotation), slot) in out.index_axis_mut(Axis(0), frame).indexed_iter_mut() {
+                *slot =
+                    values[if class < n_rotating { rotation * n_classes + class } else { class }];
+            }
+            Ok(())
         })?;
         Ok(out)
     }
@@ -140,8 +146,8 @@ impl Plan {
     pub fn posterior(&mut self, frames: Range<usize>, n_states: usize) -> Result<Posterior> {
         self.require_frames(&frames)?;
         let (shape, n_classes, step) =
-            ((frames.len(), n_states), self.n_classes, self.angle_step());
-        let most = n_classes * self.n_rotations;
+            ((frames.len(), n_states), self.n_classes(), self.angle_step());
+        let most = n_classes * self.problem.n_rotations;
         ensure!(
             (1..=most).contains(&n_states),
             Argument,
@@ -153,26 +159,14 @@ impl Plan {
             probabilities: memory::zero_array(shape)?,
         };
         out.classes.fill(-1);
-        self.compute(|context, backend, state| {
-            results::for_each_log_likelihood(
-                context,
-                backend,
-                state,
-                frames.clone(),
-                |frame, values, log_prior| {
-                    for (rank, (state, probability)) in
-                        results::leading_states(values, log_prior, n_states)?
-                            .into_iter()
-                            .enumerate()
-                    {
-                        let at = (frame - frames.start, rank);
-                        (out.classes[at], out.angles[at]) =
-                            ((state % n_classes) as i32, step * (state / n_classes) as f64);
-                        out.probabilities[at] = probability;
-                    }
-                    Ok(())
-                },
-            )
+        self.for_each_log_likelihood(&frames, |frame, values, log_prior| {
+            let leading = results::leading_states(values, log_prior, n_states)?;
+            for (rank, (state, probability)) in leading.into_iter().enumerate() {
+                out.classes[[frame, rank]] = (state % n_classes) as i32;
+                out.angles[[frame, rank]] = step * (state / n_classes) as f64;
+                out.probabilities[[frame, rank]] = probability;
+            }
+            Ok(())
         })?;
         Ok(out)
     }
@@ -183,21 +177,16 @@ impl Plan {
         self.require_frames(&(frame..frame.saturating_add(1)))?;
         let mut counts = memory::zero_array(self.n_pixels())?;
         if let Some(fit) = self.labels()?.fits[frame] {
-            let (geometry, model, values) =
-                (self.geometry()?, &self.state.model, &self.state.values);
-            let (class, rotation) =
-                (fit.state as usize % self.n_classes, fit.state as usize / self.n_classes);
+            let (geometry, State { model, values, .. }) = (self.geometry()?, &**self.run.solution);
+            let (state, n_classes) = (fit.state as usize, self.n_classes());
+            let (image, weights) =
+                (&model.images[state % n_classes], &values.background_weights[frame]);
             for (i, count) in counts.iter_mut().enumerate().filter(|(i, _)| geometry.uses(*i)) {
-                let background: f64 = model
-                    .backgrounds
-                    .rows()
-                    .zip(&values.background_weights[frame])
-                    .map(|(image, b)| b * image[i])
-                    .sum();
-                *count = (values.frames[frame].fluence
-                    * geometry.expected(&model.images[class], i, rotation)
-                    + background)
-                    .max(FLOOR);
+                let signal =
+                    values.frames[frame].fluence * geometry.expected(image, i, state / n_classes);
+                let backgrounds = model.backgrounds.rows().zip(weights);
+                let background: f64 = backgrounds.map(|(image, weight)| weight * image[i]).sum();
+                *count = (signal + background).max(FLOOR);
             }
         }
         Ok(counts)

@@ -2,24 +2,21 @@
 
 use std::fmt::Write;
 
-use super::Plan;
+use super::parts::{Census, Plan};
 use crate::cluster::{Cluster, mpi};
+use crate::data::detector::{BAD, GOOD};
 use crate::data::{Frames, memory};
+use crate::emc::Search;
 use crate::error::{Result, ensure, error};
-use crate::options::{OPTIONS, Scope};
+use crate::options::{EngineChoice, Method, OPTIONS, Scope};
 
-/// The frames of all ranks, as the last collective call counted them.
-#[derive(Clone, Copy)]
-pub struct Census {
-    /// The frames on lower ranks.
-    pub first_frame: usize,
-    pub n_frames: usize,
-    pub n_entries: usize,
-}
-
-/// Whether values differ by no more than another machine's rounding.
-pub fn near(a: &[f64], b: &[f64]) -> bool {
-    a.iter().zip(b).all(|(a, b)| (a - b).abs() <= 1e-9 * a.abs().max(1.0))
+/// Whether values differ by no more than another machine's rounding, in whatever unit they are.
+/// Ignored pixels do not count; `mask` repeats along the values.
+pub fn near(a: &[f64], b: &[f64], mask: &[u8]) -> bool {
+    let pairs = a.iter().zip(b).zip(mask.iter().cycle());
+    let mut pairs = pairs.filter_map(|(pair, &mask)| (mask != BAD).then_some(pair));
+    let largest = pairs.clone().map(|(a, _)| a.abs()).fold(0.0, f64::max);
+    pairs.all(|(a, b)| (a - b).abs() <= 1e-9 * largest)
 }
 
 impl Plan {
@@ -48,8 +45,7 @@ impl Plan {
     }
 
     pub(crate) fn set_cluster(&mut self, cluster: Cluster) {
-        (self.cluster, self.census, self.machine) = (cluster, None, None);
-        self.choice.take();
+        (self.cluster, self.census) = (cluster, None);
     }
 
     pub(crate) fn cluster(&self) -> Cluster {
@@ -57,11 +53,9 @@ impl Plan {
     }
 
     pub(super) fn census(&self) -> Census {
-        self.census.unwrap_or_else(|| Census {
-            first_frame: 0,
-            n_frames: self.frames.as_ref().map_or(0, Frames::n_frames),
-            n_entries: self.frames.as_ref().map_or(0, Frames::n_entries),
-        })
+        let own = self.frames().map(|frames| (frames.n_frames(), frames.n_entries()));
+        let (n_frames, n_entries) = own.unwrap_or_default();
+        self.census.unwrap_or(Census { n_frames, n_entries, ..Census::default() })
     }
 
     /// The start of a collective call. `request` is a line that says what it was asked to do.
@@ -72,20 +66,35 @@ impl Plan {
         }
         self.require_same_words(request)?;
         self.require_same_values()?;
-        if !cluster.any(self.frames.is_some())? {
+        if !cluster.any(self.frames().is_ok())? {
             return Ok(());
         }
-        if self.frames.is_none() {
+        if self.frames().is_err() {
             self.set_frames(Frames::empty(self.n_pixels())?)?;
         }
         let (own, n_frames) = cluster.place(self.n_frames())?;
         let n_entries = cluster.count(self.frames()?.n_entries())?;
-        self.census = Some(Census { first_frame: own.start, n_frames, n_entries });
-        if cluster.any(self.saved_run.is_some())? {
+        let n_gpus = self.count_gpus()?;
+        self.census = Some(Census { first_frame: own.start, n_frames, n_entries, n_gpus });
+        if cluster.any(self.run.saved.is_some())? {
             let checksum = cluster.checksum(self.frames()?)?;
-            self.resume_if_awaited(own, n_frames, checksum)?;
+            self.run.resume(own, n_frames, || checksum)?;
         }
         self.agree_on_search()
+    }
+
+    /// Warns once when the GPUs of some ranks decide the engine of the others.
+    fn count_gpus(&self) -> Result<usize> {
+        let (n_gpus, n_ranks) =
+            (self.cluster.count(self.has_gpu()?.into())?, self.cluster.n_ranks());
+        let has_choice =
+            self.options.method == Method::Auto && self.options.engine != EngineChoice::Direct;
+        if has_choice && (1..n_ranks).contains(&n_gpus) && n_gpus != self.census().n_gpus {
+            self.warn([format!(
+                "{n_gpus} of {n_ranks} ranks work on a GPU, so all use the direct engine"
+            )]);
+        }
+        Ok(n_gpus)
     }
 
     fn require_same_words(&self, request: &str) -> Result<()> {
@@ -100,7 +109,7 @@ impl Plan {
         for (name, holds) in [
             ("a schedule of beta", self.options.has_schedule()),
             ("learning of backgrounds", self.options.learns_backgrounds()),
-            ("the array classes", self.state.model.has_classes()),
+            ("the array classes", self.run.solution.model.has_classes()),
         ] {
             let _ = writeln!(own, "{name} is {}", if holds { "set" } else { "not set" });
         }
@@ -108,41 +117,46 @@ impl Plan {
     }
 
     fn require_same_values(&self) -> Result<()> {
-        let (detector, model) = (self.detector()?, &self.state.model);
+        let (detector, model) = (self.detector()?, &self.run.solution.model);
         let mask = memory::collect(detector.mask.iter().map(|&mask| mask.into()))?;
         let frozen: Vec<f64> = model.frozen.iter().map(|&frozen| frozen.into()).collect();
-        for (name, own) in [
-            ("the detector's x", &detector.x[..]),
-            ("the detector's y", &detector.y),
-            ("the detector's mask", &mask),
-            ("the detector's correction", &detector.correction),
-            ("the array backgrounds", model.backgrounds.values()),
-            ("the array classes", model.images.values()),
-            ("the array class_weights", &model.class_weights),
-            ("the array frozen", &frozen),
+        let (by_pixel, all) = (&detector.mask[..], &[GOOD][..]);
+        for (name, own, counted) in [
+            ("the detector's mask", &mask[..], all),
+            ("the detector's x", &detector.x, by_pixel),
+            ("the detector's y", &detector.y, by_pixel),
+            ("the detector's correction", &detector.correction, by_pixel),
+            ("the array backgrounds", model.backgrounds.values(), by_pixel),
+            ("the array classes", model.images.values(), all),
+            ("the array class_weights", &model.class_weights, all),
+            ("the array frozen", &frozen, all),
         ] {
             let first = self.cluster.first_if_different(own)?;
-            ensure!(
-                first.is_none_or(|first| near(&first, own)),
-                State,
-                "{name} differs from rank 0's"
-            );
+            let is_same = first.is_none_or(|first| near(&first, own, counted));
+            ensure!(is_same, State, "{name} differs from rank 0's");
         }
         Ok(())
     }
 
     /// A change to one rank's frames has reopened only that rank's search.
     fn agree_on_search(&mut self) -> Result<()> {
-        let search = &mut self.state.search;
-        let own = format!("{search:?}");
-        if self.cluster.any(self.cluster.first_text(&own)? != own)? {
-            search.reopen();
-            let step = if search.formed {
-                "over".into()
-            } else {
-                format!("at step {}", search.annealing_step)
-            };
-            self.cluster.require_same(&format!("annealing is {step}\nthe search is {search:?}"))?;
+        let (cluster, progress) = (&self.cluster, &mut self.run.progress);
+        // A search that reopening would not change has been reopened, or is still annealing.
+        let mut reopened = *progress;
+        reopened.reopen();
+        if cluster.any(reopened == *progress)? {
+            *progress = reopened;
+        }
+        let step = progress.annealing_step;
+        let annealing = if progress.formed { "over".into() } else { format!("at step {step}") };
+        let counts = Search {
+            best_log_likelihood: progress.best_log_likelihood.and(Some(0.0)),
+            ..*progress
+        };
+        cluster.require_same(&format!("annealing is {annealing}\nthe search is {counts:?}"))?;
+        // The ranks' sums may differ in their last bits.
+        if let Some(best) = &mut progress.best_log_likelihood {
+            *best = cluster.total(if cluster.rank() == 0 { *best } else { 0.0 })?;
         }
         Ok(())
     }

@@ -1,109 +1,91 @@
 //! Giving a plan its options and its data. Each call checks everything before it changes anything.
 
+use std::sync::Arc;
+
 use ndarray::ArrayView2;
 
-use super::Plan;
 use super::facts::FACTS;
+use super::parts::Plan;
+use super::run::{Change, forget_poses, shared};
 use crate::backend::cpu::Level;
 use crate::data::detector::BAD;
-use crate::data::{Detector, Frames, Stack, memory};
+use crate::data::{Detector, Frames, Stack};
 use crate::emc::FrameValues;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::options::{self, MAX_BACKGROUNDS, Scope, Value};
 
 impl Plan {
     /// Sets an option. Text is read as the option's own type.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
-        ensure!(
-            FACTS.iter().all(|fact| fact.name != name),
-            Argument,
-            "{name} is a fact, which can be read but not set"
-        );
+        let is_fact = FACTS.iter().any(|fact| fact.name == name);
+        ensure!(!is_fact, Argument, "{name} is a fact, which can be read but not set");
         let spec = options::spec(name)?;
         let options = self.options.with(spec, &value.into())?;
         Level::named(&options.simd.to_string())?;
+        let (fixed, n_classes) = (options.fixed_classes, self.n_classes());
         ensure!(
-            options.fixed_classes <= self.n_classes,
+            fixed <= n_classes,
             Argument,
-            "fixed_classes is {}, but there are only {} classes",
-            options.fixed_classes,
-            self.n_classes
+            "fixed_classes is {fixed}, but there are only {n_classes} classes"
         );
-        if (spec.read)(&options) != (spec.read)(&self.options) {
-            ensure!(
-                spec.scope != Scope::Grid || !self.state.model.has_classes(),
-                State,
-                "{name} cannot change once classes exist"
-            );
-            let is_mask = name.starts_with("orient_");
-            if spec.scope != Scope::Fit || is_mask {
-                self.machine = None;
-            }
-            if super::backends::DECIDING.contains(&name) {
-                self.choice.take();
-            }
-            match spec.scope {
-                Scope::Machine => {}
-                Scope::Fit if !is_mask => self.reopen_search(),
-                Scope::Fit | Scope::Grid => self.forget_photons(),
-            }
+        if spec.scope != Scope::Machine && (spec.read)(&options) != (spec.read)(&self.options) {
+            let is_free = spec.scope != Scope::Grid || self.run.grid.is_none();
+            ensure!(is_free, State, "{name} cannot change once classes exist");
+            self.run.reopen(Change::Other);
         }
         self.options = options;
         Ok(())
     }
 
-    fn forget_photons(&mut self) {
-        self.photons.take();
-        self.reopen();
-    }
-
     /// A detector with as many pixels as the last keeps the frames and the model, so that a mask
     /// can be changed. Any other clears the frames and the backgrounds.
     pub fn set_detector(&mut self, detector: Detector) -> Result<()> {
-        if self.detector.as_ref() == Some(&detector) {
+        if self.detector().is_ok_and(|own| detector == ***own) {
             return Ok(());
         }
         if detector.n_pixels() != self.n_pixels() {
-            (self.frames, self.saved_run) = (None, None);
-            self.state.values = FrameValues::default();
-            self.state.model.backgrounds = Stack::default();
+            let solution = self.run.edit(Change::Other)?;
+            (solution.values, solution.model.backgrounds) = Default::default();
+            (self.problem.frames, self.run.saved) = (None, None);
         }
-        self.detector = Some(detector);
-        self.machine = None;
-        self.forget_photons();
+        self.problem.detector = Some(shared(detector));
+        self.run.reopen(Change::Other);
         Ok(())
     }
 
     /// Replaces the frames, and resets their fluences, background weights and exclusions. The
     /// classes stay, which is how a model labels another run.
     pub fn set_frames(&mut self, frames: Frames) -> Result<()> {
-        self.replace_values(self.values_for(&frames)?)?;
-        self.frames = Some(frames);
-        self.frames_changed()
+        self.run.set_frames(self.values_for(&frames)?)?;
+        self.problem.frames = Some(shared(frames));
+        self.resume_alone()
     }
 
     /// Adds frames after those that the plan has, which keep their values.
     pub fn add_frames(&mut self, more: Frames) -> Result<()> {
         let added = self.values_for(&more)?;
-        let Some(frames) = &mut self.frames else { return self.set_frames(more) };
-        let values = &mut self.state.values;
-        memory::reserve(&mut values.frames, added.frames.len())?;
+        let Some(frames) = &mut self.problem.frames else { return self.set_frames(more) };
+        let frames = Arc::get_mut(frames).expect("no call that adds frames is undone").edit();
         frames.reserve(more.n_frames(), more.n_entries())?;
-        values.background_weights.append(&added.background_weights)?;
-        values.frames.extend(added.frames);
+        self.run.add_frames(added)?;
         frames.append(more)?;
-        self.frames_changed()
+        self.resume_alone()
+    }
+
+    /// If the frames are now those of a loaded run, it goes on.
+    fn resume_alone(&mut self) -> Result<()> {
+        let frames = Arc::clone(self.frames()?);
+        self.run.resume(0..frames.n_frames(), frames.n_frames(), || frames.checksum())
     }
 
     fn values_for(&self, frames: &Frames) -> Result<FrameValues> {
-        let n_pixels = self.detector()?.n_pixels();
+        let (given, n_pixels) = (frames.n_pixels(), self.detector()?.n_pixels());
         ensure!(
-            frames.n_pixels() == n_pixels,
+            given == n_pixels,
             Argument,
-            "the frames have {} pixels, but the detector has {n_pixels}",
-            frames.n_pixels()
+            "the frames have {given} pixels, but the detector has {n_pixels}"
         );
-        FrameValues::new(frames.n_frames(), self.state.model.backgrounds.n_rows())
+        FrameValues::new(frames.n_frames(), self.n_backgrounds())
     }
 
     /// Sets the background images, `[background, pixel]`, and resets their weights to 1. No rows
@@ -123,20 +105,74 @@ impl Plan {
         );
         let mut backgrounds = Stack::zeros(count, n_pixels)?;
         for ((l, i), &value) in images.indexed_iter() {
-            if value.is_finite() && value >= 0.0 {
-                backgrounds[l][i] = value;
-            } else {
-                ensure!(
-                    detector.mask[i] == BAD,
-                    Argument,
-                    "background {l}: pixel {i} is {value}, but must be finite and not negative"
-                );
-            }
+            let is_sound = value.is_finite() && value >= 0.0;
+            ensure!(
+                is_sound || detector.mask[i] == BAD,
+                Argument,
+                "background {l}: pixel {i} is {value}, but must be finite and not negative"
+            );
+            backgrounds[l][i] = if is_sound { value } else { 0.0 };
         }
-        self.note_array("backgrounds", backgrounds.values())?;
-        self.state.values.reset_background_weights(count)?;
-        self.state.model.backgrounds = backgrounds;
-        self.reopen();
+        let weights = Stack::filled(self.n_frames(), count, 1.0)?;
+        let solution = self.run.edit(Change::Backgrounds)?;
+        (solution.model.backgrounds, solution.values.background_weights) = (backgrounds, weights);
+        solution.values.frames.iter_mut().for_each(|frame| frame.background_known = false);
+        Ok(())
+    }
+}
+
+/// The setters of the schema's arrays.
+impl Plan {
+    pub(super) fn set_classes(&mut self, values: Vec<f64>) -> Result<()> {
+        let (grid, n_classes) = (self.grid()?, self.n_classes());
+        let solution = self.run.edit(Change::Classes)?;
+        solution.model.images = Stack::from_values(n_classes, grid.n_voxels(), values);
+        forget_poses(&mut solution.values);
+        (self.run.grid, self.run.progress.formed) = (Some(grid), true);
+        Ok(())
+    }
+
+    pub(super) fn set_class_weights(&mut self, values: Vec<f64>) -> Result<()> {
+        let sum: f64 = values.iter().sum();
+        ensure!(sum > 0.0, Argument, "class_weights are all 0");
+        let shares = values.iter().map(|weight| weight / sum);
+        self.run.edit(Change::Other)?.model.class_weights = shares.collect();
+        Ok(())
+    }
+
+    pub(super) fn set_frozen(&mut self, values: Vec<f64>) -> Result<()> {
+        let flags = values.iter().map(|&flag| flag == 1.0);
+        self.run.edit(Change::Other)?.model.frozen = flags.collect();
+        Ok(())
+    }
+
+    pub(super) fn set_flat_backgrounds(&mut self, values: Vec<f64>) -> Result<()> {
+        let images =
+            ArrayView2::from_shape((values.len() / self.n_pixels(), self.n_pixels()), &values);
+        self.set_backgrounds(images.map_err(|cause| error!(Internal, "{cause}"))?)
+    }
+
+    pub(super) fn set_fluence(&mut self, values: Vec<f64>) -> Result<()> {
+        for (frame, fluence) in self.run.edit(Change::Fluence)?.values.frames.iter_mut().zip(values)
+        {
+            (frame.fluence, frame.fluence_known) = (fluence, fluence > 0.0);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_background_weights(&mut self, weights: Vec<f64>) -> Result<()> {
+        let values = &mut self.run.edit(Change::BackgroundWeights)?.values;
+        values.background_weights.values_mut().copy_from_slice(&weights);
+        for (frame, weights) in values.frames.iter_mut().zip(values.background_weights.rows()) {
+            // A multiplicative step cannot move a 0, so such a frame is guessed afresh.
+            frame.background_known = !weights.contains(&0.0);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_excluded(&mut self, values: Vec<f64>) -> Result<()> {
+        let frames = self.run.edit(Change::Excluded)?.values.frames.iter_mut();
+        frames.zip(values).for_each(|(frame, flag)| frame.excluded = flag == 1.0);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod devices;
 mod formats;
 mod geometry;
 mod launched;
+mod loading;
 mod outputs;
 mod project;
 mod released;

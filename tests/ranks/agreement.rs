@@ -186,6 +186,61 @@ fn a_change_to_one_ranks_frames_reopens_the_search_on_all() {
 }
 
 #[test]
+fn sums_that_differ_in_their_last_bits_do_not_reopen_the_search() {
+    let iterations = |error: f64| {
+        on_ranks(TWO, |number, rank| {
+            let mut plan = PLAIN.without_frames(Plan::new(2, 12).unwrap(), &[("threads", "1")]);
+            plan.set_frames(PLAIN.frames_in(rank.frames.clone())).unwrap();
+            let mut sum = rank.into_sum();
+            // As in any order of adding, a sum is exact if it is whole or has one term.
+            let rounding = move |values: &mut [f64]| {
+                let own = values.to_vec();
+                sum(values)?;
+                for (value, own) in values.iter_mut().zip(own) {
+                    if value.fract() != 0.0 && own != 0.0 && own != *value {
+                        *value *= 1.0 + error * number as f64;
+                    }
+                }
+                Ok(())
+            };
+            plan.set_sum_callback(number as i64, 2, rounding).unwrap();
+            // Each call compares the ranks.
+            (1..=60).find(|_| plan.iterate(1).is_ok() && plan.get_int("converged").unwrap() == 1)
+        })
+    };
+    let exact = iterations(0.0);
+    assert!(exact[0].is_some());
+    assert_eq!(iterations(f64::EPSILON), exact);
+}
+
+#[test]
+#[ignore = "needs a device in EMC2D_TEST_BACKEND"]
+fn one_ranks_gpu_puts_all_on_the_direct_engine() {
+    let device = std::env::var("EMC2D_TEST_BACKEND").unwrap();
+    let mut plans = on_ranks(TWO, |number, rank| {
+        let backend = ["cpu", &device][number];
+        let mut plan = rank.plan(&PLAIN, &[("backend", backend), ("engine", "harmonic")]);
+        (0..2).for_each(|_| plan.iterate(1).unwrap());
+        assert_eq!(plan.get("active_engine").unwrap().to_string(), "direct");
+        assert_eq!(
+            plan.take_warnings(),
+            ["1 of 2 ranks work on a GPU, so all use the direct engine"]
+        );
+        plan
+    });
+    let mut alone = on_ranks(&[FRAMES], |_, rank| {
+        rank.plan(&PLAIN, &[("backend", "cpu"), ("engine", "direct")])
+    });
+    alone[0].iterate(2).unwrap();
+    assert_close(
+        &plans[0].array("classes").unwrap(),
+        &alone[0].array("classes").unwrap(),
+        1e-3,
+        "classes",
+    );
+}
+
+#[test]
 fn an_iteration_exchanges_five_models_whatever_the_frames() {
     let exchanged = |ends: &[usize]| {
         on_ranks(ends, |_, rank| {

@@ -73,6 +73,29 @@ fn a_detector_that_differs_by_rounding_is_the_same() {
 }
 
 #[test]
+fn detectors_are_compared_in_their_own_unit() {
+    let outcome = |unit: f64, other: [f64; 2]| {
+        on_ranks(TWO, |number, rank| {
+            let [stretch, gain] = [[1.0; 2], other][number];
+            let (mut x, y): (Vec<f64>, Vec<f64>) =
+                PLAIN.pixels.iter().map(|&(x, y)| (x * unit * stretch, y * unit)).unzip();
+            // What an ignored pixel holds sets no scale.
+            let mut correction = vec![1e-9 * unit * gain; x.len()];
+            (x[0], correction[0]) = (1e30, 0.0);
+            let mut plan = rank.plan(&PLAIN, &[("voxel_size", &unit.to_string())]);
+            plan.set_detector(Detector::new(&x, &y, Some(&correction), None).unwrap()).unwrap();
+            plan.iterate(0).map_err(|error| error.to_string())
+        })
+        .remove(0)
+    };
+    for unit in [1e-12, 1e-4, 1.0, 1e12] {
+        assert_eq!(outcome(unit, [1.0 + 1e-13; 2]), Ok(()));
+        assert!(outcome(unit, [1.0 + 1e-6, 1.0]).unwrap_err().contains("x differs"));
+        assert!(outcome(unit, [1.0, 1.0 + 1e-6]).unwrap_err().contains("correction differs"));
+    }
+}
+
+#[test]
 fn calls_that_differ_are_refused_and_the_plans_go_on() {
     let errors = on_ranks(THREE, |number, rank| {
         let mut plan = rank.plan(&PLAIN, &[]);

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use emc2d::{ErrorKind, Plan};
-use ndarray::{Array1, Axis};
+use ndarray::Array1;
 
 use crate::failures::assert_all_say;
 use crate::team::*;
@@ -119,15 +119,37 @@ fn what_is_set_after_the_frames_outlasts_the_resumption() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("result.h5");
     run(TWO, &path);
-    let [mut alone, mut shared] =
-        [&[FRAMES], TWO].map(|ends| resume(ends, &path, |plan, frames| exclude(plan, frames, 3)));
-    assert_eq!(joined(&mut shared, "excluded").sum_axis(Axis(0)).sum(), FRAMES as f64 / 3.0);
-    assert_close(
-        &shared[1].array("classes").unwrap(),
-        &alone[0].array("classes").unwrap(),
-        1e-4,
-        "classes",
-    );
+    let sequences: [&[&str]; 5] = [
+        &["excluded"],
+        &["fluence", "classes"],
+        &["classes", "fluence"],
+        &["background_weights"],
+        &["background_weights", "backgrounds"],
+    ];
+    for names in sequences {
+        let change = |plan: &mut Plan, frames: std::ops::Range<usize>| {
+            for &name in names {
+                if name == "excluded" {
+                    exclude(plan, frames.clone(), 3);
+                } else {
+                    let is_model = ["classes", "backgrounds"].contains(&name);
+                    let values = plan
+                        .array(name)
+                        .unwrap()
+                        .mapv(|old| if is_model { 2.0 * old } else { 0.7 });
+                    plan.set_array(name, values.view()).unwrap();
+                }
+            }
+        };
+        let [mut alone, mut shared] = [&[FRAMES], TWO].map(|ends| resume(ends, &path, change));
+        let n_excluded = if names == ["excluded"] { FRAMES / 3 } else { FRAMES.div_ceil(50) };
+        assert_eq!(joined(&mut shared, "excluded").sum(), n_excluded as f64);
+        for name in ["classes", "backgrounds", "history_log_likelihood"] {
+            let [found, right] =
+                [&mut shared[1], &mut alone[0]].map(|plan| plan.array(name).unwrap());
+            assert_close(&found, &right, 1e-4, &format!("{name} after {names:?}"));
+        }
+    }
 }
 
 #[test]

@@ -1,0 +1,47 @@
+//! What a plan works out from its other parts, each with a key that lists what it was made from.
+
+use std::sync::Mutex;
+
+use super::pool::Pool;
+use crate::backend::Exposure;
+use crate::backend::cpu::Cpu;
+use crate::backend::gpu::Opened;
+use crate::cluster::Node;
+use crate::data::Geometry;
+use crate::data::cache::{Cache, Stamp};
+use crate::data::geometry::Grid;
+use crate::emc::evidence::Evidence;
+use crate::emc::results::Labels;
+use crate::options::{BackendChoice, SimdChoice};
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct GeometryKey {
+    pub detector: Stamp,
+    pub grid: Grid,
+    pub n_rotations: usize,
+    pub symmetry: usize,
+    pub orient_radii: (f64, f64),
+}
+
+/// With the frames' stamp. A loaded plan has none, and its results come from its file.
+pub type DataKey = (GeometryKey, Option<Stamp>);
+/// With the solution's stamp.
+pub type ResultsKey = (DataKey, Stamp);
+
+#[derive(Default)]
+pub struct Derived {
+    pub geometry: Cache<GeometryKey, Geometry>,
+    /// By its bytes too.
+    pub exposure: Cache<(GeometryKey, usize), Exposure>,
+    /// By its threads.
+    pub pool: Cache<usize, Pool>,
+    /// By its threads and bytes too.
+    pub cpu: Cache<(GeometryKey, SimdChoice, usize, usize), Mutex<Cpu>>,
+    /// By the options `backend`, `device` and `memory_limit`. None is the CPU.
+    pub gpu: Cache<(BackendChoice, i64, usize, Node), Mutex<Option<Opened>>>,
+    /// The frames that a backend saw last, and whether it was the GPU.
+    pub seen: Cache<(Stamp, bool), ()>,
+    pub photons: Cache<DataKey, Vec<f64>>,
+    pub labels: Cache<ResultsKey, Labels>,
+    pub evidence: Cache<ResultsKey, Evidence>,
+}

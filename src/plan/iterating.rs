@@ -1,0 +1,98 @@
+//! Making iterations, and keeping each only when it is whole.
+
+use std::time::Instant;
+
+use super::parts::Plan;
+use super::run::{Run, shared};
+use crate::backend::Stage;
+use crate::data::memory;
+use crate::emc::{self, Record};
+use crate::error::Result;
+
+/// How far a call should iterate, with the most iterations that it may make.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Exactly(usize),
+    Converged(usize),
+}
+
+impl Plan {
+    /// Makes exactly so many iterations, each over all frames.
+    pub fn iterate(&mut self, n_iterations: usize) -> Result<()> {
+        self.run(Goal::Exactly(n_iterations))
+    }
+
+    /// Iterates until the fact `converged` is 1. Reaching `max_iterations` first is no error.
+    pub fn converge(&mut self, max_iterations: usize) -> Result<()> {
+        self.run(Goal::Converged(max_iterations))
+    }
+
+    fn run(&mut self, goal: Goal) -> Result<()> {
+        self.cluster().together("iterate", || {
+            for _ in 0..self.prepare(goal)? {
+                if !self.step(goal)? {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Checks that the plan is ready, even for no iterations, and gives the most that it may make.
+    pub(crate) fn prepare(&mut self, goal: Goal) -> Result<usize> {
+        let (name, most) = match goal {
+            Goal::Exactly(most) => ("n_iterations", most),
+            Goal::Converged(most) => ("max_iterations", most),
+        };
+        self.meet(&format!("{name} is {most}"))?;
+        self.frames().map(|_| most)
+    }
+
+    /// Makes an iteration of a prepared plan, unless it has reached its goal. Says whether it did.
+    pub(crate) fn step(&mut self, goal: Goal) -> Result<bool> {
+        let (start, cluster, progress) = (Instant::now(), self.cluster(), self.run.progress);
+        if matches!(goal, Goal::Converged(_)) && progress.converged {
+            return Ok(false);
+        }
+        // No rank keeps the iteration unless all have finished it.
+        let (grid, warnings, ((solution, record), timers)) = cluster.together("iterate", || {
+            memory::reserve(&mut self.history, 1)?;
+            let warnings = if self.history.is_empty() { self.idle_input()? } else { Vec::new() };
+            let outcome = self.compute(&cluster, |context, backend, solution| {
+                backend.take_timers();
+                Ok((emc::iterate(context, backend, solution, progress)?, backend.take_timers()))
+            })?;
+            Ok((self.grid()?, warnings, outcome))
+        })?;
+        self.warn(warnings);
+        let progress = solution.search;
+        self.run = Run { solution: shared(solution), progress, grid: Some(grid), saved: None };
+
+        let seconds = start.elapsed().as_secs_f64();
+        self.history.push(Record { seconds, ..record });
+        self.timers.add(timers);
+        self.timers.0[Stage::Update as usize] += (seconds - timers.0.iter().sum::<f64>()).max(0.0);
+        Ok(true)
+    }
+
+    /// Warnings about input that will have no effect.
+    fn idle_input(&self) -> Result<Vec<String>> {
+        let (n_frames, n_classes) = (self.census().n_frames, self.n_classes());
+        let dark = self.photons()?.iter().filter(|&&photons| photons == 0.0).count();
+        let active = self.n_frames() - self.idle_frames()?.count();
+        let (dark, active) = (self.cluster.count(dark)?, self.cluster.count(active)?);
+        let (options, mut warnings) = (&self.options, Vec::new());
+        if dark > 0 {
+            warnings.push(format!(
+                "{dark} of {n_frames} frames have no photon on a pixel of mask 0, and take no part"
+            ));
+        }
+        if active < n_classes && options.fit_classes {
+            warnings.push(format!("there are fewer frames ({active}) than classes ({n_classes})"));
+        }
+        if options.fit_backgrounds && options.background_count + self.n_backgrounds() == 0 {
+            warnings.push("fit_backgrounds has nothing to fit: give background images, or their number as background_count".into());
+        }
+        Ok(warnings)
+    }
+}
