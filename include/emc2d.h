@@ -274,7 +274,8 @@ int emc2d_list(const char *table, char *value, int64_t capacity, int64_t *needed
 // those that come with them. Formats are told by content: Dragonfly, CXI, dense HDF5, CrystFEL.
 //
 // `settings` is NULL, or a `name = value` on each line: detector, background, mask, blacklist,
-// dataset, filter, photon_value, min_radius, max_radius, bin, distance, beam_centre, polarisation.
+// dataset, filter, photon_value, min_radius, max_radius, bin, distance, beam_centre, polarisation,
+// mask_dataset, mask_polarity, bad_bits, bad_values, frame_axes.
 // Where the files bring no detector, the plan's own serves. Photons on ignored pixels are not
 // kept. With no photon file, only the detector and backgrounds are read.
 int emc2d_read_files(emc2d_plan *plan,

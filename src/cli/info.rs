@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 use std::path::{Path, PathBuf};
 
 use indicatif::{DecimalBytes, HumanCount};
+use ndarray::ArrayView2;
 
 use super::flags::{InputFlags, OptionFlags, within};
 use super::{to_stdout, warn};
@@ -18,7 +19,7 @@ use crate::io::input::{self, Survey};
 use crate::io::photons::{Counter, PhotonFile, Picks};
 use crate::io::result::{FORMAT_VERSION, ResultFile};
 use crate::io::settings::Settings;
-use crate::io::{h5, in_file, mask, model, selection, shape_text};
+use crate::io::{failed, h5, in_file, model, npy, selection, shape_text};
 use crate::plan::Plan;
 
 #[derive(clap::Args)]
@@ -63,7 +64,7 @@ impl Sheet {
         let radii = || detector.usable().map(|i| detector.radius(i));
         let (least, most) = (radii().fold(f64::MAX, f64::min), radii().fold(0.0, f64::max));
         self.row("radius", format_args!("{least:.2} to {most:.2} pixels"));
-        match (geometry.distance, geometry.pixel_size) {
+        match (geometry.mean_distance(), geometry.pixel_size) {
             (Some(pixels), Some(size)) => {
                 self.row("distance", format_args!("{pixels:.2} pixels, {:.5} m", pixels * size))
             }
@@ -93,25 +94,63 @@ impl Sheet {
     }
 }
 
+/// What the frames of some photon files come to.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    n_frames: usize,
+    n_lit: usize,
+}
+
 fn count(value: usize) -> HumanCount {
     HumanCount(value as u64)
 }
 
 impl Info {
     pub fn run(self) -> Result<()> {
+        let (settings, sizes) = (&self.input.0, (self.classes, self.rotations));
+        let print = |sheet: Sheet| to_stdout(|out| out.write_all(sheet.0.as_bytes()));
+        let (mut photon_files, mut total) = (Vec::new(), Load::default());
         for path in &self.files {
             let mut sheet = Sheet(format!("{}\n", path.display()));
-            self.describe(path, &mut sheet)?;
-            to_stdout(|out| out.write_all(sheet.0.as_bytes()))?;
+            if let Some(load) = self.describe(path, &mut sheet)? {
+                photon_files.push(path.clone());
+                total = Load {
+                    n_frames: total.n_frames + load.n_frames,
+                    n_lit: total.n_lit + load.n_lit,
+                };
+            }
+            print(sheet)?;
         }
-        Ok(())
+        if photon_files.len() < 2 {
+            return Ok(());
+        }
+        let mut sheet = Sheet(format!("total of {} photon files\n", photon_files.len()));
+        sheet.row("frames", count(total.n_frames));
+        sheet.row("lit pixels", count(total.n_lit));
+        let together = || {
+            let Some(survey) = survey(&photon_files, settings)? else {
+                let n_pixels = PhotonFile::open(&photon_files[0], settings)?.layout.n_pixels();
+                for path in &photon_files {
+                    PhotonFile::open(path, settings)?.expect_pixels(n_pixels, "the first file")?;
+                }
+                return Ok(Pixels::Count(n_pixels));
+            };
+            let counter = survey.counter()?;
+            let (geometry, detector, _) = survey.finish(&counter)?;
+            Ok(Pixels::Known(detector, geometry.backgrounds))
+        };
+        sheet.memory(self.plan(settings, sizes)?, together(), total);
+        print(sheet)
     }
 
-    fn describe(&self, path: &Path, sheet: &mut Sheet) -> Result<()> {
+    /// Gives the load of a photon file.
+    fn describe(&self, path: &Path, sheet: &mut Sheet) -> Result<Option<Load>> {
         let settings = &self.input.0;
         match identify(path, settings.dataset.is_some() || settings.detector.is_some())? {
             Content::Photons => {
-                self.photons(&[path.to_owned()], settings, (self.classes, self.rotations), sheet)?
+                return self
+                    .photons(&[path.to_owned()], settings, (self.classes, self.rotations), sheet)
+                    .map(Some);
             }
             Content::Detector => self.detector(path, sheet)?,
             Content::Project => self.project(path, sheet)?,
@@ -123,10 +162,19 @@ impl Info {
                 sheet.row("format", "Dragonfly model");
                 sheet.row("classes", shape_text(model::read(path)?.images.shape()));
             }
-            Content::RawMask(n_pixels) => {
+            Content::RawMask(mask) => {
                 sheet.row("format", "raw mask");
-                sheet.pixels(&[n_pixels]);
-                sheet.mask(&mask::read(path, n_pixels)?.0);
+                sheet.pixels(&[mask.len()]);
+                sheet.mask(&mask);
+            }
+            Content::Numpy => {
+                let array = in_file(path, || npy::read(path))?;
+                sheet.row("format", "NumPy array");
+                sheet.pixels(&array.shape);
+                sheet.row(
+                    "not 0",
+                    count(array.values.iter().filter(|&&value| value != 0.0).count()),
+                );
             }
             Content::Blacklist => {
                 let excluded = selection::read_blacklist(path, None)?;
@@ -146,7 +194,7 @@ impl Info {
                 Ok(())
             })?,
         }
-        Ok(())
+        Ok(None)
     }
 
     /// A plan with the options that a run would have.
@@ -166,12 +214,12 @@ impl Info {
         let voxel_size = self.plan(settings, (None, None))?.get_real("voxel_size")?;
         in_file(path, || {
             let mut geometry = file.place(None, settings)?;
-            warn(std::mem::take(&mut geometry.warnings));
             // Only the correction needs the distance, and it is not shown.
             if geometry.correction.is_none() && geometry.distance.is_none() {
                 geometry.correction = Some(memory::filled(geometry.n_pixels(), 1.0)?);
             }
             geometry.adjust(settings)?;
+            warn(std::mem::take(&mut geometry.warnings));
             sheet.row("format", geometry.format);
             sheet.pixels(&geometry.shape);
             sheet.geometry(&geometry, &geometry.detector()?, voxel_size);
@@ -193,7 +241,7 @@ impl Info {
             sheet.row(name, value);
         }
         let sizes = (self.classes.or(project.n_classes), self.rotations.or(project.n_rotations));
-        self.photons(&project.photons, &settings, sizes, sheet)
+        self.photons(&project.photons, &settings, sizes, sheet).map(drop)
     }
 
     fn photons(
@@ -202,14 +250,12 @@ impl Info {
         settings: &Settings,
         sizes: (Option<usize>, Option<usize>),
         sheet: &mut Sheet,
-    ) -> Result<()> {
-        let Some(first) = paths.first() else { return Ok(()) };
-        let survey = input::has_positions(first, settings)?
-            .then(|| Survey::new(paths, settings, None))
-            .transpose()?;
+    ) -> Result<Load> {
+        let Some(first) = paths.first() else { return Ok(Load::default()) };
+        let survey = survey(paths, settings)?;
         let open = |path| match &survey {
             Some(survey) => survey.open(path),
-            None => PhotonFile::open(path, settings.dataset.as_deref()),
+            None => PhotonFile::open(path, settings),
         };
         let layout = open(first)?.layout;
         let mut counter = match &survey {
@@ -220,6 +266,13 @@ impl Info {
         for path in paths {
             let mut file = open(path)?;
             file.expect_pixels(layout.n_pixels(), &first.display().to_string())?;
+            if survey.is_none() {
+                warn(
+                    file.take_warnings()
+                        .iter()
+                        .map(|warning| format!("{}: {warning}", path.display())),
+                );
+            }
             n_stored += file.layout.n_frames;
             let picks = settings.filter.as_deref().map(|name| file.filter(name)).transpose()?;
             file.stream(Picks(picks.as_deref()), &mut counter, &mut |_, lit| {
@@ -238,7 +291,7 @@ impl Info {
             }
             None => sheet.row("frames", count(n_frames)),
         }
-        sheet.pixels(&layout.frame_shape);
+        sheet.pixels(&layout.frame.lengths);
         sheet.photons("photons", totals);
         sheet.row(
             "lit pixels a frame",
@@ -246,32 +299,56 @@ impl Info {
         );
         sheet.row("brightest pixel", HumanCount(brightest.into()));
 
-        let mut plan = self.plan(settings, sizes)?;
-        let (detector, caveat) = match survey {
+        let plan = self.plan(settings, sizes)?;
+        let pixels = match survey {
             Some(survey) => {
                 let (geometry, detector, warnings) = survey.finish(&counter)?;
                 warn(warnings);
                 sheet.geometry(&geometry, &detector, plan.get_real("voxel_size")?);
-                (Ok(detector), "")
+                Pixels::Known(detector, geometry.backgrounds)
             }
             None => {
-                warn(counter.warning());
-                (square_detector(layout.n_pixels()), ", if the detector is a square")
+                warn(counter.warnings());
+                Pixels::Count(layout.n_pixels())
             }
         };
-        let bytes = detector
-            .and_then(|detector| plan.set_detector(detector))
-            .and_then(|()| plan.memory_estimate(n_frames, n_entries));
-        let (n_classes, n_rotations) = (plan.get_int("n_classes")?, plan.get_int("n_rotations")?);
-        let run = format!("{n_classes} classes and {n_rotations} rotations{caveat}");
-        match bytes {
-            Ok(bytes) => sheet.row(
-                "memory of a run",
-                format_args!("about {} for {run}", DecimalBytes(bytes as u64)),
-            ),
-            Err(cause) => sheet.row("memory of a run", format_args!("unknown: {cause}")),
-        }
-        Ok(())
+        let load = Load { n_frames, n_lit: n_entries };
+        sheet.memory(plan, Ok(pixels), load);
+        Ok(load)
+    }
+}
+
+/// Nothing, if neither the first file nor the settings say where the pixels are.
+fn survey<'a>(paths: &'a [PathBuf], settings: &Settings) -> Result<Option<Survey<'a>>> {
+    input::has_positions(&paths[0], settings)?
+        .then(|| Survey::new(paths, settings, None))
+        .transpose()
+}
+
+enum Pixels {
+    /// With the backgrounds.
+    Known(Detector, Vec<f64>),
+    Count(usize),
+}
+
+impl Sheet {
+    fn memory(&mut self, mut plan: Plan, pixels: Result<Pixels>, load: Load) {
+        let estimate = || -> Result<String> {
+            let (detector, backgrounds, caveat) = match pixels? {
+                Pixels::Known(detector, backgrounds) => (detector, backgrounds, ""),
+                Pixels::Count(n_pixels) => {
+                    (square_detector(n_pixels)?, Vec::new(), ", if the detector is a square")
+                }
+            };
+            let shape = (backgrounds.len() / detector.n_pixels(), detector.n_pixels());
+            plan.set_detector(detector)?;
+            plan.set_backgrounds(ArrayView2::from_shape(shape, &backgrounds).map_err(failed)?)?;
+            let bytes = DecimalBytes(plan.memory_estimate(load.n_frames, load.n_lit)? as u64);
+            let (n_classes, n_rotations) =
+                (plan.get_int("n_classes")?, plan.get_int("n_rotations")?);
+            Ok(format!("about {bytes} for {n_classes} classes and {n_rotations} rotations{caveat}"))
+        };
+        self.row("memory of a run", estimate().unwrap_or_else(|cause| format!("unknown: {cause}")));
     }
 }
 

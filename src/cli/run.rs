@@ -10,7 +10,6 @@ use super::output::claim_result;
 use super::{make_folder, say, warn, wrong_usage};
 use crate::cluster::Cluster;
 use crate::data::detector::BAD;
-use crate::data::memory;
 use crate::error::{Result, ensure, error};
 use crate::io::config::Project;
 use crate::io::input::Input;
@@ -100,7 +99,7 @@ impl Run {
         );
         let resumes = cluster.any(exists && self.resume)?;
         let mut plan = if resumes {
-            self.resumed(&project, &output, cluster)?
+            self.resumed(&output, cluster)?
         } else {
             self.started(&project, cluster)?
         };
@@ -153,16 +152,8 @@ impl Run {
         Ok(project)
     }
 
-    fn read(&self, project: &Project, cluster: &Cluster) -> Result<Input> {
-        let mut input = share::read(&self.photons, &self.input.0, None, cluster)?;
-        if let Some(kept) = project.kept_parity {
-            let listed =
-                |d: usize| input.excluded.as_ref().is_some_and(|excluded| excluded[d] != 0.0);
-            let excludes =
-                input.origin.places().enumerate().map(|(d, place)| listed(d) || place % 2 != kept);
-            input.excluded = Some(memory::collect(excludes.map(f64::from))?);
-            input.sum_up_start();
-        }
+    fn read(&self, cluster: &Cluster) -> Result<Input> {
+        let input = share::read(&self.photons, &self.input.0, None, cluster)?;
         describe(&input, &self.pace, cluster)?;
         Ok(input)
     }
@@ -187,7 +178,7 @@ impl Run {
         }
         self.options.apply(&mut plan)?;
         plan.check_backend()?;
-        let input = self.read(project, cluster)?;
+        let input = self.read(cluster)?;
         let (origin, own) = (&input.origin, input.share());
         let scale = project.scale.as_deref().map(|path| {
             Ok((path, origin.of_frames(&model::read_scale(path, origin.n_file_frames())?)?))
@@ -203,7 +194,7 @@ impl Run {
         Ok(plan)
     }
 
-    fn resumed(&self, project: &Project, output: &Path, cluster: &Cluster) -> Result<Plan> {
+    fn resumed(&self, output: &Path, cluster: &Cluster) -> Result<Plan> {
         let mut plan = Plan::from_file(output, false)?;
         plan.set_cluster(cluster.clone());
         let place = format!("cannot resume {}", output.display());
@@ -221,7 +212,7 @@ impl Run {
             }
         }
         plan.check_backend()?;
-        let input = self.read(project, cluster)?;
+        let input = self.read(cluster)?;
         if let Some(difference) = plan.difference_from(&input)? {
             return Err(error!(
                 State,

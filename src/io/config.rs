@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use configparser::ini::Ini;
 
 use super::geometry::DetectorFile;
-use super::settings::Settings;
+use super::settings::{ProjectInput, Settings};
 use super::{failed, in_file, text};
 use crate::error::{Result, ensure, error};
 
@@ -15,15 +15,16 @@ pub struct Project {
     pub photons: Vec<PathBuf>,
     /// One, or one for each photon file.
     detectors: Vec<PathBuf>,
-    pub background: Option<PathBuf>,
-    pub blacklist: Option<PathBuf>,
+    /// One, or one for each photon file.
+    backgrounds: Vec<PathBuf>,
+    background_scale: Option<PathBuf>,
+    blacklist: Option<PathBuf>,
     pub start: Option<PathBuf>,
     pub scale: Option<PathBuf>,
     pub output_folder: Option<PathBuf>,
     pub n_classes: Option<usize>,
     pub n_rotations: Option<usize>,
-    /// Keeps only the frames whose index from 0 leaves this remainder of 2.
-    pub kept_parity: Option<usize>,
+    kept_parity: Option<usize>,
     /// The plan's options, by name.
     pub options: Vec<(&'static str, String)>,
     pub warnings: Vec<String>,
@@ -33,7 +34,7 @@ pub struct Project {
 struct Keys<'a> {
     sections: HashMap<String, HashMap<String, Option<String>>>,
     folder: &'a Path,
-    asked: BTreeSet<&'static str>,
+    asked: BTreeSet<String>,
 }
 
 /// A comment starts a line or follows a space, so that a file's name may hold these marks.
@@ -68,19 +69,43 @@ impl<'a> Keys<'a> {
             .filter(|value| !value.is_empty())
     }
 
-    /// A value, after following each `section:::key`.
-    fn text(&mut self, key: &'static str) -> Result<Option<String>> {
-        self.asked.insert(key);
-        let Some(mut value) = self.stored("emc", key) else { return Ok(None) };
-        for _ in 0..16 {
-            let Some((section, other)) = value.split_once(":::") else {
-                return Ok(Some(value.into()));
-            };
-            let found = self.stored(&section.trim().to_lowercase(), &other.trim().to_lowercase());
-            value =
-                found.ok_or_else(|| error!(File, "{key} refers to {value}, which is missing"))?;
+    /// A value with each `%(key)s` filled in and each `section:::key` followed.
+    fn resolve(&mut self, section: &str, key: &str, depth: usize) -> Result<Option<String>> {
+        const MAX_DEPTH: usize = 10;
+        const MAX_BYTES: usize = 1 << 16;
+        ensure!(depth < MAX_DEPTH, File, "leads to keys that refer to each other in a loop");
+        let key = key.trim().to_lowercase();
+        let stored = self.stored(section, &key).map(str::to_owned);
+        if section == "emc" {
+            self.asked.insert(key);
         }
-        Err(error!(File, "{key} leads to keys that refer to each other in a loop"))
+        let Some(stored) = stored else { return Ok(None) };
+        let mut follow = |section: &str, key: &str, reference: &str| {
+            let found = self.resolve(section, key, depth + 1)?;
+            found.ok_or_else(|| error!(File, "refers to {reference}, which is missing"))
+        };
+        let (mut value, mut rest) = (String::new(), stored.as_str());
+        while let Some((before, after)) = rest.split_once('%') {
+            value += before;
+            match after.strip_prefix('(').and_then(|inside| inside.split_once(")s")) {
+                Some((other, tail)) => {
+                    (value, rest) = (value + &follow(section, other, other)?, tail)
+                }
+                None => (value, rest) = (value + "%", after.strip_prefix('%').unwrap_or(after)),
+            }
+            ensure!(value.len() <= MAX_BYTES, File, "grows to more than {MAX_BYTES} bytes");
+        }
+        value += rest;
+        match value.split_once(":::") {
+            Some((section, other)) => {
+                follow(&section.trim().to_lowercase(), other, &value).map(Some)
+            }
+            None => Ok(Some(value)),
+        }
+    }
+
+    fn text(&mut self, key: &'static str) -> Result<Option<String>> {
+        self.resolve("emc", key, 0).map_err(|cause| error!(File, "{key} {cause}"))
     }
 
     fn get<T>(
@@ -117,7 +142,14 @@ impl<'a> Keys<'a> {
                 let text = text::read(&list)?;
                 let names =
                     text::all_lines(&text).map(without_comment).filter(|name| !name.is_empty());
-                let paths: Vec<_> = names.map(|name| self.folder.join(unquoted(name))).collect();
+                // Dragonfly takes backgrounds from the list's folder, and all else from the config's.
+                let mut folders = [self.folder, list.parent().unwrap_or(self.folder)];
+                folders.rotate_left(usize::from(list_key == "background_list"));
+                let locate = |name| {
+                    let [usual, other] = folders.map(|folder| folder.join(unquoted(name)));
+                    if usual.exists() || !other.exists() { usual } else { other }
+                };
+                let paths: Vec<_> = names.map(locate).collect();
                 ensure!(!paths.is_empty(), File, "the list names no file");
                 Ok(paths)
             }),
@@ -184,7 +216,8 @@ impl Project {
         let mut project = Self {
             photons: keys.paths("in_photons_file", "in_photons_list")?,
             detectors: keys.paths("in_detector_file", "in_detector_list")?,
-            background: keys.path("background_file")?,
+            backgrounds: keys.paths("background_file", "background_list")?,
+            background_scale: keys.path("bgscale_file")?,
             blacklist: keys.path("blacklist_file")?,
             start: keys.path("start_model_file")?,
             scale: keys.path("scale_file")?,
@@ -197,11 +230,20 @@ impl Project {
             options: keys.annealing()?,
             warnings: Vec::new(),
         };
-        let (n_detectors, n_files) = (project.detectors.len(), project.photons.len());
-        ensure!(
-            n_detectors <= 1 || n_detectors == n_files,
-            File,
-            "in_detector_list has {n_detectors} lines for {n_files} photon files"
+        let n_files = project.photons.len();
+        for (key, list) in
+            [("in_detector_list", &project.detectors), ("background_list", &project.backgrounds)]
+        {
+            let n_lines = list.len();
+            ensure!(
+                n_lines <= 1 || n_lines == n_files,
+                File,
+                "{key} has {n_lines} lines for {n_files} photon files"
+            );
+        }
+        // Dragonfly never updates these weights.
+        project.options.extend(
+            project.background_scale.as_ref().map(|_| ("fit_background_weights", "0".into())),
         );
         let (scales, updates) =
             (keys.switch("need_scaling", false)?, keys.switch("update_scale", true)?);
@@ -226,7 +268,7 @@ impl Project {
         if let Some(parity) = project.kept_parity {
             let kept = ["first, third, fifth", "second, fourth, sixth"][parity];
             project.warnings.push(format!(
-                "selection keeps the {kept}, ... frame; Dragonfly's versions differ on this"
+                "selection keeps the {kept}, ... of the frames that the blacklist leaves; Dragonfly's versions differ on this"
             ));
         }
         project.warnings.extend(keys.not_honoured());
@@ -236,9 +278,15 @@ impl Project {
     /// Adds the project's files to the settings that do not name them.
     pub fn complete(&self, settings: &mut Settings) -> Result<()> {
         let detector = if settings.detector.is_none() { self.detector()? } else { None };
+        let has_list = self.backgrounds.len() > 1 && settings.background.is_none();
+        settings.project = ProjectInput {
+            kept_parity: self.kept_parity,
+            backgrounds: if has_list { self.backgrounds.clone() } else { Vec::new() },
+            background_scale: self.background_scale.clone(),
+        };
         let paths = [
             ("detector", detector),
-            ("background", self.background.as_deref()),
+            ("background", self.backgrounds.first().map(PathBuf::as_path)),
             ("blacklist", self.blacklist.as_deref()),
         ];
         for (name, path) in paths {

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use super::geometry::cxi;
-use super::{h5, in_file, photons, result, text};
+use super::geometry::{has_own_positions, is_pixel_map};
+use super::home::Home;
+use super::settings::Settings;
+use super::{h5, in_file, npy, photons, result, text};
 use crate::data::detector::{BAD, MAX_PIXELS};
 use crate::error::Result;
 
@@ -13,7 +15,8 @@ pub enum Content {
     Project,
     Result,
     Model,
-    RawMask(usize),
+    RawMask(Vec<u8>),
+    Numpy,
     Blacklist,
     OtherHdf5(&'static str),
 }
@@ -22,11 +25,17 @@ pub enum Content {
 pub fn identify(path: &Path, expects_photons: bool) -> Result<Content> {
     in_file(path, || {
         if h5::is_hdf5(path)? {
-            let file = h5::File::open(path)?;
+            let home = Home::new(h5::File::open(path)?, None);
+            let file = &home.file;
             return Ok(match () {
-                () if result::is_result(&file) => Content::Result,
-                () if photons::has_frames(&file) => Content::Photons,
-                () if file.has("qx") || cxi::frame_axes(&file)?.is_some() => Content::Detector,
+                () if result::is_result(file) => Content::Result,
+                () if photons::has_frames(file) => Content::Photons,
+                () if file.has("qx")
+                    || is_pixel_map(file) && !expects_photons
+                    || has_own_positions(&home) =>
+                {
+                    Content::Detector
+                }
                 () if file.has("intens") => Content::Model,
                 () if expects_photons || file.has("num_pix") => Content::Photons,
                 () if file.has("background") => Content::OtherHdf5("background, HDF5"),
@@ -36,12 +45,19 @@ pub fn identify(path: &Path, expects_photons: bool) -> Result<Content> {
                 () => Content::OtherHdf5("HDF5; name a dense stack of frames with --dataset"),
             });
         }
+        if npy::is_npy(path)? {
+            return Ok(Content::Numpy);
+        }
         let length = super::open(path)?.1 as usize;
         let start = super::opening(path)?;
         let is_mask = length <= MAX_PIXELS && start.iter().all(|&byte| byte <= BAD);
         let Some(text) = text::opening(path)?.filter(|_| !is_mask) else {
-            let is_mask = is_mask && photons::PhotonFile::open(path, None).is_err();
-            return Ok(if is_mask { Content::RawMask(length) } else { Content::Photons });
+            let is_mask = is_mask && photons::PhotonFile::open(path, &Settings::default()).is_err();
+            return Ok(if is_mask {
+                Content::RawMask(super::read_raw(path)?)
+            } else {
+                Content::Photons
+            });
         };
         let mut lines = text::lines(&text, &['#', ';', '%', '!']).map(|(_, line)| line);
         Ok(match () {

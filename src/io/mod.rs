@@ -6,18 +6,25 @@ pub mod config;
 pub mod export;
 pub mod geometry;
 pub mod h5;
+pub mod home;
 pub mod identify;
+mod images;
 pub mod input;
 pub mod mask;
 pub mod model;
+pub mod npy;
 pub mod photons;
 pub mod picture;
 #[cfg(test)]
 mod properties;
 pub mod result;
 pub mod selection;
+mod series;
 pub mod settings;
+mod shapes;
 mod text;
+mod units;
+mod warnings;
 
 use std::fs::File;
 use std::io::Read;
@@ -37,6 +44,11 @@ pub fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 pub fn failed(cause: impl std::fmt::Display) -> Error {
     error!(File, "{cause}")
+}
+
+/// An error, followed by what its user can do.
+fn advised(cause: Error, advice: &str) -> Error {
+    Error::new(cause.kind(), format!("{cause}; {advice}"))
 }
 
 /// Opens a regular file, and gives its length.
@@ -85,6 +97,15 @@ fn read_raw<T: bytemuck::Pod>(path: &Path) -> Result<Vec<T>> {
     let mut values = memory::zeros((length / size) as usize)?;
     file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(failed)?;
     Ok(values)
+}
+
+/// The first datasets of a file, for a message that asks the user to name one.
+fn listing(file: &h5::File) -> String {
+    let mut names = file.dataset_names();
+    if names.len() > 12 {
+        names.splice(12.., ["...".to_owned()]);
+    }
+    format!("the file holds: {}", names.join(", "))
 }
 
 /// A shape as `16 x 512 x 128`.

@@ -1,10 +1,10 @@
-//! Class images to start from: a result, a Dragonfly model, or raw float64.
+//! Class images to start from: a result, a Dragonfly model, a NumPy file or raw float64.
 
 use std::path::Path;
 
 use ndarray::ArrayD;
 
-use super::{failed, h5, in_file, result, shape_text};
+use super::{failed, h5, in_file, npy, result, shape_text};
 use crate::error::{Result, ensure};
 
 pub struct StartModel {
@@ -15,11 +15,22 @@ pub struct StartModel {
     pub weights: Option<ArrayD<f64>>,
 }
 
+/// The shape and values of a NumPy file, or of raw float64.
+fn without_hdf5(path: &Path) -> Result<(Vec<usize>, Vec<f64>)> {
+    if npy::is_npy(path)? {
+        return npy::read(path).map(|array| (array.shape, array.values));
+    }
+    super::read_raw(path).map(|values| (vec![values.len()], values))
+}
+
 pub fn read(path: &Path) -> Result<StartModel> {
     in_file(path, || {
         if !h5::is_hdf5(path)? {
-            let values = super::read_raw(path)?;
-            let images = ArrayD::from_shape_vec(vec![values.len()], values).map_err(failed)?;
+            let (mut shape, values) = without_hdf5(path)?;
+            if shape.len() == 2 {
+                shape.insert(0, 1);
+            }
+            let images = ArrayD::from_shape_vec(shape, values).map_err(failed)?;
             return Ok(StartModel { images, voxel_size: None, weights: None });
         }
         let file = h5::File::open(path)?;
@@ -44,13 +55,13 @@ pub fn read(path: &Path) -> Result<StartModel> {
     })
 }
 
-/// A fluence for each of `n_frames`: the dataset `scale`, or raw float64.
+/// A fluence for each of `n_frames`: the dataset `scale`, a NumPy file or raw float64.
 pub fn read_scale(path: &Path, n_frames: usize) -> Result<Vec<f64>> {
     in_file(path, || {
         if h5::is_hdf5(path)? {
             return h5::File::open(path)?.dataset("scale")?.read_exactly(n_frames, "frames");
         }
-        let scale = super::read_raw(path)?;
+        let scale = without_hdf5(path)?.1;
         ensure!(
             scale.len() == n_frames,
             File,

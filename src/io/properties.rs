@@ -16,7 +16,7 @@ use crate::data::Frames;
 use crate::error::{ErrorKind, Result};
 
 fn read_photons(path: &Path, picks: Option<&[bool]>) -> Result<Frames> {
-    let file = PhotonFile::open(path, None)?;
+    let file = PhotonFile::open(path, &Settings::default())?;
     let mut frames = Frames::empty(file.layout.n_pixels())?;
     let mut counter = Counter::of_every_pixel(file.layout.n_pixels(), None)?;
     file.stream(Picks(picks), &mut counter, &mut |_, lit| {
@@ -138,7 +138,7 @@ proptest! {
             first + width - 1,
             height - 1
         );
-        let geometry = crystfel::parse(&text).unwrap().place(None, false).unwrap();
+        let geometry = crystfel::parse(&text, Path::new("")).unwrap().place(None, false).unwrap();
         prop_assert_eq!(&geometry.shape, &[module + 1, first + width, height]);
         prop_assert_eq!(geometry.x.iter().filter(|x| x.is_finite()).count(), width * height);
         let (u, v, last) = (width as f64 - 0.5, height as f64 - 0.5, geometry.n_pixels() - 1);
@@ -147,7 +147,7 @@ proptest! {
 
     #[test]
     fn a_damaged_detector_is_refused_or_sound(table in damaged(DETECTOR), panels in damaged(GEOM)) {
-        let placed = crystfel::parse(&panels).and_then(|panels| panels.place(None, false));
+        let placed = crystfel::parse(&panels, Path::new("")).and_then(|panels| panels.place(None, false));
         for geometry in [dragonfly::parse_text(&table), placed] {
             let detector = geometry.and_then(|mut it| it.adjust(&Settings::default()).and_then(|()| it.detector()));
             if let Ok(detector) = detector {
@@ -196,6 +196,9 @@ proptest! {
 #[test]
 fn the_texts_that_get_damaged_start_out_sound() {
     assert_eq!(dragonfly::parse_text(DETECTOR).unwrap().mask, [0, 1, 2]);
-    assert_eq!(crystfel::parse(GEOM).unwrap().place(None, false).unwrap().shape, [2, 3, 4]);
+    assert_eq!(
+        crystfel::parse(GEOM, Path::new("")).unwrap().place(None, false).unwrap().shape,
+        [2, 3, 4]
+    );
     assert_eq!(Project::parse(CONFIG, Path::new("")).unwrap().n_classes, Some(4));
 }

@@ -118,6 +118,8 @@ impl<'a> Selection<'a> {
         );
         let mut settings = Settings::default();
         origin.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        // The result says which frames were picked.
+        settings.filter = None;
         let mut frames = Frames::empty(origin.file_pixels)?;
         let mut counter =
             Counter::of_every_pixel(origin.file_pixels, settings.photon_value)?.lenient();
@@ -137,7 +139,7 @@ impl<'a> Selection<'a> {
                 "{}: the file is missing; give its new place with --photons",
                 path.display()
             );
-            let mut file = PhotonFile::open(path, settings.dataset.as_deref())?;
+            let mut file = PhotonFile::open(path, &settings)?;
             file.expect_pixels(origin.file_pixels, "the run's detector")?;
             let found = file.layout.n_frames;
             ensure!(

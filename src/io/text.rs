@@ -56,6 +56,14 @@ pub fn whole(word: &str) -> Option<usize> {
     (value.fract() == 0.0 && (0.0..1e15).contains(&value)).then_some(value as usize)
 }
 
+/// A set of bits, in decimal or as `0xff`.
+pub fn bits(word: &str) -> Option<u64> {
+    match word.to_lowercase().strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => whole(word).map(|value| value as u64),
+    }
+}
+
 /// Text from a file, quoted for a message and cut to a readable length.
 pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(80) {

@@ -1,32 +1,8 @@
 //! Detectors, masks, and the flags that change them.
 
+use crate::beamline::{assert_detector, good, masked};
 use crate::sample::*;
 use crate::support::{Folder, assert_has, assert_near, put};
-
-fn good(values: Vec<f64>) -> Vec<f64> {
-    (0..PIXELS).filter(|&i| is_good(i)).map(|i| values[i]).collect()
-}
-
-#[track_caller]
-fn assert_detector(
-    folder: &Folder,
-    x: impl Fn(usize) -> f64,
-    y: impl Fn(usize) -> f64,
-    correction: impl Fn(usize) -> f64,
-) {
-    let found = |name| good(folder.values("result.h5", name));
-    assert_eq!(found("detector/x"), good(each_pixel(x)));
-    assert_eq!(found("detector/y"), good(each_pixel(y)));
-    let mut correction = good(each_pixel(correction));
-    let mean = correction.iter().sum::<f64>() / correction.len() as f64;
-    correction.iter_mut().for_each(|value| *value /= mean);
-    assert_near(&found("detector/correction"), &correction, 1e-9);
-}
-
-fn masked(folder: &Folder) -> Vec<usize> {
-    let mask = folder.values("result.h5", "detector/mask");
-    (0..mask.len()).filter(|&i| mask[i] == 2.0).collect()
-}
 
 #[test]
 fn every_detector_format_gives_the_same_detector() {

@@ -1,19 +1,25 @@
 //! The `emc2d` command as a user runs it. One binary, since each takes a while to link.
 #![cfg(feature = "hdf5")]
 
+mod backgrounds;
 mod bad_input;
+mod beamline;
 mod checkpoints;
 mod contested;
+mod crystfel;
 mod devices;
 mod formats;
 mod geometry;
 mod launched;
 mod loading;
+mod masks;
+mod nexus;
 mod outputs;
 mod project;
 mod released;
 mod report;
 mod running;
 mod sample;
+mod shapes;
 mod storage;
 mod support;

@@ -58,8 +58,10 @@ fn lists_blacklist_selection_and_scale_are_honoured() {
     );
     let (classes, fluence) =
         (folder.values("result.h5", "frames/class"), folder.values("result.h5", "frames/fluence"));
+    let kept = Vec::from_iter((0..2 * FRAMES).filter(|d| d % 5 != 3).step_by(2));
     for d in 0..2 * FRAMES {
-        assert_eq!(classes[d] >= 0.0, d % 2 == 0 && d % 5 != 3, "frame {d}");
+        // Frame 7 of each file is blank.
+        assert_eq!(classes[d] >= 0.0, kept.contains(&d) && d % FRAMES != 7, "frame {d}");
         assert!(classes[d] < 0.0 || fluence[d] == scale[d], "frame {d}");
     }
 

@@ -1,22 +1,19 @@
-//! What a CXI file says about its detector: positions, mask and background.
+//! Where a CXI file puts its pixels.
 
 use super::Geometry;
-use crate::data::detector::{BAD, MAX_PIXELS};
+use crate::data::detector::MAX_PIXELS;
 use crate::data::memory;
-use crate::error::{Error, Result, ensure, error};
-use crate::io::h5::File;
-use crate::io::{background, mask, shape_text, volume};
+use crate::error::{Result, ensure, error};
+use crate::io::home::Home;
+use crate::io::images::Images;
+use crate::io::shapes::{AxisNames, FrameShape, agree, long_axes};
+use crate::io::{shape_text, units, volume};
 
-const DETECTOR: &str = "/entry_1/instrument_1/detector_1";
 pub const FRAMES: [&str; 2] = ["/entry_1/data_1/data", "/entry_1/instrument_1/detector_1/data"];
-pub const BACKGROUND_WEIGHTS: &str = "/entry_1/background_weighting";
 
+/// A member of the first detector's group.
 pub fn item(name: &str) -> String {
-    format!("{DETECTOR}/{name}")
-}
-
-pub fn no_positions() -> Error {
-    error!(File, "it has no pixel positions: {DETECTOR} lacks both xyz_map and corner_position")
+    format!("/entry_1/instrument_1/detector_1/{name}")
 }
 
 /// The pixels that a sparse CXI file keeps. Its detector arrays hold only these.
@@ -26,9 +23,10 @@ pub struct KeptPixels {
 }
 
 impl KeptPixels {
-    pub fn read(file: &File) -> Result<Option<Self>> {
-        let Some(indices) = file.first_of(&[item("pixel_indices")])? else { return Ok(None) };
-        let shape = file.dataset(&item("frame_shape"))?;
+    pub fn read(home: &Home) -> Result<Option<Self>> {
+        let Some(name) = home.item("pixel_indices") else { return Ok(None) };
+        let indices = home.file.dataset(&name)?;
+        let shape = home.file.dataset(&name.replace("pixel_indices", "frame_shape"))?;
         ensure!((1..=4).contains(&shape.len()), File, "frame_shape must have 1 to 4 values");
         let frame_shape: Vec<_> = shape.read::<u64>()?.iter().map(|&n| n as usize).collect();
         let n_pixels = volume(&frame_shape);
@@ -51,29 +49,43 @@ impl KeptPixels {
     }
 }
 
-/// Maps the file's detector arrays onto whole frames.
-struct Pixels {
+/// Maps the arrays of a detector's group onto whole frames.
+pub struct StoredPixels {
+    /// That of the arrays.
+    pub shape: FrameShape,
     n_frame: usize,
     kept: Option<Vec<usize>>,
 }
 
-impl Pixels {
-    fn new(file: &File, n_frame: usize) -> Result<Self> {
-        let kept = KeptPixels::read(file)?;
-        let n_described = kept.as_ref().map_or(n_frame, |kept| volume(&kept.frame_shape));
+impl StoredPixels {
+    pub fn whole(frame: &FrameShape) -> Self {
+        Self { shape: frame.clone(), n_frame: frame.n_pixels(), kept: None }
+    }
+
+    pub fn new(home: &Home, frame: &FrameShape) -> Result<Self> {
+        let Some(kept) = KeptPixels::read(home)? else { return Ok(Self::whole(frame)) };
+        let (n_described, n_frame) = (volume(&kept.frame_shape), frame.n_pixels());
         ensure!(
             n_described == n_frame,
             File,
             "frame_shape has {n_described} pixels, but the frames have {n_frame}"
         );
-        Ok(Self { n_frame, kept: kept.map(|kept| kept.pixels) })
+        Ok(Self {
+            shape: FrameShape::plain(&[kept.pixels.len()]),
+            n_frame,
+            kept: Some(kept.pixels),
+        })
     }
 
-    fn n_stored(&self) -> usize {
-        self.kept.as_ref().map_or(self.n_frame, Vec::len)
+    pub fn is_sparse(&self) -> bool {
+        self.kept.is_some()
     }
 
-    fn spread<T: Copy>(&self, images: Vec<T>, absent: T) -> Result<Vec<T>> {
+    pub fn len(&self) -> usize {
+        self.shape.n_pixels()
+    }
+
+    pub fn spread<T: Copy>(&self, images: Vec<T>, absent: T) -> Result<Vec<T>> {
         let Some(kept) = &self.kept else { return Ok(images) };
         let mut whole = memory::filled(images.len() / kept.len() * self.n_frame, absent)?;
         for (whole, image) in whole.chunks_mut(self.n_frame).zip(images.chunks(kept.len())) {
@@ -83,131 +95,161 @@ impl Pixels {
     }
 }
 
-/// How many axes a frame has, where the positions tell.
-pub fn frame_axes(file: &File) -> Result<Option<usize>> {
-    if let Some(map) = file.first_of(&[item("xyz_map")])? {
-        return Ok(map.shape().len().checked_sub(1));
-    }
-    Ok(file.first_of(&[item("corner_position")])?.map(|corners| 2 + usize::from(corners.len() > 3)))
+pub fn has_positions(home: &Home) -> bool {
+    home.item("xyz_map").or(home.item("corner_position")).is_some()
 }
 
-/// The shape of a frame, for a CXI file that serves as a detector only.
-pub fn frame_shape(file: &File) -> Result<Vec<usize>> {
-    if let Some(kept) = KeptPixels::read(file)? {
-        return Ok(kept.frame_shape);
+/// The shape of the frames that an `xyz_map` describes, whose x, y and z come first or last.
+pub fn map_shape(home: &Home) -> Option<Vec<usize>> {
+    match &home.file.shape_of(&home.item("xyz_map")?)?[..] {
+        [3, pixels @ ..] | [pixels @ .., 3] | pixels => Some(pixels.to_vec()),
     }
-    let n_axes = frame_axes(file)?.ok_or_else(no_positions)?;
-    let [data, detector_data] = FRAMES.map(String::from);
-    let shaped = file.first_of(&[item("xyz_map"), data, detector_data, item("mask")])?;
-    let shaped = shaped.ok_or_else(|| error!(File, "dataset {} is missing", FRAMES[0]))?;
-    Ok(shaped.shape()[shaped.shape().len().saturating_sub(n_axes)..].to_vec())
 }
 
-/// The file's mask, if it has one, and a warning if that changes from frame to frame.
-pub fn read_mask(file: &File, n_pixels: usize) -> Result<Option<(Vec<u8>, Option<String>)>> {
-    let pixels = Pixels::new(file, n_pixels)?;
-    let (mask, warning) = match file.first_of(&[item("mask"), item("good_pixels")])? {
-        Some(dataset) => mask::cxi(&dataset, pixels.n_stored())?,
-        None if pixels.kept.is_some() => (memory::zeros(pixels.n_stored())?, None),
-        None => return Ok(None),
+/// How many modules `corner_position` describes. Its rows may instead, or also, be frames.
+pub fn count_modules(home: &Home) -> Result<Option<usize>> {
+    let Some(name) = home.item("corner_position") else { return Ok(None) };
+    let corners = home.file.dataset(&name)?;
+    let (shape, n_corners) = (corners.shape(), (corners.len() / 3).max(1));
+    if let Some(names) = AxisNames::of(&home.file, &name, shape.len()) {
+        let n_frames: usize = names.frame_axes().iter().map(|&axis| shape[axis]).product();
+        return Ok(Some((n_corners / n_frames.max(1)).max(1)));
+    }
+    if shape.len() < 2 || shape[0] < 2 || n_corners < 2 {
+        return Ok(Some(n_corners));
+    }
+    // Two modules cannot start within a pixel of each other.
+    let pixel = pixel_sizes(home)?.map(|[x, _]| x);
+    let (rows, scale) = (corners.rows::<f64>(0..2)?, home.metres_a_unit(&name, pixel)?);
+    let (first, second) = rows.split_at(rows.len() / 2);
+    let is_near = |(a, b): (&f64, &f64)| (a - b).abs() * scale <= pixel.unwrap_or(0.0);
+    let are_frames = shape.len() == 3
+        && home.file.shape_of(&home.frames).is_some_and(|data| data.len() == 4)
+        || first.iter().zip(second).all(is_near);
+    Ok(Some(if are_frames { n_corners / shape[0] } else { n_corners }))
+}
+
+/// Whether the file's positions, if it has any, are those of frames of this shape.
+pub fn describes(home: &Home, frame: &[usize]) -> Result<Option<bool>> {
+    if let Some(map) = map_shape(home) {
+        return Ok(Some(volume(&map) == volume(frame)));
+    }
+    let is_whole = |n_modules| frame.len() >= 2 && volume(&frame[..frame.len() - 2]) == n_modules;
+    Ok(count_modules(home)?.map(is_whole))
+}
+
+/// The width and height of a pixel in metres. One stands in for the other.
+pub fn pixel_sizes(home: &Home) -> Result<Option<[f64; 2]>> {
+    let (x, y) = (home.length("x_pixel_size", None)?, home.length("y_pixel_size", None)?);
+    Ok(x.or(y).zip(y.or(x)).map(Into::into))
+}
+
+/// The side of a square pixel whose `pixel_area` is given.
+fn side_of_area(home: &Home, name: &str) -> Result<Option<f64>> {
+    let unit = home.unit(name).unwrap_or_else(|| "m".into());
+    let metres = units::metres_in(unit.trim_end_matches(['2', '\u{b2}', '^', '*']));
+    let side = home.typical(name)?.map(f64::sqrt).filter(|side| side.is_normal());
+    Ok(side.zip(metres).map(|(side, metres)| side * metres))
+}
+
+/// The positions of frames of this shape. Mask and backgrounds are left empty.
+pub fn read_positions(home: &Home, frame: &FrameShape) -> Result<Geometry> {
+    let (stored, sizes) = (StoredPixels::new(home, frame)?, pixel_sizes(home)?);
+    let areas = home.item("pixel_area");
+    let pixel_size = match (sizes, &areas) {
+        (None, Some(name)) => side_of_area(home, name)?,
+        _ => sizes.map(|[x, _]| x),
     };
-    Ok(Some((pixels.spread(mask, BAD)?, warning)))
-}
-
-pub fn read_backgrounds(file: &File, n_pixels: usize) -> Result<Vec<f64>> {
-    let Some(dataset) = file.first_of(&[item("background"), item("data_white")])? else {
-        return Ok(Vec::new());
+    let metres = match home.item("xyz_map") {
+        Some(name) => stored.spread(from_map(home, &name, &stored.shape, pixel_size)?, f64::NAN)?,
+        None => from_corners(home, frame, sizes)?,
     };
-    let pixels = Pixels::new(file, n_pixels)?;
-    pixels.spread(background::images(&dataset, pixels.n_stored())?, 0.0)
-}
-
-/// The positions of frames of this shape, if the file has any. Mask and backgrounds are left empty.
-pub fn read_positions(file: &File, shape: &[usize]) -> Result<Option<Geometry>> {
-    if frame_axes(file)?.is_none() {
-        return Ok(None);
+    let distance = home.distance(pixel_size);
+    let mut geometry =
+        Geometry::from_metres("CXI detector", &frame.lengths, &metres, pixel_size, distance)?;
+    if let Some(name) =
+        areas.filter(|name| home.file.shape_of(name).is_some_and(|shape| volume(&shape) > 1))
+    {
+        geometry.area =
+            stored.spread(Images::of_dataset(home, &name, &stored.shape)?.read(0)?, 0.0)?;
     }
-    let mut geometry = Geometry::unplaced("CXI detector", shape)?;
-    let size = |name| {
-        Ok(file.optional_number(&item(name))?.filter(|size| size.is_normal() && *size > 0.0))
-    };
-    let (x_size, y_size, area) =
-        (size("x_pixel_size")?, size("y_pixel_size")?, size("pixel_area")?);
-    let pixels = Pixels::new(file, geometry.n_pixels())?;
-    let metres = match file.first_of(&[item("xyz_map")])? {
-        Some(map) => {
-            ensure!(
-                map.n_rows() == 3 && map.len() == 3 * pixels.n_stored(),
-                File,
-                "xyz_map is {}, but the frames have {} pixels",
-                shape_text(map.shape()),
-                pixels.n_stored()
-            );
-            pixels.spread(map.read()?, f64::NAN)?
-        }
-        None => from_corners(file, shape, x_size.or(y_size).zip(y_size.or(x_size)))?,
-    };
-    let n = geometry.n_pixels();
-    let (x, y, z) = (&metres[..n], &metres[n..2 * n], &metres[2 * n..]);
-    let pixel_size = x_size.or(y_size).or(area.map(f64::sqrt)).or_else(|| pitch(x, y));
-    let pixel_size =
-        pixel_size.ok_or_else(|| error!(File, "dataset {} is missing", item("x_pixel_size")))?;
-    let placed = || z.iter().filter(|z| z.is_finite());
-    let mean_z = placed().sum::<f64>() / placed().count() as f64;
-    for i in 0..n {
-        (geometry.x[i], geometry.y[i]) = (x[i] / pixel_size, y[i] / pixel_size);
-        geometry.depth[i] = (z[i] - mean_z) * mean_z.signum() / pixel_size;
-    }
-    // Positions within the detector's own plane leave the distance to its own dataset.
-    let in_plane = mean_z.abs() < pixel_size;
-    let distance = if in_plane { size("distance")? } else { Some(mean_z.abs()) };
-    geometry.distance = distance.map(|metres| metres / pixel_size);
-    geometry.pixel_size = Some(pixel_size);
-    if let Some(areas) = file.first_of(&[item("pixel_area")])?.filter(|areas| areas.len() > 1) {
-        geometry.area = pixels.spread(areas.read_exactly(pixels.n_stored(), "pixels")?, 0.0)?;
-    }
-    Ok(Some(geometry))
-}
-
-/// Positions, mask and backgrounds of a file that serves as a detector only.
-pub fn read(file: &File) -> Result<Geometry> {
-    let mut geometry = read_positions(file, &frame_shape(file)?)?.ok_or_else(no_positions)?;
-    if let Some((mask, warning)) = read_mask(file, geometry.n_pixels())? {
-        geometry.mask = mask;
-        geometry.warnings.extend(warning);
-    }
-    geometry.backgrounds = read_backgrounds(file, geometry.n_pixels())?;
     Ok(geometry)
 }
 
-/// The median step between neighbouring pixels.
-fn pitch(x: &[f64], y: &[f64]) -> Option<f64> {
-    let steps = (1..x.len()).map(|i| (x[i] - x[i - 1]).hypot(y[i] - y[i - 1]));
-    let mut steps: Vec<_> = steps.filter(|step| step.is_normal()).take(1001).collect();
-    steps.sort_by(f64::total_cmp);
-    steps.get(steps.len() / 2).copied()
+/// x, y and z of every pixel, one after another.
+fn from_map(
+    home: &Home,
+    name: &str,
+    frame: &FrameShape,
+    pixel_size: Option<f64>,
+) -> Result<Vec<f64>> {
+    let (map, pixels) = (home.file.dataset(name)?, map_shape(home).unwrap_or_default());
+    ensure!(
+        map.len() == 3 * frame.n_pixels()
+            && volume(&pixels) == frame.n_pixels()
+            && agree(&pixels, &frame.lengths),
+        File,
+        "xyz_map is {}, but a frame is {}",
+        shape_text(map.shape()),
+        shape_text(&frame.lengths)
+    );
+    let (values, scale) = (map.read::<f64>()?, home.metres_a_unit(name, pixel_size)?);
+    let (n, is_first) = (frame.n_pixels(), map.n_rows() == 3);
+    memory::collect(
+        (0..3 * n).map(|i| values[if is_first { i } else { i % n * 3 + i / n }] * scale),
+    )
 }
 
-/// x, y and z of every pixel's centre, from each module's corner and basis vectors.
-fn from_corners(file: &File, shape: &[usize], sizes: Option<(f64, f64)>) -> Result<Vec<f64>> {
-    let [modules @ .., n_slow, n_fast] = shape else {
+/// The same, from each module's corner and basis vectors.
+fn from_corners(home: &Home, frame: &FrameShape, sizes: Option<[f64; 2]>) -> Result<Vec<f64>> {
+    let [modules @ .., n_slow, n_fast] = &frame.lengths[..] else {
         return Err(error!(File, "corner_position needs frames with a slow and a fast axis"));
     };
-    let (n_modules, n_pixels) = (volume(modules), volume(shape));
-    let vectors =
-        |name, count| file.dataset(&item(name))?.read_exactly::<f64>(count, "values to give");
-    let corners = vectors("corner_position", 3 * n_modules)?;
-    let bases = match (file.has(&item("basis_vectors")), sizes) {
-        (true, _) => vectors("basis_vectors", 6 * n_modules)?,
-        (false, Some((x, y))) => [0.0, -y, 0.0, -x, 0.0, 0.0].repeat(n_modules),
-        (false, None) => return Err(error!(File, "dataset {} is missing", item("x_pixel_size"))),
+    let (n_modules, n_pixels) = (volume(modules), frame.n_pixels());
+    // Vectors that may come once for each frame.
+    let vectors = |name: &str, width: usize, ends: &[&[usize]]| {
+        let shape = home.file.dataset(name)?.shape().to_vec();
+        ensure!(
+            long_axes(&shape).len() < 2 || ends.iter().any(|end| shape.ends_with(end)),
+            File,
+            "dataset {name} is {}, but its shape must end in {}",
+            shape_text(&shape),
+            shape_text(ends[0])
+        );
+        let n_frames = home.stack.as_ref().map(|stack| stack.n_frames);
+        ensure!(
+            n_frames.is_none_or(|n_frames| [width, n_frames * width].contains(&volume(&shape))),
+            File,
+            "dataset {name} is {}, which does not fit frames of {}; --frame-axes says which axes count frames",
+            shape_text(&shape),
+            shape_text(&frame.lengths)
+        );
+        home.steady(name, width, home.metres_a_unit(name, sizes.map(|[x, _]| x))?)
+    };
+    let corners =
+        vectors(&home.item("corner_position").unwrap_or_default(), 3 * n_modules, &[&[3]])?;
+    let bases = match (home.item("basis_vectors"), sizes) {
+        (Some(name), _) => {
+            let shape = home.file.dataset(&name)?.shape().to_vec();
+            let width = if volume(&shape) == 6 { 6 } else { 6 * n_modules };
+            let mut bases = vectors(&name, width, &[&[2, 3], &[3, 2], &[6]])?;
+            // Some writers store the two vectors as columns.
+            for basis in bases.chunks_mut(6).filter(|_| shape.ends_with(&[3, 2])) {
+                basis.copy_from_slice(&[0, 2, 4, 1, 3, 5].map(|k| basis[k]));
+            }
+            bases
+        }
+        (None, Some([x, y])) if frame.is_x_slow => vec![-x, 0.0, 0.0, 0.0, -y, 0.0],
+        (None, Some([x, y])) => vec![0.0, -y, 0.0, -x, 0.0, 0.0],
+        (None, None) => return Err(error!(File, "it has neither basis_vectors nor x_pixel_size")),
     };
     memory::collect((0..3 * n_pixels).map(|index| {
         let (axis, pixel) = (index / n_pixels, index % n_pixels);
         let (module, slow, fast) =
             (pixel / n_fast / n_slow, pixel / n_fast % n_slow, pixel % n_fast);
+        let basis = &bases[6 * module % bases.len()..];
         corners[3 * module + axis]
-            + (slow as f64 + 0.5) * bases[6 * module + axis]
-            + (fast as f64 + 0.5) * bases[6 * module + 3 + axis]
+            + (slow as f64 + 0.5) * basis[axis]
+            + (fast as f64 + 0.5) * basis[3 + axis]
     }))
 }

@@ -6,19 +6,26 @@ use super::Geometry;
 use crate::data::detector::BAD;
 use crate::data::{Detector, memory};
 use crate::error::{Result, ensure, error};
+use crate::io::home::Home;
+use crate::io::shapes::FrameShape;
 use crate::io::{background, h5, mask, text};
 
 /// qx, qy, qz and corr.
 type Columns = [Vec<f64>; 4];
 
-pub fn read_hdf5(file: &h5::File) -> Result<Geometry> {
-    let n_pixels = file.dataset("qx")?.len();
-    let mut geometry = Geometry::unplaced("Dragonfly detector, HDF5", &[n_pixels])?;
-    let column = |name| file.dataset(name)?.read_exactly::<f64>(n_pixels, "pixels");
+pub fn read_hdf5(home: &Home) -> Result<Geometry> {
+    let file = &home.file;
+    let frame = FrameShape::plain(file.dataset("qx")?.shape());
+    let mut geometry = Geometry::unplaced("Dragonfly detector, HDF5", &frame.lengths)?;
+    let column = |name| {
+        let dataset = file.dataset(name)?;
+        let values = dataset.read_exactly::<f64>(frame.n_pixels(), "pixels")?;
+        frame.leading_axes(&format!("dataset {name}"), dataset.shape()).map(|_| values)
+    };
     let columns = [column("qx")?, column("qy")?, column("qz")?, column("corr")?];
     geometry.mask = mask::dragonfly(&column("mask")?)?;
-    if let Some(dataset) = file.first_of(&["background"])? {
-        geometry.backgrounds = background::images(&dataset, n_pixels)?;
+    if file.has("background") {
+        geometry.backgrounds = background::images(home, "background", &frame, None)?;
     }
     let distances = file.optional_number("detd")?.zip(file.optional_number("ewald_rad")?);
     place(geometry, columns, distances)
@@ -31,7 +38,7 @@ pub fn parse_text(text: &str) -> Result<Geometry> {
     let parsed = match header[..] {
         [pixels] => text::whole(pixels).map(|n_pixels| (n_pixels, None)),
         [pixels, detd, ewald_rad] => {
-            text::whole(pixels).zip(text::finite(detd).zip(text::finite(ewald_rad)).map(Some))
+            text::whole(pixels).zip(text::finite(detd).zip(text::number(ewald_rad)).map(Some))
         }
         _ => None,
     };
@@ -75,6 +82,11 @@ fn place(
     }
     let sum_qz: f64 = usable().map(|i| qz[i]).sum();
     let (detd, ewald_rad) = match distances.filter(|&given| given != (0.0, 0.0)) {
+        // A flat sphere marks a detector made for 2D work, whose qx and qy are the positions.
+        Some((detd, f64::INFINITY)) => {
+            geometry.distance = Some(detd).filter(|detd| detd.is_finite() && *detd > 0.0);
+            return Ok(Geometry { x: qx, y: qy, correction: Some(correction), ..geometry });
+        }
         Some((detd, ewald_rad)) => {
             ensure!(
                 [detd, ewald_rad].iter().all(|length| length.is_finite() && *length > 0.0),

@@ -3,16 +3,24 @@
 pub mod binning;
 pub mod crystfel;
 pub mod cxi;
+mod doubts;
 pub mod dragonfly;
+mod file;
+pub mod nexus;
+mod pixel_map;
 
-use std::path::Path;
+pub use file::{DetectorFile, has_own_positions, own_positions};
+pub use pixel_map::is_pixel_map;
 
-use super::photons::PhotonFile;
+use super::home::median;
 use super::settings::{Length, Settings};
-use super::{h5, in_file, shape_text, text, volume};
+use super::{shape_text, volume};
 use crate::data::detector::{BAD, MAX_PIXELS};
 use crate::data::{Detector, Polarisation, memory};
 use crate::error::{Result, ensure, error};
+
+/// No pixel is this many metres wide, so a wider one is in another unit.
+const WIDEST_PIXEL: f64 = 0.005;
 
 /// The pixels of a frame as a file stores them. Lengths are in detector pixels.
 pub struct Geometry {
@@ -25,6 +33,8 @@ pub struct Geometry {
     pub depth: Vec<f64>,
     pub area: Vec<f64>,
     pub distance: Option<f64>,
+    /// One that the file gives beside positions which have their own.
+    stated_distance: Option<f64>,
     /// Of a Dragonfly detector, in the unit of its q.
     pub ewald_radius: Option<f64>,
     /// In metres.
@@ -39,46 +49,15 @@ pub struct Geometry {
     pub warnings: Vec<String>,
 }
 
-/// A detector file that has been opened, though a CrystFEL geometry still waits for its frames.
-pub enum DetectorFile {
-    Placed(Box<Geometry>),
-    Panels(crystfel::Panels),
+/// The median step between neighbouring pixels.
+fn pitch(x: &[f64], y: &[f64]) -> Option<f64> {
+    let steps = (1..x.len()).map(|i| (x[i] - x[i - 1]).hypot(y[i] - y[i - 1]));
+    median(steps.filter(|step| step.is_normal()).take(1001).collect())
 }
 
-impl DetectorFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        in_file(path, || {
-            if h5::is_hdf5(path)? {
-                let file = h5::File::open(path)?;
-                let geometry = if file.has("entry_1") {
-                    cxi::read(&file)?
-                } else {
-                    dragonfly::read_hdf5(&file)?
-                };
-                return Ok(Self::Placed(geometry.into()));
-            }
-            let text = text::read(path)?;
-            Ok(match crystfel::is_geometry(&text) {
-                true => Self::Panels(crystfel::parse(&text)?),
-                false => Self::Placed(dragonfly::parse_text(&text)?.into()),
-            })
-        })
-    }
-
-    /// The dataset in which this file expects the frames.
-    pub fn dataset(&self) -> Option<&str> {
-        match self {
-            Self::Placed(_) => None,
-            Self::Panels(panels) => panels.dataset.as_deref(),
-        }
-    }
-
-    pub fn place(self, photons: Option<&PhotonFile>, settings: &Settings) -> Result<Geometry> {
-        match self {
-            Self::Placed(geometry) => Ok(*geometry),
-            Self::Panels(panels) => panels.place(photons, settings.distance.is_some()),
-        }
-    }
+/// Whether two distances, or two photon energies, give patterns of one size.
+pub fn is_same_scale(first: f64, second: f64) -> bool {
+    (first - second).abs() <= 0.005 * first.abs()
 }
 
 /// Undoes the rounding that a regular grid suffers in a file, so that every format agrees on which
@@ -89,8 +68,7 @@ fn snapped(position: f64) -> f64 {
 }
 
 impl Geometry {
-    /// Pixels that have no place yet.
-    fn unplaced(format: &'static str, shape: &[usize]) -> Result<Self> {
+    fn count_pixels(shape: &[usize]) -> Result<usize> {
         let n = volume(shape);
         ensure!(
             (1..=MAX_PIXELS).contains(&n),
@@ -98,6 +76,12 @@ impl Geometry {
             "it describes {} pixels, but a detector has 1 to {MAX_PIXELS}",
             shape_text(shape)
         );
+        Ok(n)
+    }
+
+    /// Pixels that have no place yet.
+    fn unplaced(format: &'static str, shape: &[usize]) -> Result<Self> {
+        let n = Self::count_pixels(shape)?;
         Ok(Self {
             format,
             shape: shape.to_vec(),
@@ -106,6 +90,7 @@ impl Geometry {
             depth: memory::zeros(n)?,
             area: memory::filled(n, 1.0)?,
             distance: None,
+            stated_distance: None,
             ewald_radius: None,
             pixel_size: None,
             correction: None,
@@ -114,6 +99,35 @@ impl Geometry {
             backgrounds: Vec::new(),
             warnings: Vec::new(),
         })
+    }
+
+    /// From all x, then all y and all z. `distance` serves where z is within the detector's plane.
+    fn from_metres(
+        format: &'static str,
+        shape: &[usize],
+        metres: &[f64],
+        pixel_size: Option<f64>,
+        distance: Option<f64>,
+    ) -> Result<Self> {
+        let mut geometry = Self::unplaced(format, shape)?;
+        let n = geometry.n_pixels();
+        let (x, y, z) = (&metres[..n], &metres[n..2 * n], &metres[2 * n..]);
+        let pixel_size = pixel_size.or_else(|| pitch(x, y));
+        let pixel_size = pixel_size.ok_or_else(|| error!(File, "its x_pixel_size is missing"))?;
+        let placed = || z.iter().filter(|z| z.is_finite());
+        let mean_z = placed().sum::<f64>() / placed().count() as f64;
+        ensure!(mean_z.is_finite(), File, "none of its pixels has a finite position");
+        let in_plane = mean_z.abs() < pixel_size;
+        let downstream = if in_plane { 1.0 } else { mean_z.signum() };
+        for i in 0..n {
+            (geometry.x[i], geometry.y[i]) = (x[i] / pixel_size, y[i] / pixel_size);
+            geometry.depth[i] = (z[i] - mean_z) * downstream / pixel_size;
+        }
+        geometry.stated_distance = distance.filter(|_| !in_plane).map(|metres| metres / pixel_size);
+        let distance = if in_plane { distance } else { Some(mean_z.abs()) };
+        geometry.distance = distance.map(|metres| metres / pixel_size);
+        geometry.pixel_size = Some(pixel_size);
+        Ok(geometry)
     }
 
     /// One flat panel, with x the column and y the row.
@@ -142,6 +156,17 @@ impl Geometry {
         self.x.len()
     }
 
+    /// `distance` and the offsets from it, in pixels.
+    pub fn mean_distance(&self) -> Option<f64> {
+        let depths = self.placed().map(|i| self.depth[i]).filter(|depth| depth.is_finite());
+        Some(self.distance? + depths.clone().sum::<f64>() / depths.count().max(1) as f64)
+    }
+
+    pub fn has_distance_of(&self, other: &Self) -> bool {
+        let both = self.mean_distance().zip(other.mean_distance());
+        both.is_none_or(|(own, others)| is_same_scale(own, others))
+    }
+
     /// Whether both put their pixels in the same places, to a hundredth of a pixel.
     pub fn has_positions_of(&self, other: &Self) -> bool {
         let near = |a: &[f64], b: &[f64]| {
@@ -157,6 +182,7 @@ impl Geometry {
         };
         let [own, others] = [self, other].map(|it| it.correction.as_deref().unwrap_or_default());
         self.has_positions_of(other)
+            && self.has_distance_of(other)
             && self.mask == other.mask
             && near(own, others)
             && near(&self.backgrounds, &other.backgrounds)
@@ -172,6 +198,9 @@ impl Geometry {
             if !range.contains(&self.x[i].hypot(self.y[i])) {
                 self.mask[i] = BAD;
             }
+        }
+        if self.correction.is_none() {
+            self.question_positions(settings.beam_centre.is_some())?;
         }
         self.distance = match (settings.distance, self.pixel_size) {
             (None, _) => self.distance,
@@ -191,6 +220,7 @@ impl Geometry {
             let distance = self.distance.ok_or_else(|| {
                 error!(File, "it does not give the detector's distance; set it with --distance")
             })?;
+            self.question_distance(settings.distance.is_some());
             let polarisation = settings.polarisation.unwrap_or(Polarisation::X);
             let at = |i: usize| [self.x[i], self.y[i], distance + self.depth[i]];
             let each = (0..self.n_pixels()).map(|i| polarisation.correction(at(i), self.area[i]));

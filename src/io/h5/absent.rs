@@ -63,7 +63,6 @@ unreachable_methods!(File {
     fn shape_of(&str) -> Option<Vec<usize>>;
     fn is_same(&str, &str) -> bool;
     fn link_target(&str) -> Option<String>;
-    fn text(&str) -> Option<String>;
     fn text_attribute(&str, &str) -> Vec<String>;
     fn number_attribute(&str, &str) -> Vec<f64>;
 });

@@ -33,7 +33,6 @@ fn texts(container: &Container) -> Vec<String> {
     }
 }
 
-#[allow(dead_code)]
 impl File {
     fn object(&self, name: &str) -> Option<Location> {
         let dataset = self.inner.dataset(name).map(|dataset| Location::clone(&dataset));
@@ -82,12 +81,6 @@ impl File {
         // The value of an external link starts with a zero byte.
         let target = CStr::from_bytes_until_nul(&bytes).ok()?.to_str().ok()?;
         (!target.is_empty()).then(|| target.to_owned())
-    }
-
-    /// The first text in a small dataset.
-    pub fn text(&self, name: &str) -> Option<String> {
-        let _turn = turn();
-        texts(&*self.inner.dataset(name).ok()?).into_iter().next()
     }
 
     pub fn text_attribute(&self, object: &str, name: &str) -> Vec<String> {

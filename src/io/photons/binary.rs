@@ -7,7 +7,8 @@ use super::sparse::{Column, stream_columns, total};
 use super::{Body, Counter, Layout, Picks, Visit, dense};
 use crate::data::{Frames, memory};
 use crate::error::{Result, ensure, error};
-use crate::io::{atomic, failed, read_exact_at, text};
+use crate::io::shapes::FrameShape;
+use crate::io::{atomic, failed, npy, read_exact_at, text};
 
 pub const HEADER: u64 = 1024;
 
@@ -30,6 +31,11 @@ pub(super) struct Sparse {
 
 pub(super) fn open(path: &Path) -> Result<(Layout, Body)> {
     let (file, length) = crate::io::open(path)?;
+    ensure!(
+        !npy::is_npy(path)?,
+        File,
+        "frames are not read from NumPy files; save them as an HDF5 stack"
+    );
     ensure!(text::opening(path)?.is_none(), File, "this is text, not a photon file");
     let require = |needed: u128, what: &str| {
         ensure!(
@@ -50,8 +56,12 @@ pub(super) fn open(path: &Path) -> Result<(Layout, Body)> {
     );
     let (n_frames, n_pixels) = (n_frames as usize, n_pixels as usize);
     let promise = format!("the {n_frames} frames of {n_pixels} pixels that its header promises");
-    let layout =
-        |format, n_entries| Layout { format, n_frames, frame_shape: vec![n_pixels], n_entries };
+    let layout = |format, n_entries| Layout {
+        format,
+        n_frames,
+        frame: FrameShape::plain(&[n_pixels]),
+        n_entries,
+    };
     let require_exactly = |body: u128| {
         let needed = u128::from(HEADER) + body;
         require(needed, &promise)?;
@@ -64,11 +74,11 @@ pub(super) fn open(path: &Path) -> Result<(Layout, Body)> {
     };
     if kind > 0 {
         let (bytes, format, stack) = match kind {
-            1 => (4, "Dragonfly binary, dense int32", dense::Stack::RawInts(file)),
-            _ => (8, "Dragonfly binary, dense float64", dense::Stack::RawReals(file)),
+            1 => (4, "Dragonfly binary, dense int32", dense::Raw::Ints(file)),
+            _ => (8, "Dragonfly binary, dense float64", dense::Raw::Reals(file)),
         };
         require_exactly(bytes * n_frames as u128 * n_pixels as u128)?;
-        return Ok((layout(format, None), Body::Dense(stack)));
+        return Ok((layout(format, None), Body::Raw(stack)));
     }
     let table = 4 * n_frames as u64;
     require((HEADER + 2 * table).into(), &promise)?;

@@ -1,5 +1,7 @@
 //! The rule that turns stored values into photon counts.
 
+use std::ops::RangeInclusive;
+
 use crate::data::frames::{Lit, MAX_COUNT};
 use crate::data::memory;
 use crate::error::{Result, ensure};
@@ -11,11 +13,18 @@ pub struct Counter {
     wanted: Vec<bool>,
     /// Whether a value that is too large or not whole is dark, and no error.
     is_lenient: bool,
-    /// For each pixel, the frames in which it was NaN, infinite or negative.
+    /// Those of the file that is being read.
+    pub(super) bad_values: Vec<RangeInclusive<f64>>,
+    /// Read as a count, but tallied.
+    pub(super) suspect_value: Option<f64>,
+    /// For each pixel, the frames in which it was NaN, infinite, negative or a bad value.
     faults: Vec<u32>,
     n_not_finite: u64,
     n_negative: u64,
-    n_frames: usize,
+    n_flagged: u64,
+    n_suspect: u64,
+    n_photons: u64,
+    n_frames: u64,
     lit: Vec<Lit>,
 }
 
@@ -30,6 +39,11 @@ impl Counter {
             faults,
             n_not_finite: 0,
             n_negative: 0,
+            n_flagged: 0,
+            n_suspect: 0,
+            suspect_value: None,
+            n_photons: 0,
+            bad_values: Vec::new(),
             n_frames: 0,
             lit,
         })
@@ -68,6 +82,7 @@ impl Counter {
         if self.lit.len() == self.lit.capacity() {
             memory::reserve(&mut self.lit, 1024)?;
         }
+        self.n_photons += u64::from(count);
         self.lit.push(Lit { pixel: pixel as u32, count });
         Ok(())
     }
@@ -93,19 +108,31 @@ impl Counter {
                 File,
                 "frame {frame}: pixel {pixel} has a negative count ({count})"
             );
-            if count > 0 && self.wanted[pixel] {
-                self.push(pixel, count as u32)?;
+            match count > 0 && self.wanted[pixel] && !self.flags(pixel, count.into()) {
+                true => self.push(pixel, count as u32),
+                false => Ok(()),
             }
-            Ok(())
         })
+    }
+
+    /// Whether a value is one of the bad ones, which this then tallies.
+    #[inline]
+    fn flags(&mut self, pixel: usize, value: f64) -> bool {
+        let is_bad = self.bad_values.iter().any(|range| range.contains(&value));
+        if is_bad {
+            self.n_flagged += 1;
+            self.faults[pixel] = self.faults[pixel].saturating_add(1);
+        }
+        is_bad
     }
 
     /// Adds one stored value.
     #[inline]
     pub(super) fn add_value(&mut self, frame: usize, pixel: usize, value: f64) -> Result<()> {
-        if !self.wanted[pixel] {
+        if !self.wanted[pixel] || self.flags(pixel, value) {
             return Ok(());
         }
+        self.n_suspect += u64::from(self.suspect_value == Some(value));
         let count = self.photon_value.map_or(value, |photon| (value / photon).round());
         if !count.is_finite() || count < 0.0 {
             *if count.is_finite() { &mut self.n_negative } else { &mut self.n_not_finite } += 1;
@@ -120,7 +147,7 @@ impl Counter {
             count <= MAX_COUNT.into(),
             File,
             "frame {frame}: pixel {pixel} holds {value}, over the limit of {MAX_COUNT} photons; \
-             if that marks a bad pixel, give a --mask"
+             if that marks a bad pixel, give a --mask or --bad-values"
         );
         ensure!(
             f64::from(whole) == count,
@@ -142,30 +169,55 @@ impl Counter {
     /// Has `sum` add the tallies of the counters that saw the other frames.
     pub fn add_up(&mut self, sum: impl FnOnce(&mut [f64]) -> Result<()>) -> Result<()> {
         let mut tallies = memory::collect(self.faults.iter().map(|&faults| f64::from(faults)))?;
-        memory::reserve(&mut tallies, 3)?;
-        tallies.extend([self.n_not_finite as f64, self.n_negative as f64, self.n_frames as f64]);
+        let totals = [
+            &mut self.n_not_finite,
+            &mut self.n_negative,
+            &mut self.n_flagged,
+            &mut self.n_suspect,
+            &mut self.n_photons,
+            &mut self.n_frames,
+        ];
+        memory::reserve(&mut tallies, totals.len())?;
+        tallies.extend(totals.iter().map(|total| **total as f64));
         sum(&mut tallies)?;
         let (faults, rest) = tallies.split_at(self.faults.len());
         self.faults.iter_mut().zip(faults).for_each(|(own, &all)| *own = all as u32);
-        (self.n_not_finite, self.n_negative, self.n_frames) =
-            (rest[0] as u64, rest[1] as u64, rest[2] as usize);
+        totals.into_iter().zip(rest).for_each(|(own, &all)| *own = all as u64);
         Ok(())
+    }
+
+    pub fn photons_a_frame(&self) -> Option<f64> {
+        (self.n_frames > 0).then(|| self.n_photons as f64 / self.n_frames as f64)
     }
 
     /// The pixels that held no count in any frame, such as the gaps between modules.
     pub fn dead_pixels(&self) -> impl Iterator<Item = usize> + '_ {
         let always = self.n_frames.max(1);
-        (0..self.faults.len()).filter(move |&pixel| self.faults[pixel] as usize >= always)
+        (0..self.faults.len()).filter(move |&pixel| u64::from(self.faults[pixel]) >= always)
     }
 
-    pub fn warning(&self) -> Option<String> {
-        (self.n_not_finite + self.n_negative > 0).then(|| {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let n_suspect = self.n_suspect;
+        self.faults_warning().into_iter().chain((n_suspect > 0).then(|| {
+            format!(
+                "{n_suspect} values are the greatest that their type holds, and were read as counts; \
+                 give that value as --bad-values if it marks gaps, or else --bad-values none"
+            )
+        }))
+    }
+
+    fn faults_warning(&self) -> Option<String> {
+        (self.n_not_finite + self.n_negative + self.n_flagged > 0).then(|| {
             let n_dead = self.dead_pixels().count();
             let n_passing = self.faults.iter().filter(|&&faults| faults > 0).count() - n_dead;
+            let Self { n_not_finite, n_negative, n_flagged, .. } = *self;
+            let kinds = [
+                (n_not_finite + n_negative > 0).then(|| format!("{n_not_finite} NaN or infinite and {n_negative} negative values")),
+                (n_flagged > 0).then(|| format!("{n_flagged} values that mark gaps or saturation (see --bad-values)")),
+            ];
             let mut message = format!(
-                "{} NaN or infinite and {} negative values were read as 0 photons; \
-                 {n_dead} pixels had such a value in every frame and are masked",
-                self.n_not_finite, self.n_negative
+                "{} were read as 0 photons; {n_dead} pixels had such a value in every frame and are masked",
+                kinds.into_iter().flatten().collect::<Vec<_>>().join(", and ")
             );
             if n_passing > 0 {
                 message += &format!(

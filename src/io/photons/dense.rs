@@ -3,53 +3,24 @@
 use std::ops::Range;
 use std::sync::mpsc::sync_channel;
 
-use super::{Body, Counter, Layout, Picks, Visit, binary};
-use crate::error::{Result, ensure};
-use crate::io::geometry::cxi;
+use super::stack::Stack;
+use super::{Counter, Picks, Visit, binary};
+use crate::error::Result;
 use crate::io::h5::{self, Kind, Number};
-use crate::io::shape_text;
+use crate::io::series::Series;
 
 /// A batch this small is still in the cache when it is made sparse.
 const BATCH_BYTES: usize = 4 << 20;
 /// A batch grows to this to hold whole chunks, which would else be decompressed again and again.
 const MAX_BATCH_BYTES: usize = 128 << 20;
 
-pub enum Stack {
-    RawInts(std::fs::File),
-    RawReals(std::fs::File),
-    Hdf5 { dataset: h5::Dataset, is_one_frame: bool },
+/// The dense forms of Dragonfly's binary file.
+pub enum Raw {
+    Ints(std::fs::File),
+    Reals(std::fs::File),
 }
 
-pub fn open(file: &h5::File, name: &str, format: &'static str) -> Result<(Layout, Body)> {
-    let dataset = file.dataset(name)?.with_marked_holes();
-    let shape = dataset.shape();
-    ensure!(
-        shape.len() >= 2 && dataset.kind().is_number(),
-        File,
-        "dataset {name} ({}) is no stack of frames, which has numbers on two axes or more",
-        shape_text(shape)
-    );
-    let is_one_frame = cxi::frame_axes(file)? == Some(shape.len());
-    let layout = layout(format, shape, is_one_frame);
-    Ok((layout, Body::Dense(Stack::Hdf5 { dataset, is_one_frame })))
-}
-
-fn layout(format: &'static str, shape: &[usize], is_one_frame: bool) -> Layout {
-    let (n_frames, frame_shape) = if is_one_frame { (1, shape) } else { (shape[0], &shape[1..]) };
-    Layout { format, n_frames, frame_shape: frame_shape.to_vec(), n_entries: None }
-}
-
-impl Stack {
-    /// Takes the first axis the other way, as frames or as part of one, if that gives `n_pixels`.
-    pub fn reshape(&mut self, current: &mut Layout, n_pixels: usize) {
-        if let Self::Hdf5 { dataset, is_one_frame } = self {
-            let other = layout(current.format, dataset.shape(), !*is_one_frame);
-            if other.n_pixels() == n_pixels && other.n_frames <= super::MAX_FRAMES {
-                (*current, *is_one_frame) = (other, !*is_one_frame);
-            }
-        }
-    }
-
+impl Raw {
     pub fn stream(
         &self,
         n_frames: usize,
@@ -57,22 +28,42 @@ impl Stack {
         counter: &mut Counter,
         visit: &mut Visit,
     ) -> Result<()> {
-        let pipe = Pipe { n_frames, picks, counter, visit };
+        let pipe = Pipe { frames: 0..n_frames, picks, counter, visit };
         match self {
-            Self::RawInts(file) => pipe.raw::<i32>(file),
-            Self::RawReals(file) => pipe.raw::<f64>(file),
-            // The narrowest type that holds the values spares HDF5 a conversion.
-            Self::Hdf5 { dataset, is_one_frame: one } => match dataset.kind() {
-                _ if dataset.n_holes() > 0 => pipe.hdf5::<f64>(dataset, *one),
-                Kind::Bool | Kind::Unsigned { bytes: 1 } => pipe.hdf5::<u8>(dataset, *one),
-                Kind::Unsigned { bytes: 2 } => pipe.hdf5::<u16>(dataset, *one),
-                Kind::Unsigned { bytes: 4 } => pipe.hdf5::<u32>(dataset, *one),
-                Kind::Signed { bytes: ..=2 } => pipe.hdf5::<i16>(dataset, *one),
-                Kind::Signed { bytes: 4 } => pipe.hdf5::<i32>(dataset, *one),
-                Kind::Float { bytes: ..=4 } => pipe.hdf5::<f32>(dataset, *one),
-                _ => pipe.hdf5::<f64>(dataset, *one),
-            },
+            Self::Ints(file) => pipe.raw::<i32>(file),
+            Self::Reals(file) => pipe.raw::<f64>(file),
         }
+    }
+}
+
+impl Stack {
+    pub fn stream(
+        &self,
+        file: &h5::File,
+        picks: Picks,
+        counter: &mut Counter,
+        visit: &mut Visit,
+    ) -> Result<()> {
+        let mut frames = 0..0;
+        for (n_frames, open) in self.parts(file) {
+            frames = frames.end..frames.end + n_frames;
+            if !frames.clone().any(|frame| picks.has(frame)) {
+                continue;
+            }
+            let (series, pipe) = (open()?, Pipe { frames: frames.clone(), picks, counter, visit });
+            // The narrowest type that holds the values spares HDF5 a conversion.
+            match series.dataset.kind() {
+                _ if series.dataset.n_holes() > 0 => pipe.hdf5::<f64>(&series),
+                Kind::Bool | Kind::Unsigned { bytes: 1 } => pipe.hdf5::<u8>(&series),
+                Kind::Unsigned { bytes: 2 } => pipe.hdf5::<u16>(&series),
+                Kind::Unsigned { bytes: 4 } => pipe.hdf5::<u32>(&series),
+                Kind::Signed { bytes: ..=2 } => pipe.hdf5::<i16>(&series),
+                Kind::Signed { bytes: 4 } => pipe.hdf5::<i32>(&series),
+                Kind::Float { bytes: ..=4 } => pipe.hdf5::<f32>(&series),
+                _ => pipe.hdf5::<f64>(&series),
+            }?;
+        }
+        Ok(())
     }
 }
 
@@ -80,7 +71,8 @@ trait Stored: Number + Into<f64> + PartialEq {}
 impl<T: Number + Into<f64> + PartialEq> Stored for T {}
 
 struct Pipe<'a, 'b> {
-    n_frames: usize,
+    /// The places of the stack's frames among those of its file.
+    frames: Range<usize>,
     picks: Picks<'a>,
     counter: &'a mut Counter,
     visit: &'a mut Visit<'b>,
@@ -95,11 +87,9 @@ impl Pipe<'_, '_> {
         })
     }
 
-    fn hdf5<T: Stored>(self, dataset: &h5::Dataset, is_one_frame: bool) -> Result<()> {
-        self.run::<T>(dataset.chunk_length(0), |frames| match is_one_frame {
-            true => dataset.read(),
-            false => dataset.rows(frames),
-        })
+    fn hdf5<T: Stored>(self, series: &Series) -> Result<()> {
+        let first = self.frames.start;
+        self.run::<T>(series.chunk_length(), |at| series.read(at.start - first..at.end - first))
     }
 
     fn run<T: Stored>(
@@ -107,11 +97,11 @@ impl Pipe<'_, '_> {
         chunk_frames: usize,
         read: impl Fn(Range<usize>) -> Result<Vec<T>> + Send,
     ) -> Result<()> {
-        let Self { n_frames, picks, counter, visit } = self;
+        let Self { frames, picks, counter, visit } = self;
         let n_pixels = counter.n_pixels();
         let frame_bytes = n_pixels * size_of::<T>();
         let step = chunk_frames.min(MAX_BATCH_BYTES / frame_bytes).max(1);
-        let mut batches = batches(n_frames, step, BATCH_BYTES / frame_bytes, picks);
+        let mut batches = batches(frames, step, BATCH_BYTES / frame_bytes, picks);
         let (sender, receiver) = sync_channel(0);
         std::thread::scope(|scope| {
             // The reader ends when the receiver is dropped, so an error below stops it too.
@@ -133,12 +123,12 @@ impl Pipe<'_, '_> {
 
 /// Runs of whole steps that have a picked frame, each of one step or at most `most` frames.
 fn batches(
-    n_frames: usize,
+    frames: Range<usize>,
     step: usize,
     most: usize,
     picks: Picks<'_>,
 ) -> impl Iterator<Item = Range<usize>> {
-    let steps = (0..n_frames).step_by(step).map(move |start| start..n_frames.min(start + step));
+    let steps = frames.clone().step_by(step).map(move |start| start..frames.end.min(start + step));
     let mut steps = steps.filter(move |step| step.clone().any(|frame| picks.has(frame))).peekable();
     std::iter::from_fn(move || {
         let Range { start, mut end } = steps.next()?;

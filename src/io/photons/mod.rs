@@ -4,15 +4,21 @@ pub mod binary;
 mod counts;
 mod dense;
 mod sparse;
+mod stack;
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 pub use counts::Counter;
 
-use super::geometry::cxi;
-use super::{h5, in_file, shape_text, volume};
+use super::geometry::{cxi, nexus};
+use super::home::Home;
+use super::settings::Settings;
+use super::shapes::FrameShape;
+use super::{h5, in_file, listing, shape_text};
 use crate::data::detector::MAX_PIXELS;
 use crate::data::frames::Lit;
+use crate::data::memory;
 use crate::error::{Result, ensure, error};
 
 /// The most frames that one file may hold.
@@ -23,29 +29,50 @@ enum Body {
     Ragged(sparse::Ragged),
     Flat(sparse::Flat),
     SparseCxi(sparse::SparseCxi),
-    Dense(dense::Stack),
+    Raw(dense::Raw),
+    Dense(stack::Stack),
 }
 
 /// What a file's header says.
 pub struct Layout {
     pub format: &'static str,
     pub n_frames: usize,
-    pub frame_shape: Vec<usize>,
+    pub frame: FrameShape,
     /// The lit pixels of all frames, where the header tells.
     pub n_entries: Option<usize>,
 }
 
 impl Layout {
     pub fn n_pixels(&self) -> usize {
-        volume(&self.frame_shape)
+        self.frame.n_pixels()
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(
+            (1..=MAX_PIXELS).contains(&self.n_pixels()),
+            File,
+            "its frames have {} pixels, but a frame has 1 to {MAX_PIXELS}",
+            shape_text(&self.frame.lengths)
+        );
+        let n_frames = self.n_frames;
+        ensure!(
+            n_frames <= MAX_FRAMES,
+            File,
+            "it promises {n_frames} frames, but a file has at most {MAX_FRAMES}"
+        );
+        Ok(())
     }
 }
 
 pub struct PhotonFile {
     pub path: PathBuf,
     pub layout: Layout,
-    pub hdf5: Option<h5::File>,
+    pub hdf5: Option<Home>,
     body: Body,
+    /// Stored values that are no counts.
+    bad_values: Vec<RangeInclusive<f64>>,
+    /// One that may be none either.
+    suspect_value: Option<f64>,
 }
 
 /// Takes a frame's index in its file and its lit pixels, which come in any order and may repeat.
@@ -62,39 +89,54 @@ impl Picks<'_> {
 }
 
 impl PhotonFile {
-    /// Reads the header. `dataset` names a dense HDF5 stack.
-    pub fn open(path: &Path, dataset: Option<&str>) -> Result<Self> {
+    /// Reads the header.
+    pub fn open(path: &Path, settings: &Settings) -> Result<Self> {
         in_file(path, || {
-            let hdf5 = h5::is_hdf5(path)?.then(|| h5::File::open(path)).transpose()?;
-            let (layout, body) = match (&hdf5, dataset) {
-                (None, None) => binary::open(path)?,
-                (None, Some(name)) => return Err(not_hdf5(name)),
-                (Some(file), Some(name)) => dense::open(file, name, "dense HDF5 stack")?,
-                (Some(file), None) => open_hdf5(file)?,
+            let (hdf5, (layout, body)) = match (h5::is_hdf5(path)?, &settings.dataset) {
+                (false, None) => (None, binary::open(path)?),
+                (false, Some(name)) => return Err(not_hdf5(name)),
+                (true, _) => open_hdf5(h5::File::open(path)?, settings)
+                    .map(|(home, rest)| (Some(home), rest))?,
             };
-            ensure!(
-                (1..=MAX_PIXELS).contains(&layout.n_pixels()),
-                File,
-                "its frames have {} pixels, but a frame has 1 to {MAX_PIXELS}",
-                shape_text(&layout.frame_shape)
-            );
-            let n_frames = layout.n_frames;
-            ensure!(
-                n_frames <= MAX_FRAMES,
-                File,
-                "it promises {n_frames} frames, but a file has at most {MAX_FRAMES}"
-            );
-            Ok(Self { path: path.to_owned(), layout, hdf5, body })
+            let mut bad_values = settings.bad_values.clone().unwrap_or_default();
+            let mut suspect_value = None;
+            if let Body::Dense(stack) = &body
+                && settings.bad_values.as_ref().is_none_or(|given| !given.is_empty())
+            {
+                bad_values.extend(stack.bad_values.clone());
+                suspect_value = stack.greatest;
+            }
+            layout.check()?;
+            Ok(Self { path: path.to_owned(), layout, hdf5, body, bad_values, suspect_value })
         })
+    }
+
+    /// The shape of a dense HDF5 dataset.
+    pub fn stored_shape(&self) -> Option<&[usize]> {
+        if let Body::Dense(stack) = &self.body { Some(stack.stored_shape()) } else { None }
+    }
+
+    /// Takes these axes of a dense HDF5 dataset as those that count frames.
+    pub fn set_frame_axes(&mut self, axes: Vec<usize>) -> Result<()> {
+        if let (Body::Dense(stack), Some(home)) = (&mut self.body, &mut self.hdf5) {
+            self.layout = in_file(&self.path, || stack.lay_out(home, Some(axes)))?;
+        }
+        in_file(&self.path, || self.layout.check())
+    }
+
+    /// What has been found in the file so far that its user should know.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.hdf5.as_ref().map(Home::take_warnings).unwrap_or_default()
     }
 
     /// Requires frames of `n_pixels`. A stack of just that many values is one frame.
     pub fn expect_pixels(&mut self, n_pixels: usize, detector: &str) -> Result<()> {
         let found = self.layout.n_pixels();
         if found != n_pixels
-            && let Body::Dense(stack) = &mut self.body
+            && let Body::Dense(stack) = &self.body
+            && let Some(axes) = stack.axes_for(n_pixels)
         {
-            stack.reshape(&mut self.layout, n_pixels);
+            self.set_frame_axes(axes)?;
         }
         ensure!(
             self.layout.n_pixels() == n_pixels,
@@ -108,27 +150,42 @@ impl PhotonFile {
     /// Marks the frames for which the dataset `name` is not 0.
     pub fn filter(&self, name: &str) -> Result<Vec<bool>> {
         in_file(&self.path, || {
-            let dataset = self.hdf5.as_ref().ok_or_else(|| not_hdf5(name))?.dataset(name)?;
-            let values = dataset.read_exactly::<f64>(self.layout.n_frames, "frames")?;
-            Ok(values.iter().map(|&value| value != 0.0 && !value.is_nan()).collect())
+            let picks = read_picks(&self.hdf5.as_ref().ok_or_else(|| not_hdf5(name))?.file, name)?;
+            let (found, n_frames) = (picks.len(), self.layout.n_frames);
+            ensure!(
+                found == n_frames,
+                File,
+                "dataset {name} is {found}, but there are {n_frames} frames"
+            );
+            Ok(picks)
         })
+    }
+
+    /// Whether its values may be a detector's readings, and not counts.
+    pub fn may_hold_readings(&self) -> bool {
+        matches!(self.body, Body::Raw(_) | Body::Dense(_) | Body::SparseCxi(_))
     }
 
     /// Passes the picked frames to `visit`, in order.
     pub fn stream(&self, picks: Picks, counter: &mut Counter, visit: &mut Visit) -> Result<()> {
         in_file(&self.path, || {
             ensure!(
-                !counter.scales() || matches!(self.body, Body::Dense(_) | Body::SparseCxi(_)),
+                !counter.scales() || self.may_hold_readings(),
                 File,
                 "it holds photon counts already, so --photon-value does not apply"
             );
-            let n_frames = self.layout.n_frames;
+            counter.bad_values.clone_from(&self.bad_values);
+            counter.suspect_value = self.suspect_value;
             match &self.body {
                 Body::Binary(body) => body.stream(picks, counter, visit),
                 Body::Ragged(body) => body.stream(picks, counter, visit),
                 Body::Flat(body) => body.stream(picks, counter, visit),
                 Body::SparseCxi(body) => body.stream(picks, counter, visit),
-                Body::Dense(body) => body.stream(n_frames, picks, counter, visit),
+                Body::Raw(body) => body.stream(self.layout.n_frames, picks, counter, visit),
+                Body::Dense(body) => {
+                    let home = self.hdf5.as_ref().expect("a stack is in an HDF5 file");
+                    body.stream(&home.file, picks, counter, visit)
+                }
             }
         })
     }
@@ -138,32 +195,45 @@ fn not_hdf5(dataset: &str) -> crate::Error {
     error!(File, "this is not an HDF5 file, so it has no dataset {dataset}")
 }
 
-/// Whether an HDF5 file has frames in a place where they are looked for.
-pub fn has_frames(file: &h5::File) -> bool {
-    file.has("place_ones") || cxi::FRAMES.iter().any(|name| file.has(name))
+fn read_picks(file: &h5::File, name: &str) -> Result<Vec<bool>> {
+    let values = file.dataset(name)?.read::<f64>()?;
+    memory::collect(values.iter().map(|&value| value != 0.0 && !value.is_nan()))
 }
 
-fn open_hdf5(file: &h5::File) -> Result<(Layout, Body)> {
-    if file.has("place_ones") {
-        return sparse::open_dragonfly(file);
-    }
-    if file.has(sparse::CXI_INDICES) {
-        return sparse::open_cxi(file);
-    }
-    match cxi::FRAMES.iter().find(|name| file.has(name)) {
-        Some(name) => dense::open(file, name, "CXI"),
+/// Where CXI or NeXus has a file's dense frames, and which of them it is.
+fn usual_frames(file: &h5::File) -> Option<(String, &'static str)> {
+    let cxi = cxi::FRAMES.iter().find(|name| file.has(name));
+    cxi.map(|&name| (name.to_owned(), "CXI")).or_else(|| Some((nexus::frames(file)?, "NeXus")))
+}
+
+/// Whether an HDF5 file has frames in a place where they are looked for.
+pub fn has_frames(file: &h5::File) -> bool {
+    file.has("place_ones") || usual_frames(file).is_some()
+}
+
+fn open_hdf5(file: h5::File, settings: &Settings) -> Result<(Home, (Layout, Body))> {
+    let named = settings.dataset.clone().map(|name| (name, stack::ANY_STACK));
+    let frames = named.or_else(|| usual_frames(&file));
+    let mut home = Home::new(file, frames.as_ref().map(|(name, _)| name.as_str()));
+    home.picks = settings.filter.as_ref().map(|name| read_picks(&home.file, name)).transpose()?;
+    let has = |name| settings.dataset.is_none() && home.file.has(name);
+    let opened = match frames {
+        _ if has("place_ones") => sparse::open_dragonfly(&home.file)?,
+        _ if has(sparse::CXI_INDICES) => sparse::open_cxi(&home)?,
+        Some((name, format)) => {
+            let mut stack = stack::Stack::open(&home, &name, format, settings)?;
+            stack::warn_of_the_rest(&home, settings);
+            (stack.lay_out(&mut home, None)?, Body::Dense(stack))
+        }
         None => {
-            let mut names = file.dataset_names();
-            if names.len() > 12 {
-                names.splice(12.., ["...".to_owned()]);
-            }
-            Err(error!(
+            return Err(error!(
                 File,
                 "it has no photons: datasets place_ones and {} are missing; \
-                 name a dense stack with --dataset (the file holds: {})",
+                 name a dense stack with --dataset ({})",
                 cxi::FRAMES[0],
-                names.join(", ")
-            ))
+                listing(&home.file)
+            ));
         }
-    }
+    };
+    Ok((home, opened))
 }

@@ -6,6 +6,8 @@ use super::{Body, Counter, Layout, MAX_FRAMES, Picks, Visit};
 use crate::error::{Result, ensure, error};
 use crate::io::geometry::cxi;
 use crate::io::h5::{Dataset, File, Kind};
+use crate::io::home::Home;
+use crate::io::shapes::FrameShape;
 
 pub const CXI_INDICES: &str = "/entry_1/data_1/inds";
 const PLACES: [&str; 3] = ["place_ones", "place_multi", "count_multi"];
@@ -117,7 +119,7 @@ pub fn open_dragonfly(file: &File) -> Result<(Layout, Body)> {
         None => file.dataset("num_pix")?.first()?,
     };
     ensure!(n_pixels > 0, File, "num_pix is {n_pixels}");
-    let frame_shape = vec![n_pixels as usize];
+    let frame = FrameShape::plain(&[n_pixels as usize]);
     let first = list(file, PLACES[0], None)?;
     if first.kind() == Kind::Ragged {
         let n_frames = first.len();
@@ -127,10 +129,7 @@ pub fn open_dragonfly(file: &File) -> Result<(Layout, Body)> {
             Ok(rows)
         };
         let body = Body::Ragged(Ragged([first, other(PLACES[1])?, other(PLACES[2])?]));
-        return Ok((
-            Layout { format: "Dragonfly HDF5", n_frames, frame_shape, n_entries: None },
-            body,
-        ));
+        return Ok((Layout { format: "Dragonfly HDF5", n_frames, frame, n_entries: None }, body));
     }
     let ones = frame_table(file, "ones", None)?;
     let multi = frame_table(file, "multi", Some(ones.len()))?;
@@ -138,7 +137,7 @@ pub fn open_dragonfly(file: &File) -> Result<(Layout, Body)> {
     let place = |column: usize, length| integers(file, PLACES[column], Some(length));
     let places = [place(0, n_ones)?, place(1, n_multi)?, place(2, n_multi)?];
     let (format, n_entries) = ("Dragonfly HDF5, flat", Some(n_ones + n_multi));
-    let layout = Layout { format, n_frames: ones.len(), frame_shape, n_entries };
+    let layout = Layout { format, n_frames: ones.len(), frame, n_entries };
     Ok((layout, Body::Flat(Flat { ones, multi, places })))
 }
 
@@ -177,15 +176,16 @@ pub struct SparseCxi {
     kept: cxi::KeptPixels,
 }
 
-pub fn open_cxi(file: &File) -> Result<(Layout, Body)> {
+pub fn open_cxi(home: &Home) -> Result<(Layout, Body)> {
+    let file = &home.file;
     let n_lit = frame_table(file, "/entry_1/data_1/litpix", None)?;
     let n_entries = Some(total(&n_lit, "litpix")?);
     let indices = integers(file, CXI_INDICES, n_entries)?;
     let values = list(file, cxi::FRAMES[0], n_entries)?;
-    let kept = cxi::KeptPixels::read(file)?
+    let kept = cxi::KeptPixels::read(home)?
         .ok_or_else(|| error!(File, "dataset {} is missing", cxi::item("pixel_indices")))?;
-    let frame_shape = kept.frame_shape.clone();
-    let layout = Layout { format: "sparse CXI", n_frames: n_lit.len(), frame_shape, n_entries };
+    let frame = FrameShape::plain(&kept.frame_shape);
+    let layout = Layout { format: "sparse CXI", n_frames: n_lit.len(), frame, n_entries };
     Ok((layout, Body::SparseCxi(SparseCxi { n_lit, indices, values, kept })))
 }
 

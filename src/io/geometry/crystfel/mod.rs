@@ -1,86 +1,81 @@
 //! CrystFEL's geometry files: panels, each a rectangle of the stored frame, and bad regions.
 
-use std::collections::{BTreeSet, HashMap};
+mod keys;
+mod values;
+
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::path::Path;
+
+use keys::Block;
+pub use values::Values;
 
 use super::Geometry;
-use crate::data::detector::MAX_PIXELS;
 use crate::error::{Error, Result, ensure, error};
 use crate::io::photons::PhotonFile;
-use crate::io::settings::Length;
-use crate::io::{in_file, shape_text, text};
+use crate::io::{in_file, series, shape_text, text, units, volume};
 
-const COMMENT: &[char] = &[';', '#'];
+const LENGTH: &str = "a length or an HDF5 path";
 
 pub fn is_geometry(text: &str) -> bool {
-    text::lines(text, COMMENT).any(|(_, line)| line.contains('='))
-}
-
-/// The keys of a panel or bad region, each with its line and value.
-#[derive(Clone, Default)]
-struct Block<'a> {
-    name: &'a str,
-    keys: HashMap<String, (usize, &'a str)>,
-}
-
-impl<'a> Block<'a> {
-    fn optional<T>(
-        &self,
-        key: &str,
-        what: &str,
-        parse: impl Fn(&'a str) -> Option<T>,
-    ) -> Result<Option<T>> {
-        let parsed = self.keys.get(key).map(|&(line, value)| {
-            let refuse =
-                || error!(File, "line {line}: {key} must be {what}, not {}", text::quoted(value));
-            parse(value).ok_or_else(refuse)
-        });
-        parsed.transpose()
-    }
-
-    fn required<T>(
-        &self,
-        key: &str,
-        what: &str,
-        parse: impl Fn(&'a str) -> Option<T>,
-    ) -> Result<T> {
-        self.optional(key, what, parse)?
-            .ok_or_else(|| error!(File, "{}/{key} is missing", self.name))
-    }
-
-    fn indices(&self, axis: &str) -> Result<RangeInclusive<usize>> {
-        let index = |value| text::whole(value).filter(|&index| index < MAX_PIXELS);
-        let end = |end| self.required(&format!("{end}_{axis}"), "a pixel's index", index);
-        let (min, max) = (end("min")?, end("max")?);
-        ensure!(min <= max, File, "{}: min_{axis} is {min}, above max_{axis}, {max}", self.name);
-        Ok(min..=max)
-    }
+    text::lines(text, keys::COMMENT).any(|(_, line)| line.contains('='))
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Axis {
+    Frames,
     Slow,
     Fast,
     Fixed(usize),
 }
 
-enum CameraLength {
+#[derive(Clone)]
+enum Measure {
     Metres(f64),
-    /// A dataset of the photon file, in millimetres.
-    Dataset(String),
+    /// A dataset of the photon file, and the metres in its unit.
+    Dataset(String, f64),
+}
+
+impl Measure {
+    /// `0.1`, `100 mm` or `/path mm`. A number is in metres, and a dataset in `usual` ones.
+    fn parse(value: &str, usual: f64) -> Option<Self> {
+        if !value.starts_with('/') {
+            return metres(value).map(Self::Metres);
+        }
+        let split = value.rsplit_once(char::is_whitespace);
+        let with_unit = split.and_then(|(name, unit)| Some((name, units::metres_in(unit)?)));
+        let (name, unit) = with_unit.unwrap_or((value, usual));
+        Some(Self::Dataset(name.trim().to_owned(), unit))
+    }
+
+    /// Nothing, if it is in a photon file and there is none.
+    fn read(&self, key: &str, photons: Option<&PhotonFile>) -> Result<Option<f64>> {
+        match (self, photons.and_then(|photons| Some((&photons.path, photons.hdf5.as_ref()?)))) {
+            (Self::Metres(metres), _) => Ok(Some(*metres)),
+            (Self::Dataset(pattern, unit), Some((path, home))) => {
+                let names = series::expand(&home.file, pattern);
+                let read = || Ok(Some(home.steady(names.first().unwrap_or(pattern), 1, *unit)?[0]));
+                in_file(path, read).map_err(|cause| cause.at(key))
+            }
+            _ => Ok(None),
+        }
+    }
 }
 
 struct Panel {
     name: String,
-    axes: Vec<Axis>,
+    /// The axes of the dataset.
+    dims: Vec<Axis>,
     fast: RangeInclusive<usize>,
     slow: RangeInclusive<usize>,
     corner: [f64; 2],
     fast_step: [f64; 3],
     slow_step: [f64; 3],
     pixels_a_metre: f64,
-    camera_length: Option<CameraLength>,
+    camera_length: Option<Measure>,
     offset: f64,
+    /// The pixels along each edge that are bad.
+    edge: usize,
     is_bad: bool,
 }
 
@@ -92,59 +87,27 @@ enum BadRegion {
 pub struct Panels {
     panels: Vec<Panel>,
     bad: Vec<BadRegion>,
+    shift: [Option<Measure>; 2],
     pub dataset: Option<String>,
-    warnings: Vec<String>,
+    pub values: Values,
 }
 
-pub fn parse(text: &str) -> Result<Panels> {
-    let (mut defaults, mut blocks, mut index) = (Block::default(), Vec::new(), HashMap::new());
-    let is_bad = |name: &str| name.to_lowercase().starts_with("bad");
-    for (number, line) in text::lines(text, COMMENT) {
-        let (path, value) = line.split_once('=').ok_or_else(|| {
-            error!(File, "line {number}: expected `key = value`, not {}", text::quoted(line))
-        })?;
-        let lower = path.to_lowercase();
-        if lower.starts_with("group") || lower.starts_with("rigid_group") {
-            continue;
-        }
-        let (block, key) = match path.split_once('/') {
-            None => (&mut defaults, path),
-            Some((name, key)) => {
-                let name = name.trim();
-                let position = *index.entry(name).or_insert_with(|| {
-                    let keys = if is_bad(name) { HashMap::new() } else { defaults.keys.clone() };
-                    blocks.push(Block { name, keys });
-                    blocks.len() - 1
-                });
-                (&mut blocks[position], key)
-            }
-        };
-        block.keys.insert(key.trim().to_lowercase(), (number, value.trim()));
-    }
-    let (bad, mut panels): (Vec<_>, Vec<_>) =
-        blocks.into_iter().partition(|block| is_bad(block.name));
-    ensure!(!panels.is_empty(), File, "it describes no panel");
-    // A value at the end of the file is meant for the panels that have none.
-    for panel in &mut panels {
-        for (key, value) in &defaults.keys {
-            panel.keys.entry(key.clone()).or_insert(*value);
-        }
-    }
+/// `folder` is where the geometry lies.
+pub fn parse(text: &str, folder: &Path) -> Result<Panels> {
+    let (panels, bad) = keys::blocks(text)?;
     let datasets: BTreeSet<_> = panels.iter().filter_map(|p| Some(p.keys.get("data")?.1)).collect();
     ensure!(
         datasets.len() <= 1,
         File,
         "its panels are in different datasets, {datasets:?}; join them in one"
     );
-    let keys = panels.iter().flat_map(|panel| panel.keys.keys());
-    let unapplied: BTreeSet<_> =
-        keys.filter(|key| key.starts_with("mask") || key.starts_with("flag_")).collect();
-    let warning = format!("keys {unapplied:?} are not applied; give bad pixels with --mask");
-    let warnings = Vec::from_iter((!unapplied.is_empty()).then_some(warning));
+    let values = Values::new(&panels, folder)?;
+    let shift = |key| panels[0].optional(key, LENGTH, |value| Measure::parse(value, 1.0));
+    let shift = [shift("detector_shift_x")?, shift("detector_shift_y")?];
     let dataset = datasets.first().map(|&name| name.to_owned());
     let panels = panels.iter().map(Panel::new).collect::<Result<Vec<_>>>()?;
     let bad = bad.iter().map(|block| BadRegion::new(block, &panels)).collect::<Result<_>>()?;
-    Ok(Panels { panels, bad, dataset, warnings })
+    Ok(Panels { panels, bad, shift, dataset, values })
 }
 
 /// A vector written like `+0.003x -0.999y`.
@@ -163,25 +126,23 @@ fn direction(value: &str) -> Option<[f64; 3]> {
 }
 
 fn metres(value: &str) -> Option<f64> {
-    match Length::parse(value)? {
-        Length::Metres(metres) => Some(metres),
-        Length::Pixels(_) => None,
-    }
+    let number = value.trim_end_matches(char::is_alphabetic);
+    let unit = if number == value { 1.0 } else { units::metres_in(&value[number.len()..])? };
+    Some(text::finite(number.trim())? * unit)
 }
 
 impl Panel {
     fn new(block: &Block) -> Result<Self> {
         let number = |key| block.required(key, "a number", text::finite);
         let step = |key| block.required(key, "a direction like +0.003x -0.999y", direction);
-        let camera_length = block.optional("clen", "a length or an HDF5 path", |value| {
-            let dataset = value.starts_with('/').then(|| CameraLength::Dataset(value.to_owned()));
-            dataset.or_else(|| metres(value).map(CameraLength::Metres))
-        })?;
-        let is_bad = block.optional("no_index", "true or false", text::switch)?;
+        let camera_length = block.optional("clen", LENGTH, |value| Measure::parse(value, 1e-3))?;
+        let is_set =
+            |value| text::switch(value).or(text::finite(value).map(|number| number != 0.0));
+        let is_bad = block.optional("no_index", "true or false", is_set)?;
         let positive = |value| text::finite(value).filter(|&res| res > 0.0);
         Ok(Self {
             name: block.name.to_owned(),
-            axes: Self::axes(block)?,
+            dims: Self::dims(block)?,
             fast: block.indices("fs")?,
             slow: block.indices("ss")?,
             corner: [number("corner_x")?, number("corner_y")?],
@@ -190,32 +151,21 @@ impl Panel {
             pixels_a_metre: block.required("res", "a positive number", positive)?,
             camera_length,
             offset: block.optional("coffset", "a length", metres)?.unwrap_or(0.0),
+            edge: block.optional("mask_edge_pixels", "a whole number", text::whole)?.unwrap_or(0),
             is_bad: is_bad.unwrap_or(false),
         })
     }
 
-    /// The axes of a frame, which leave out the one that counts frames.
-    fn axes(block: &Block) -> Result<Vec<Axis>> {
+    fn dims(block: &Block) -> Result<Vec<Axis>> {
+        let axis = |value: &str| match value.to_lowercase().as_str() {
+            "%" => Some(Axis::Frames),
+            "ss" => Some(Axis::Slow),
+            "fs" => Some(Axis::Fast),
+            index => text::whole(index).map(Axis::Fixed),
+        };
         let mut axes = Vec::new();
         for dim in 0..8 {
-            let axis =
-                block.optional(
-                    &format!("dim{dim}"),
-                    "%, ss, fs or an index",
-                    |value| match value.to_lowercase().as_str() {
-                        "%" => Some(None),
-                        "ss" => Some(Some(Axis::Slow)),
-                        "fs" => Some(Some(Axis::Fast)),
-                        index => text::whole(index).map(|index| Some(Axis::Fixed(index))),
-                    },
-                )?;
-            ensure!(
-                axis != Some(None) || dim == 0,
-                File,
-                "{}: only dim0 may count the frames",
-                block.name
-            );
-            axes.extend(axis.flatten());
+            axes.extend(block.optional(&format!("dim{dim}"), "%, ss, fs or an index", axis)?);
         }
         let count = |axis| axes.iter().filter(|&&other| other == axis).count();
         match (count(Axis::Slow), count(Axis::Fast)) {
@@ -228,23 +178,26 @@ impl Panel {
         Ok(axes)
     }
 
+    /// A pixel's index on each axis of a frame.
     fn index(&self, slow: usize, fast: usize) -> impl Iterator<Item = usize> {
-        self.axes.iter().map(move |axis| match axis {
-            Axis::Slow => slow,
-            Axis::Fast => fast,
-            Axis::Fixed(index) => *index,
+        self.dims.iter().filter_map(move |axis| match axis {
+            Axis::Frames => None,
+            Axis::Slow => Some(slow),
+            Axis::Fast => Some(fast),
+            Axis::Fixed(index) => Some(*index),
         })
     }
 
+    fn frame_axes(&self) -> Vec<usize> {
+        (0..self.dims.len()).filter(|&dim| self.dims[dim] == Axis::Frames).collect()
+    }
+
+    fn inner(&self, indices: &RangeInclusive<usize>) -> std::ops::Range<usize> {
+        indices.start() + self.edge..(indices.end() + 1).saturating_sub(self.edge)
+    }
+
     fn camera_length(&self, photons: Option<&PhotonFile>) -> Result<Option<f64>> {
-        match (&self.camera_length, photons.and_then(|p| Some((&p.path, p.hdf5.as_ref()?)))) {
-            (Some(CameraLength::Metres(metres)), _) => Ok(Some(*metres)),
-            (Some(CameraLength::Dataset(name)), Some((path, file))) => {
-                let millimetres = in_file(path, || file.dataset(name)?.first::<f64>());
-                Ok(Some(millimetres.map_err(|cause| cause.at("clen"))? / 1e3))
-            }
-            _ => Ok(None),
-        }
+        self.camera_length.as_ref().map_or(Ok(None), |length| length.read("clen", photons))
     }
 }
 
@@ -280,12 +233,12 @@ impl BadRegion {
 }
 
 impl Panels {
-    /// The least shape that holds every panel, or the frames' own where that is larger.
-    fn frame_shape(&self, photons: Option<&PhotonFile>) -> Result<Vec<usize>> {
-        let mut shape = vec![0; self.panels[0].axes.len()];
+    /// The least shape that holds every panel.
+    fn least_shape(&self) -> Result<Vec<usize>> {
+        let mut shape = vec![0; self.panels[0].index(0, 0).count()];
         for panel in &self.panels {
             ensure!(
-                panel.axes.len() == shape.len(),
+                panel.index(0, 0).count() == shape.len(),
                 File,
                 "{}: its dims differ from the first panel's",
                 panel.name
@@ -293,10 +246,26 @@ impl Panels {
             let last = panel.index(*panel.slow.end(), *panel.fast.end());
             shape.iter_mut().zip(last).for_each(|(length, last)| *length = (last + 1).max(*length));
         }
-        let Some(photons) = photons.filter(|p| p.layout.frame_shape.len() == shape.len()) else {
+        Ok(shape)
+    }
+
+    /// The axes of a dataset of this shape that count frames, where the dims tell.
+    pub fn frame_axes(&self, stored: &[usize]) -> Result<Option<Vec<usize>>> {
+        let (needed, axes) = (self.least_shape()?, self.panels[0].frame_axes());
+        if stored.len() == self.panels[0].dims.len() && !axes.is_empty() {
+            return Ok(Some(axes));
+        }
+        let is_flat_stack = stored.last() == Some(&volume(&needed)) && stored != needed;
+        Ok((stored.len() == needed.len() && !is_flat_stack).then(Vec::new))
+    }
+
+    /// The least shape, or the frames' own where that is larger.
+    fn frame_shape(&self, photons: Option<&PhotonFile>) -> Result<Vec<usize>> {
+        let shape = self.least_shape()?;
+        let Some(photons) = photons.filter(|p| p.layout.frame.lengths.len() == shape.len()) else {
             return Ok(shape);
         };
-        let stored = &photons.layout.frame_shape;
+        let stored = &photons.layout.frame.lengths;
         let too_small = || -> Error {
             let (needed, found, path) =
                 (shape_text(&shape), shape_text(stored), photons.path.display());
@@ -306,22 +275,43 @@ impl Panels {
         fits.then(|| stored.clone()).ok_or_else(too_small)
     }
 
+    /// The first panel's clen, and the detector's shift in x and y, all in metres.
+    pub fn pose(
+        &self,
+        photons: Option<&PhotonFile>,
+        has_distance: bool,
+    ) -> Result<[Option<f64>; 3]> {
+        let shift = |axis: usize| match &self.shift[axis] {
+            Some(shift) => shift.read("detector_shift", photons),
+            None => Ok(Some(0.0)),
+        };
+        Ok([self.panels[0].camera_length(photons.filter(|_| !has_distance))?, shift(0)?, shift(1)?])
+    }
+
     /// Places each pixel. Where the caller has a distance, that takes the place of clen.
-    pub fn place(self, photons: Option<&PhotonFile>, has_distance: bool) -> Result<Geometry> {
+    pub fn place(&self, photons: Option<&PhotonFile>, has_distance: bool) -> Result<Geometry> {
         let shape = self.frame_shape(photons)?;
         let mut geometry = Geometry::unplaced("CrystFEL geometry", &shape)?;
         let unit = self.panels[0].pixels_a_metre;
         let lengths =
             self.panels.iter().map(|panel| panel.camera_length(photons.filter(|_| !has_distance)));
         let lengths = lengths.collect::<Result<Vec<_>>>()?;
+        let [_, shift @ ..] = self.pose(photons, true)?;
+        let [shift_x, shift_y] = shift.map(|metres| metres.unwrap_or(0.0) * unit);
         for (panel, length) in self.panels.iter().zip(&lengths).filter(|(panel, _)| !panel.is_bad) {
             let scale = unit / panel.pixels_a_metre;
             let behind_first = length.zip(lengths[0]).map_or(0.0, |(own, first)| own - first);
             let corner = [panel.corner[0], panel.corner[1], 0.0];
             let (along, across) = (panel.fast_step, panel.slow_step);
             let area = (along[0] * across[1] - along[1] * across[0]).abs() * scale * scale;
-            for slow in panel.slow.clone() {
-                for fast in panel.fast.clone() {
+            ensure!(
+                area > 0.0,
+                File,
+                "{}: its fs and ss are parallel, seen along the beam",
+                panel.name
+            );
+            for slow in panel.inner(&panel.slow) {
+                for fast in panel.inner(&panel.fast) {
                     let u = (fast - panel.fast.start()) as f64 + 0.5;
                     let v = (slow - panel.slow.start()) as f64 + 0.5;
                     let [x, y, z] = [0, 1, 2].map(|k| corner[k] + u * along[k] + v * across[k]);
@@ -338,14 +328,20 @@ impl Panels {
                         "{}: it overlaps an earlier panel in the frame",
                         panel.name
                     );
-                    (geometry.x[i], geometry.y[i], geometry.area[i]) = (x * scale, y * scale, area);
+                    (geometry.x[i], geometry.y[i]) = (x * scale + shift_x, y * scale + shift_y);
+                    geometry.area[i] = area;
                     geometry.depth[i] = z * scale + (panel.offset + behind_first) * unit;
                 }
             }
         }
         geometry.distance = lengths[0].map(|metres| metres * unit);
         geometry.pixel_size = Some(1.0 / unit);
-        geometry.warnings = self.warnings;
+        geometry.warnings = self.values.warnings.clone();
+        if shift.contains(&None) {
+            geometry
+                .warnings
+                .push("detector_shift is in no HDF5 photon file, and is not applied".into());
+        }
         Ok(geometry)
     }
 }

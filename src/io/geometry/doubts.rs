@@ -1,0 +1,85 @@
+//! Geometry that cannot be. Most often a length is in another unit than its format says.
+
+use super::{Geometry, WIDEST_PIXEL, pitch};
+use crate::data::memory;
+use crate::error::{Result, ensure};
+use crate::io::shapes::long_axes;
+
+impl Geometry {
+    pub(super) fn placed(&self) -> impl Iterator<Item = usize> + Clone + '_ {
+        (0..self.n_pixels()).filter(|&i| (self.x[i] + self.y[i]).is_finite())
+    }
+
+    /// Pixels must be about a pixel apart, each in a place of its own, and about the beam.
+    pub(super) fn question_positions(&mut self, is_centre_given: bool) -> Result<()> {
+        // In a plain list of pixels, the next one need not be a neighbour.
+        let step = pitch(&self.x, &self.y).filter(|_| long_axes(&self.shape).len() > 1);
+        let step = step.unwrap_or(1.0);
+        let apart = format!(
+            "its neighbouring pixels are {step:.3e} pixel sizes apart; check the units of its \
+             positions, basis_vectors and pixel size"
+        );
+        ensure!((0.01..100.0).contains(&step), File, "{apart}");
+        if !(0.5..2.0).contains(&step) {
+            self.warnings.push(apart);
+        }
+
+        let mut cells = Vec::new();
+        memory::reserve(&mut cells, self.n_pixels())?;
+        let cell = |position: f64| (3.0 * position / step).round() as i32;
+        cells.extend(self.placed().map(|i| (cell(self.x[i]), cell(self.y[i]))));
+        let n_placed = cells.len();
+        cells.sort_unstable();
+        cells.dedup();
+        let overlap = format!(
+            "its {n_placed} pixels lie in only {} places; check its corners and basis_vectors, or \
+             give --frame-axes or --detector",
+            cells.len()
+        );
+        ensure!(3 * cells.len() >= n_placed, File, "{overlap}");
+        // Modules at different depths may overlap a little at their edges.
+        if 10 * cells.len() < 9 * n_placed {
+            self.warnings.push(overlap);
+        }
+
+        let is_one_sided = |values: &[f64]| {
+            self.placed().all(|i| values[i] > 0.0) || self.placed().all(|i| values[i] < 0.0)
+        };
+        if !is_centre_given && is_one_sided(&self.x) && is_one_sided(&self.y) {
+            let warning = "it puts the beam at or beyond a corner of the detector; if that is wrong, \
+                           give --beam-centre";
+            self.warnings.push(warning.into());
+        }
+        Ok(())
+    }
+
+    /// The detector must be behind the sample, by a length that a beamline has.
+    pub(super) fn question_distance(&mut self, is_given: bool) {
+        /// The tangent of 80 degrees, the widest angle that a flat detector is taken to see.
+        const WIDEST: f64 = 5.67;
+        const LONGEST_METRES: f64 = 50.0;
+        let Some(distance) = self.mean_distance() else { return };
+        let reach = self.placed().map(|i| self.x[i].hypot(self.y[i])).fold(0.0, f64::max);
+        let along = self.placed().map(|i| distance + self.depth[i]);
+        let (nearest, furthest) =
+            along.fold((f64::MAX, 0.0), |(least, most), z| (z.min(least), z.max(most)));
+        let is_elsewhere =
+            |stated: &f64| !is_given && !(0.9 * nearest..1.1 * furthest).contains(stated);
+        self.warnings.extend(self.stated_distance.filter(is_elsewhere).map(|stated| {
+            format!(
+                "its distance is {stated:.1} pixels, but its pixels lie at {distance:.1}, which serves; \
+                 --distance overrides both"
+            )
+        }));
+        // A file with all its lengths in one other unit has the right proportions.
+        let metres =
+            self.pixel_size.filter(|&size| size < WIDEST_PIXEL).map(|size| distance * size);
+        if distance * WIDEST < reach || metres.is_some_and(|metres| metres > LONGEST_METRES) {
+            let metres = metres.map_or(String::new(), |metres| format!(" ({metres:.3e} m)"));
+            self.warnings.push(format!(
+                "a distance of {distance:.3e} pixels{metres} cannot be right for a detector that \
+                 reaches {reach:.0} pixels from the beam; check its unit, or give --distance"
+            ));
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The files that say where pixels are.
+
+use std::path::Path;
+
+use super::{Geometry, crystfel, cxi, dragonfly, nexus, pixel_map};
+use crate::error::{Result, error};
+use crate::io::home::Home;
+use crate::io::photons::PhotonFile;
+use crate::io::settings::Settings;
+use crate::io::shapes::{AxisNames, FrameShape};
+use crate::io::{background, h5, in_file, mask, text};
+
+/// A detector file that has been opened, though some wait for the frames and the settings.
+pub enum DetectorFile {
+    Placed(Box<Geometry>),
+    Panels(Box<crystfel::Panels>),
+    /// CXI or NeXus.
+    Entry(Box<Home>),
+}
+
+impl DetectorFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        in_file(path, || {
+            if h5::is_hdf5(path)? {
+                let file = h5::File::open(path)?;
+                let frames = nexus::frames(&file);
+                let home = Home::new(file, frames.as_deref());
+                return Ok(match () {
+                    () if home.file.has("qx") => Self::Placed(dragonfly::read_hdf5(&home)?.into()),
+                    () if pixel_map::is_pixel_map(&home.file) => {
+                        Self::Placed(pixel_map::read(&home)?.into())
+                    }
+                    () if !home.entry.is_empty() => Self::Entry(home.into()),
+                    () => {
+                        return Err(error!(
+                            File,
+                            "it is no detector: dataset qx is missing, as are a pixel map's x and y \
+                             and a CXI or NeXus entry"
+                        ));
+                    }
+                });
+            }
+            let text = text::read(path)?;
+            Ok(match crystfel::is_geometry(&text) {
+                true => Self::Panels(crystfel::parse(&text, path.parent().unwrap_or(path))?.into()),
+                false => Self::Placed(dragonfly::parse_text(&text)?.into()),
+            })
+        })
+    }
+
+    pub fn place(self, photons: Option<&PhotonFile>, settings: &Settings) -> Result<Geometry> {
+        match self {
+            Self::Placed(geometry) => Ok(*geometry),
+            Self::Panels(panels) => panels.place(photons, settings.distance.is_some()),
+            Self::Entry(home) => read_entry(&home, photons, settings),
+        }
+    }
+}
+
+pub fn has_own_positions(home: &Home) -> bool {
+    cxi::has_positions(home) || nexus::has_positions(home)
+}
+
+/// The positions that a CXI or NeXus file gives to frames of this shape, if it gives any.
+pub fn own_positions(home: &Home, frame: &FrameShape) -> Result<Option<Geometry>> {
+    if cxi::has_positions(home) {
+        return cxi::read_positions(home, frame).map(Some);
+    }
+    nexus::has_positions(home).then(|| nexus::read_positions(home, &frame.lengths)).transpose()
+}
+
+/// The shape of a frame, for a file that serves as a detector only.
+fn frame_shape(home: &Home, photons: Option<&PhotonFile>) -> Result<FrameShape> {
+    let kept = cxi::KeptPixels::read(home)?.map(|kept| kept.frame_shape);
+    if let Some(lengths) = kept.or_else(|| cxi::map_shape(home)) {
+        return Ok(FrameShape::plain(&lengths));
+    }
+    let n_axes = match cxi::count_modules(home)? {
+        Some(n_modules) => 2 + usize::from(n_modules > 1),
+        None => nexus::frame_rank(home).unwrap_or(2),
+    };
+    let items = ["data", "mask", "pixel_mask"].map(|name| home.item(name));
+    let of_dataset = |name: String| {
+        let shape = home.file.shape_of(&name)?;
+        let names = AxisNames::of(&home.file, &name, shape.len());
+        let is_x_slow = names.and_then(|names| names.is_x_slow()) == Some(true);
+        Some(FrameShape {
+            lengths: shape[shape.len().saturating_sub(n_axes)..].to_vec(),
+            is_x_slow,
+        })
+    };
+    let own =
+        [home.frames.clone()].into_iter().chain(items.into_iter().flatten()).find_map(of_dataset);
+    own.or(photons.map(|photons| photons.layout.frame.clone()))
+        .ok_or_else(|| error!(File, "dataset {} is missing", home.frames))
+}
+
+/// Positions, mask and backgrounds of a file that serves as a detector only.
+fn read_entry(home: &Home, photons: Option<&PhotonFile>, settings: &Settings) -> Result<Geometry> {
+    let no_positions = || {
+        error!(
+            File,
+            "it has no pixel positions: its detector lacks xyz_map, corner_position, \
+             NXdetector_module and beam_center_x"
+        )
+    };
+    if !has_own_positions(home) {
+        return Err(no_positions());
+    }
+    let frame = frame_shape(home, photons)?;
+    Geometry::count_pixels(&frame.lengths)?;
+    let mut geometry = own_positions(home, &frame)?.ok_or_else(no_positions)?;
+    // A mask that is named by its dataset is in the photon files.
+    if settings.mask_dataset.is_none() || settings.mask.is_some() {
+        let mut reader = mask::Reader::new(&geometry, &frame, settings, &[]);
+        let (mask, warnings) = (reader.own(home, &[])?, reader.warnings);
+        geometry.mask = mask.unwrap_or(geometry.mask);
+        geometry.warnings.extend(warnings);
+    }
+    if settings.background.is_none() {
+        geometry.backgrounds = background::own(home, &frame, settings.photon_value)?;
+    }
+    geometry.warnings.extend(home.take_warnings());
+    Ok(geometry)
+}

@@ -1,0 +1,319 @@
+//! Joins photon files, a detector, a mask and backgrounds into the input of one run.
+
+mod backgrounds;
+mod masks;
+mod positions;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use ndarray::Array2;
+pub use positions::has_positions;
+
+use super::geometry::Geometry;
+use super::geometry::binning::Binning;
+use super::geometry::crystfel::Panels;
+use super::photons::{Counter, PhotonFile, Picks};
+use super::result::Origin;
+use super::settings::Settings;
+use super::shapes::{FrameShape, agree, long_axes};
+use super::warnings::Warnings;
+use super::{advised, background, failed, in_file, selection, shape_text};
+use crate::data::detector::BAD;
+use crate::data::frames::mix;
+use crate::data::{Detector, Frames, memory};
+use crate::error::{Result, ensure, error};
+
+pub struct Input {
+    pub detector: Detector,
+    /// Those of `origin` from `first_frame` on; of several ranks, one's share.
+    pub frames: Frames,
+    pub first_frame: usize,
+    /// `[background, pixel]`
+    pub backgrounds: Array2<f64>,
+    /// `[frame, background]`, for all the frames of `origin`.
+    pub background_weights: Option<Vec<f64>>,
+    /// 1 for each frame that the blacklist excludes.
+    pub excluded: Option<Vec<f64>>,
+    pub origin: Origin,
+    pub warnings: Vec<String>,
+}
+
+impl Input {
+    /// The places of `frames` among those of `origin`.
+    pub fn share(&self) -> Range<usize> {
+        self.first_frame..self.first_frame + self.frames.n_frames()
+    }
+
+    /// Notes the backgrounds and exclusions. Result files store the sum, so its recipe never changes.
+    pub fn sum_up_start(&mut self) {
+        let excluded =
+            self.excluded.iter().flatten().enumerate().filter(|(_, value)| **value != 0.0);
+        let words = self
+            .backgrounds
+            .iter()
+            .map(|value| value.to_bits())
+            .chain(excluded.map(|(d, _)| d as u64));
+        self.origin.start_checksum = format!("{:016x}", words.fold(1, mix));
+    }
+}
+
+/// What the headers say, before any frame is read.
+pub struct Survey<'a> {
+    paths: &'a [PathBuf],
+    /// With what a CrystFEL geometry adds to them.
+    settings: Settings,
+    geometry: Geometry,
+    panels: Option<Panels>,
+    binning: Option<Binning>,
+    /// The file or object that the positions came from, for messages.
+    detector_name: String,
+    /// The fullest shape that the detector or a photon file gives to a frame, and which gave it.
+    frame: (FrameShape, String),
+    /// For each file, its number of frames and those that the filter picks.
+    files: Vec<(usize, Option<Vec<bool>>)>,
+    /// 1 for each frame of the files that the blacklist or a project's selection excludes.
+    exclusions: Option<Vec<f64>>,
+    /// `[frame, background]`, for the picked frames.
+    background_weights: Option<Vec<f64>>,
+    /// The lit pixels of the files that tell.
+    n_entries: usize,
+    warnings: Warnings,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(
+        paths: &'a [PathBuf],
+        settings: &Settings,
+        fallback: Option<&Detector>,
+    ) -> Result<Self> {
+        let mut settings = settings.clone();
+        let mut warnings = Warnings::default();
+        let positions::Found { mut geometry, panels, name } =
+            positions::find(paths.first(), &mut settings, fallback, &mut warnings)?;
+        warnings.add(&name, std::mem::take(&mut geometry.warnings));
+        let mut survey = Self {
+            paths,
+            settings,
+            frame: (FrameShape::plain(&geometry.shape), name.clone()),
+            geometry,
+            panels,
+            binning: None,
+            detector_name: name,
+            files: Vec::new(),
+            exclusions: None,
+            background_weights: None,
+            n_entries: 0,
+            warnings,
+        };
+        let mut first_setup = None;
+        // One at a time: a run may have more files than a process may keep open.
+        for path in paths {
+            let photons = survey.open(path)?;
+            survey.add(&photons)?;
+            survey.compare_setup(&photons, &mut first_setup)?;
+            survey.warnings.add(path.display(), photons.take_warnings());
+        }
+        survey.exclusions = survey.read_exclusions()?;
+        survey.read_masks()?;
+        survey.read_backgrounds()?;
+        survey.adjust()?;
+        Ok(survey)
+    }
+
+    pub fn open(&self, path: &Path) -> Result<PhotonFile> {
+        let mut file = PhotonFile::open(path, &self.settings)?;
+        file.expect_pixels(self.geometry.n_pixels(), &self.detector_name)?;
+        let (found, (expected, source)) = (&file.layout.frame.lengths, &self.frame);
+        ensure!(
+            agree(found, &expected.lengths),
+            File,
+            "{}: its frames are {}, but {source} describes {}",
+            path.display(),
+            shape_text(&long_axes(found)),
+            shape_text(&long_axes(&expected.lengths))
+        );
+        Ok(file)
+    }
+
+    /// Notes a file's frames and their shape.
+    fn add(&mut self, photons: &PhotonFile) -> Result<()> {
+        let picks = self.settings.filter.as_deref().map(|name| photons.filter(name)).transpose()?;
+        if picks.is_none() {
+            self.n_entries += photons.layout.n_entries.unwrap_or(0);
+        }
+        let (own, known) = (&photons.layout.frame, &mut self.frame);
+        if self.files.is_empty() {
+            known.0.is_x_slow = own.is_x_slow;
+        }
+        if long_axes(&own.lengths).len() > long_axes(&known.0.lengths).len() {
+            *known = (own.clone(), photons.path.display().to_string());
+        }
+        ensure!(
+            own.is_x_slow == known.0.is_x_slow || long_axes(&own.lengths).len() < 2,
+            File,
+            "{}: its axes attribute has x and y the other way round from the files before it",
+            photons.path.display()
+        );
+        self.files.push((photons.layout.n_frames, picks));
+        Ok(())
+    }
+
+    fn n_file_frames(&self) -> usize {
+        self.files.iter().map(|file| file.0).sum()
+    }
+
+    /// For each frame of a file, whether the filter picks it.
+    fn picks(&self, file: usize) -> Result<Vec<bool>> {
+        let (n_frames, picks) = &self.files[file];
+        picks.as_deref().map_or_else(|| memory::filled(*n_frames, true), memory::copy)
+    }
+
+    fn read_exclusions(&self) -> Result<Option<Vec<f64>>> {
+        let n_frames = self.n_file_frames();
+        let read = |path| selection::read_blacklist(path, Some(n_frames));
+        let listed = self.settings.blacklist.as_deref().map(read).transpose()?;
+        let Some(kept) = self.settings.project.kept_parity else { return Ok(listed) };
+        let mut excluded = listed.map_or_else(|| memory::zeros(n_frames), Ok)?;
+        for (place, flag) in excluded.iter_mut().filter(|flag| **flag == 0.0).enumerate() {
+            *flag = f64::from(place % 2 != kept);
+        }
+        Ok(Some(excluded))
+    }
+
+    fn adjust(&mut self) -> Result<()> {
+        let name = Path::new(&self.detector_name);
+        in_file(name, || self.geometry.adjust(&self.settings))?;
+        self.warnings.add(&self.detector_name, std::mem::take(&mut self.geometry.warnings));
+        // A fault in the detector should show before the frames are read, and with its likely cause.
+        in_file(name, || self.geometry.detector()).map_err(|cause| {
+            let hints = self.warnings.lines().into_iter().filter(|line| line.contains("mask"));
+            hints.fold(cause, |cause, hint| advised(cause, &hint))
+        })?;
+        let side = self.settings.bin.filter(|&side| side > 1);
+        self.binning = side.map(|side| Binning::new(&self.geometry, side)).transpose()?;
+        Ok(())
+    }
+
+    /// 1 for each frame that the blacklist excludes.
+    pub fn excluded(&self, origin: &Origin) -> Result<Option<Vec<f64>>> {
+        self.exclusions.as_deref().map(|all| origin.of_frames(all)).transpose()
+    }
+
+    fn reopen(&self, path: &Path, n_frames: usize) -> Result<PhotonFile> {
+        let file = self.open(path)?;
+        ensure!(
+            file.layout.n_frames == n_frames,
+            File,
+            "{}: it changed while it was read",
+            path.display()
+        );
+        Ok(file)
+    }
+
+    /// Reads a range of the frames that the filter picks.
+    pub fn frames(&self, wanted: Range<usize>, counter: &mut Counter) -> Result<Frames> {
+        let binning = &self.binning;
+        let mut frames =
+            Frames::empty(binning.as_ref().map_or(self.geometry.n_pixels(), |bins| bins.n_bins))?;
+        let n_entries = self.n_entries as f64 * (wanted.len() as f64 / self.n_file_frames() as f64);
+        frames.reserve(wanted.len(), if binning.is_some() { 0 } else { n_entries as usize })?;
+        let mut places = 0..;
+        for (path, (n_frames, picks)) in self.paths.iter().zip(&self.files) {
+            let is_wanted = |d: usize| {
+                picks.as_ref().is_none_or(|picks| picks[d])
+                    && places.next().is_some_and(|place| wanted.contains(&place))
+            };
+            let picks = memory::collect((0..*n_frames).map(is_wanted))?;
+            if !picks.contains(&true) {
+                continue;
+            }
+            self.reopen(path, *n_frames)?.stream(Picks(Some(&picks)), counter, &mut |_, lit| {
+                let target =
+                    |pixel: u32| binning.as_ref().map_or(pixel, |bins| bins.bin_of[pixel as usize]);
+                frames
+                    .push_sparse(lit.iter().map(|lit| (target(lit.pixel).into(), lit.count.into())))
+            })?;
+        }
+        Ok(frames)
+    }
+
+    /// `counter` has seen all the frames.
+    pub fn into_input(
+        mut self,
+        origin: Origin,
+        excluded: Option<Vec<f64>>,
+        frames: Frames,
+        first_frame: usize,
+        counter: &Counter,
+    ) -> Result<Input> {
+        let n_pixels = frames.n_pixels();
+        let level = self.question_background_level(counter);
+        let background_weights = self.background_weights.take();
+        let (geometry, detector, mut warnings) = self.finish(counter)?;
+        warnings.extend(level);
+        let shape = (geometry.backgrounds.len() / n_pixels, n_pixels);
+        let backgrounds = Array2::from_shape_vec(shape, geometry.backgrounds).map_err(failed)?;
+        let mut input = Input {
+            detector,
+            frames,
+            first_frame,
+            backgrounds,
+            background_weights,
+            excluded,
+            origin,
+            warnings,
+        };
+        input.sum_up_start();
+        Ok(input)
+    }
+
+    pub fn counter(&self) -> Result<Counter> {
+        let wanted = memory::collect(self.geometry.mask.iter().map(|&mask| mask != BAD))?;
+        Counter::new(wanted, self.settings.photon_value)
+    }
+
+    /// The binned pixels, their detector and all warnings, once `counter` has seen the frames.
+    pub fn finish(mut self, counter: &Counter) -> Result<(Geometry, Detector, Vec<String>)> {
+        let mut warnings = self.warnings.lines();
+        warnings.extend(counter.warnings());
+        counter.dead_pixels().for_each(|pixel| self.geometry.mask[pixel] = BAD);
+        let n_faults = background::clean(&mut self.geometry.backgrounds, &self.geometry.mask);
+        if n_faults > 0 {
+            warnings.push(format!(
+                "{n_faults} NaN, infinite or negative background values were read as 0"
+            ));
+        }
+        let geometry = match &self.binning {
+            Some(binning) => binning.merge(&self.geometry)?,
+            None => self.geometry,
+        };
+        let detector = in_file(Path::new(&self.detector_name), || geometry.detector())?;
+        Ok((geometry, detector, warnings))
+    }
+
+    /// Where each frame will come from.
+    pub fn origin(&self) -> Result<Origin> {
+        let mut origin = Origin { settings: self.settings.given.clone(), ..Origin::default() };
+        origin.file_pixels = self.geometry.n_pixels();
+        for (number, (path, (n_frames, picks))) in (0..).zip(self.paths.iter().zip(&self.files)) {
+            origin.files.push(std::path::absolute(path).map_err(failed)?.to_string_lossy().into());
+            origin.file_frames.push(*n_frames as i32);
+            let picked = (0..*n_frames).filter(|&d| picks.as_ref().is_none_or(|picks| picks[d]));
+            let count = picks.as_ref().map_or(*n_frames, |_| picked.clone().count());
+            in_file(path, || {
+                memory::reserve(&mut origin.source_file, count)?;
+                memory::reserve(&mut origin.source_index, count)
+            })?;
+            origin.source_file.extend(std::iter::repeat_n(number, count));
+            origin.source_index.extend(picked.map(|frame| frame as i32));
+        }
+        if let (Some(path), true) = (self.paths.first(), origin.source_index.is_empty()) {
+            return Err(match &self.settings.filter {
+                Some(name) => error!(File, "{}: the filter {name} picks no frame", path.display()),
+                None => error!(File, "{}: it holds no frames", path.display()),
+            });
+        }
+        Ok(origin)
+    }
+}

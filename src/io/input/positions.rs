@@ -1,0 +1,228 @@
+//! Where a run's pixel positions come from, and whether all its files agree with them.
+
+use std::path::{Path, PathBuf};
+
+use super::Survey;
+use crate::data::Detector;
+use crate::error::{Result, ensure, error};
+use crate::io::geometry::crystfel::Panels;
+use crate::io::geometry::{
+    DetectorFile, Geometry, cxi, has_own_positions, is_same_scale, own_positions,
+};
+use crate::io::home::{Home, joined, parent};
+use crate::io::photons::{self, PhotonFile};
+use crate::io::settings::Settings;
+use crate::io::warnings::Warnings;
+use crate::io::{h5, in_file, units};
+
+pub struct Found {
+    pub geometry: Geometry,
+    pub panels: Option<Panels>,
+    /// The file or object that the positions came from.
+    pub name: String,
+}
+
+/// Whether the settings or the photon file say where its pixels are.
+pub fn has_positions(photons: &Path, settings: &Settings) -> Result<bool> {
+    if settings.detector.is_some() || settings.beam_centre.is_some() {
+        return Ok(true);
+    }
+    let photons = PhotonFile::open(photons, settings)?;
+    // Many a NeXus file gives only part of a geometry, and its frames can still be described.
+    let is_whole = |own: Geometry| own.distance.is_some() || settings.distance.is_some();
+    Ok(photons.hdf5.as_ref().is_some_and(cxi::has_positions)
+        || of_photons(&photons, settings).is_ok_and(|own| own.is_some_and(is_whole)))
+}
+
+/// Opens the first photon file as a CrystFEL geometry describes it, and adds that to the settings.
+fn open_with_panels(path: &Path, panels: &Panels, settings: &mut Settings) -> Result<PhotonFile> {
+    if let (None, Ok(file)) = (&settings.dataset, h5::File::open(path)) {
+        // A file that was made from the one that the geometry describes may lack its dataset.
+        let is_stack = |name: &str| file.shape_of(name).is_some_and(|shape| shape.len() > 1);
+        let name = match (&panels.dataset, photons::has_frames(&file)) {
+            (Some(name), true) => {
+                Some(name.as_str()).filter(|name| is_stack(name) || name.contains('%'))
+            }
+            (Some(name), false) => Some(name.as_str()),
+            (None, has_frames) => Some("/data/data").filter(|name| !has_frames && is_stack(name)),
+        };
+        name.map(|name| settings.set("dataset", name)).transpose()?;
+    }
+    if settings.bad_values.is_none() && !panels.values.flagged.is_empty() {
+        settings.set("bad_values", &panels.values.flagged.join(","))?;
+    }
+    let mut photons = PhotonFile::open(path, settings)?;
+    let stored = photons.stored_shape().filter(|_| settings.frame_axes.is_none());
+    if let Some(axes) = stored.map(|shape| panels.frame_axes(shape)).transpose()?.flatten() {
+        // Whether the first axis counts frames follows, for each file, from the number of pixels.
+        if axes.last() > Some(&0) {
+            let list: Vec<_> = axes.iter().map(usize::to_string).collect();
+            settings.set("frame_axes", &list.join(","))?;
+        }
+        photons.set_frame_axes(axes)?;
+    }
+    Ok(photons)
+}
+
+/// A plain grid, with the pixel size and distance that the file states.
+fn grid(photons: &PhotonFile, [_, centre_row]: [f64; 2]) -> Result<Geometry> {
+    let mut grid = Geometry::grid(&photons.layout.frame.lengths)?;
+    let Some(home) = &photons.hdf5 else { return Ok(grid) };
+    let Some([width, height]) = cxi::pixel_sizes(home)? else { return Ok(grid) };
+    let stretch = if photons.layout.frame.is_x_slow { width / height } else { height / width };
+    grid.y.iter_mut().for_each(|y| *y += (*y - centre_row) * (stretch - 1.0));
+    grid.pixel_size = Some(if photons.layout.frame.is_x_slow { height } else { width });
+    grid.distance =
+        home.distance(Some(width)).zip(grid.pixel_size).map(|(metres, size)| metres / size);
+    grid.correction = grid.correction.filter(|_| grid.distance.is_none());
+    Ok(grid)
+}
+
+/// Whether a beam centre makes a plain grid of this file, as it does of any image but CXI's.
+fn is_grid(photons: &PhotonFile, settings: &Settings) -> bool {
+    settings.beam_centre.is_some()
+        && is_image(photons)
+        && !photons.hdf5.as_ref().is_some_and(cxi::has_positions)
+}
+
+fn is_image(photons: &PhotonFile) -> bool {
+    matches!(photons.layout.frame.lengths[..], [_, _] | [1, _, _])
+}
+
+/// The positions that a photon file gives by itself.
+fn of_photons(photons: &PhotonFile, settings: &Settings) -> Result<Option<Geometry>> {
+    in_file(&photons.path, || match (settings.beam_centre, &photons.hdf5) {
+        (Some(centre), _) if is_grid(photons, settings) => grid(photons, centre).map(Some),
+        (_, Some(home)) => own_positions(home, &photons.layout.frame),
+        (_, None) => Ok(None),
+    })
+}
+
+/// Positions from the first of: the detector file, the first photon file, `fallback`.
+pub fn find(
+    first: Option<&PathBuf>,
+    settings: &mut Settings,
+    fallback: Option<&Detector>,
+    warnings: &mut Warnings,
+) -> Result<Found> {
+    let detector = settings.detector.as_deref().map(DetectorFile::open).transpose()?;
+    let first = first.map(|path| match &detector {
+        Some(DetectorFile::Panels(panels)) => open_with_panels(path, panels, settings),
+        _ => PhotonFile::open(path, settings),
+    });
+    let first = first.transpose()?;
+    if let Some((detector, path)) = detector.zip(settings.detector.as_ref()) {
+        let name = path.display().to_string();
+        return in_file(path, || match detector {
+            DetectorFile::Panels(panels) => {
+                let has_readings = settings.photon_value.is_none()
+                    && first.as_ref().is_some_and(PhotonFile::may_hold_readings);
+                let gain = panels.values.gain.as_ref().filter(|_| has_readings);
+                warnings
+                    .add(&name, gain.map(|key| units::taken_as_photons(&format!("it has {key}"))));
+                let geometry = panels.place(first.as_ref(), settings.distance.is_some())?;
+                Ok(Found { geometry, panels: Some(*panels), name })
+            }
+            other => {
+                Ok(Found { geometry: other.place(first.as_ref(), settings)?, panels: None, name })
+            }
+        });
+    }
+    let own = first.as_ref().map(|first| of_photons(first, settings)).transpose()?.flatten();
+    let (geometry, name) = match (own, fallback, first) {
+        (Some(geometry), _, Some(first)) => (geometry, first.path.display().to_string()),
+        (_, Some(detector), _) => (Geometry::of_detector(detector)?, "the plan's detector".into()),
+        (.., Some(first)) => {
+            return Err(error!(
+                Argument,
+                "{}: it has no pixel positions; give --detector{}",
+                first.path.display(),
+                if is_image(&first) { ", or --beam-centre for a plain grid of pixels" } else { "" }
+            ));
+        }
+        (.., None) => {
+            return Err(error!(Argument, "there is neither a photon file nor a detector to read"));
+        }
+    };
+    Ok(Found { geometry, panels: None, name })
+}
+
+/// What sets the size and centre of a file's patterns, beside the positions that it gives.
+pub struct Setup {
+    /// The photon energy or wavelength, and its dataset.
+    beam: Option<(String, f64)>,
+    /// The camera length and shifts that a CrystFEL geometry takes from the file.
+    pose: [Option<f64>; 3],
+}
+
+fn beam(home: &Home) -> Option<(String, f64)> {
+    let instrument = parent(home.detector.as_ref()?);
+    let names = [
+        "source_1/energy",
+        "source_1/photon_energy",
+        "beam/incident_wavelength",
+        "../sample/beam/incident_wavelength",
+    ];
+    let path =
+        names.iter().map(|name| joined(instrument, name)).find(|path| home.file.has(path))?;
+    let value = home.typical(&path).ok()?.filter(|&value| value > 0.0)?;
+    Some((path, value))
+}
+
+impl Survey<'_> {
+    /// A run has one geometry, which must hold for each of its files.
+    pub(super) fn compare_setup(
+        &mut self,
+        photons: &PhotonFile,
+        first: &mut Option<Setup>,
+    ) -> Result<()> {
+        let (settings, place) = (&self.settings, photons.path.display());
+        if settings.detector.is_none()
+            && photons
+                .hdf5
+                .as_ref()
+                .is_some_and(|home| has_own_positions(home) || is_grid(photons, settings))
+            && let Some(own) = of_photons(photons, settings)?
+        {
+            let name = &self.detector_name;
+            ensure!(
+                own.has_positions_of(&self.geometry),
+                File,
+                "{place}: its pixels lie elsewhere than those of {name}; run the files apart, or give one --detector for all"
+            );
+            ensure!(
+                settings.distance.is_some() || own.has_distance_of(&self.geometry),
+                File,
+                "{place}: its detector is at another distance than that of {name}; run the files apart, or give one --distance for all"
+            );
+        }
+        let pose = |panels: &Panels| panels.pose(Some(photons), settings.distance.is_some()).ok();
+        let pose = self.panels.as_ref().and_then(pose).unwrap_or_default();
+        let own = Setup { beam: photons.hdf5.as_ref().and_then(beam), pose };
+        let Some(first) = first else {
+            *first = Some(own);
+            return Ok(());
+        };
+        let pixel = self.geometry.pixel_size.unwrap_or(0.0);
+        let distance = self.geometry.mean_distance().unwrap_or(0.0) * pixel;
+        let moved = [0, 1, 2]
+            .map(|k| own.pose[k].zip(first.pose[k]).map_or(0.0, |(own, first)| own - first));
+        if !is_same_scale(distance, distance + moved[0]) || moved[1].hypot(moved[2]) > 0.1 * pixel {
+            let warning =
+                "its clen or detector_shift differs from the first file's, which serves for all";
+            self.warnings.add(&place, [warning.to_owned()]);
+        }
+        if let Some(((name, own), (first_name, first))) = own.beam.zip(first.beam.as_ref())
+            && name == *first_name
+            && !is_same_scale(*first, own)
+        {
+            self.warnings.add(
+                &place,
+                [format!(
+                    "its {name} differs from the first file's, so its patterns have another size"
+                )],
+            );
+        }
+        Ok(())
+    }
+}
