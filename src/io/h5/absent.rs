@@ -1,5 +1,6 @@
 //! A build without HDF5: no file opens, so no value of these types exists.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::path::Path;
 
@@ -11,9 +12,10 @@ use crate::error::{Error, Result, error};
 pub trait Number: bytemuck::Pod + Send {}
 impl<T: bytemuck::Pod + Send> Number for T {}
 
-pub enum File {}
-pub enum Dataset {}
-pub enum Writer {}
+// The fields are private, so that the compiler does not call all code that uses them unreachable.
+pub struct File(Infallible);
+pub struct Dataset(Infallible);
+pub struct Writer(Infallible);
 
 fn unsupported() -> Error {
     error!(Unsupported, "this needs HDF5, and emc2d was built without it")
@@ -35,7 +37,7 @@ macro_rules! unreachable_methods {
     ($type:ty { $(fn $name:ident $(<$($generic:ident: $bound:path),+>)? ($($argument:ty),*) -> $output:ty;)+ }) => {
         impl $type {
             $(pub fn $name $(<$($generic: $bound),+>)? (&self, $(_: $argument),*) -> $output {
-                match *self {}
+                match self.0 {}
             })+
         }
     };
