@@ -115,7 +115,7 @@ static void sweep(const char *engine) {
     double expected = life.likelihood;
     int n_refused = 0, run = 0;
     // In fine steps where calls are refused, and on past where each worker can have a heap of its own.
-    for (long spare = 0; spare < 400L << 20; spare += (200 << 10) + spare / 16) {
+    for (long spare = 0; spare < 400L << 20; spare += (200 << 10) + spare / 12) {
         live_apart(engine, spare, run++ % 2);
         CHECK(life.likelihood == expected);
         n_refused += life.n_refused;

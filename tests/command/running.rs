@@ -41,7 +41,10 @@ fn a_seed_fixes_the_simulation() {
         folder.ok(&format!("{SIMULATE} --overwrite {flags}"));
         folder.bytes("photons.emc")
     };
-    assert!(photons("--seed 1") == photons("--seed 1"));
+    let (first, stack) = (photons("--seed 1 --cxi"), folder.bytes("frames.cxi"));
+    // HDF5 can stamp its objects with the time, in whole seconds.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert!(first == photons("--seed 1 --cxi") && stack == folder.bytes("frames.cxi"));
     assert!(photons("--seed 1") != photons("--seed 2 --rarest 0.1"));
     let n_rare = folder.values("truth.h5", "class").iter().sum::<f64>();
     assert!((15.0..60.0).contains(&n_rare), "{n_rare}");

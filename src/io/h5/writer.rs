@@ -67,6 +67,19 @@ fn chunk_shape(shape: &[usize], mut most: usize) -> Vec<usize> {
 }
 
 impl Writer {
+    /// The groups that HDF5 makes by itself hold the time, so that no two files would be the same.
+    fn make_groups_of(&self, name: &str) -> Result<()> {
+        let groups = name.match_indices('/').map(|(end, _)| &name[..end]);
+        for group in groups.filter(|group| !group.is_empty() && !self.0.link_exists(group)) {
+            self.0
+                .create_group_builder()
+                .obj_track_times(false)
+                .create(group)
+                .map_err(cannot_write)?;
+        }
+        Ok(())
+    }
+
     fn put<T: H5Type, D: Dimension>(
         &self,
         name: &str,
@@ -75,6 +88,7 @@ impl Writer {
     ) -> Result<hdf5::Dataset> {
         // HDF5 lays out all the chunks of a write at once, with a few kB for each.
         memory::headroom(BYTES_TO_TRANSFER + values.len() * size_of::<T>() / 100)?;
+        self.make_groups_of(name)?;
         let builder = store(self.0.new_dataset_builder().obj_track_times(false));
         builder.with_data(values).create(name).map_err(cannot_write)
     }
@@ -106,6 +120,7 @@ impl Writer {
         shape: [usize; 3],
         fill: &dyn Fn(usize, &mut [u32]),
     ) -> Result<()> {
+        self.make_groups_of(name)?;
         let builder = self.0.new_dataset::<u32>().chunk([1, shape[1], shape[2]]).deflate(1);
         let dataset =
             builder.obj_track_times(false).shape(shape).create(name).map_err(cannot_write)?;
@@ -120,6 +135,7 @@ impl Writer {
     }
 
     pub fn link(&self, name: &str, target: &str) -> Result<()> {
+        self.make_groups_of(name)?;
         self.0.link_soft(target, name).map_err(cannot_write)
     }
 
