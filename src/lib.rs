@@ -23,8 +23,12 @@
 //! # Ok::<(), emc2d::Error>(())
 //! ```
 
+// Much of the reading and writing serves only the command.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod backend;
 mod capi;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
@@ -38,6 +42,7 @@ mod names;
 /// cbindgen:ignore
 mod options;
 mod plan;
+#[cfg(feature = "cli")]
 mod simulate;
 
 pub use data::{Detector, Frames, Polarisation};

@@ -143,7 +143,7 @@ impl Pace {
 
     /// Iterates, and writes the result however that ends.
     pub fn run(&self, plan: &mut Plan, output: &Path) -> Result<()> {
-        signals::catch(plan.cancel_flag());
+        signals::catch(plan.cancel_flag())?;
         let first = plan.get_int("iteration")?;
         let mut saver = Saver::new(output);
         let outcome = self.iterate(plan, Some(&mut saver));

@@ -1,40 +1,30 @@
 //! SIGINT, SIGTERM and SIGUSR1 ask a run to save and stop. Only the last passes through Open MPI's
 //! `mpirun` without a SIGKILL behind it.
 
-use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock};
 
-static STOP: AtomicBool = AtomicBool::new(false);
-static INTERRUPT: OnceLock<Arc<AtomicBool>> = OnceLock::new();
+use crate::error::{Result, error};
 
-/// Only the first signal interrupts, so that a second cannot cut the last save short.
-extern "C" fn ask_to_stop(_: c_int) {
-    if !STOP.swap(true, SeqCst)
-        && let Some(interrupt) = INTERRUPT.get()
-    {
-        interrupt.store(true, SeqCst);
-    }
-}
+#[cfg(unix)]
+const STOPPING: [libc::c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGUSR1];
+#[cfg(not(unix))]
+const STOPPING: [libc::c_int; 2] = [libc::SIGINT, libc::SIGTERM];
 
-/// From now on, a signal sets `interrupt` in place of ending the process.
-pub fn catch(interrupt: Arc<AtomicBool>) {
-    INTERRUPT.get_or_init(|| interrupt);
-    #[cfg(not(unix))]
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        // SAFETY: the handler touches only atomics.
-        unsafe { libc::signal(signal, ask_to_stop as *const () as usize) };
-    }
-    #[cfg(unix)]
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGUSR1] {
-        // SAFETY: the handler touches only atomics, and zeros are a valid `sigaction`.
-        unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            action.sa_sigaction = ask_to_stop as *const () as usize;
-            action.sa_flags = libc::SA_RESTART;
-            libc::sigaction(signal, &action, std::ptr::null_mut());
+static STOP: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// From now on, a signal sets `cancel` in place of ending the process.
+pub fn catch(cancel: Arc<AtomicBool>) -> Result<()> {
+    for signal in STOPPING {
+        // The crate would also call the handler that PoCL installs, which ends the process.
+        // SAFETY: the default action runs no code.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        for flag in [&*STOP, &cancel] {
+            signal_hook::flag::register(signal, Arc::clone(flag))
+                .map_err(|cause| error!(State, "cannot catch signal {signal}: {cause}"))?;
         }
     }
+    Ok(())
 }
 
 pub fn stop_requested() -> bool {
@@ -43,7 +33,6 @@ pub fn stop_requested() -> bool {
 
 /// Makes a write past `ulimit -f` an error like a full disk, where it would end the process.
 pub fn survive_file_size_limit() {
-    // SAFETY: ignoring a signal runs no code.
     #[cfg(unix)]
-    let _ = unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
 }

@@ -2,6 +2,7 @@
 
 pub mod atomic;
 pub mod background;
+#[cfg(feature = "cli")]
 pub mod config;
 pub mod export;
 pub mod geometry;
@@ -14,8 +15,9 @@ pub mod mask;
 pub mod model;
 pub mod npy;
 pub mod photons;
+#[cfg(feature = "cli")]
 pub mod picture;
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod properties;
 pub mod result;
 pub mod selection;

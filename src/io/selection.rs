@@ -74,24 +74,18 @@ impl<'a> Selection<'a> {
             true => format!("./{name}"),
             false => name.clone(),
         };
-        let files: Vec<_> = self.origin.files.iter().map(inert).collect();
-        let mut table = csv::Writer::from_writer(out);
-        let mut row = |cells: &[&str]| {
-            table.write_record(cells).map_err(|cause| match cause.into_kind() {
-                csv::ErrorKind::Io(cause) => cause,
-                other => std::io::Error::other(format!("{other:?}")),
-            })
+        let cell = |name: String| match name.contains([',', '"', '\r', '\n']) {
+            true => format!("\"{}\"", name.replace('"', "\"\"")),
+            false => name,
         };
-        row(&["frame", "file", "index", "class", "probability", "angle", "fluence"])?;
-        for &d in &self.frames {
-            let [probability, angle, fluence] =
-                self.columns.map(|column| format!("{:.6}", column[d]));
-            let (index, class) =
-                (self.origin.source_index[d].to_string(), self.classes[d].to_string());
+        let files: Vec<_> = self.origin.files.iter().map(inert).map(cell).collect();
+        writeln!(out, "frame,file,index,class,probability,angle,fluence")?;
+        self.frames.iter().try_for_each(|&d| {
+            let [probability, angle, fluence] = self.columns.map(|column| column[d]);
+            let (index, class) = (self.origin.source_index[d], self.classes[d]);
             let file = &files[self.origin.source_file[d] as usize];
-            row(&[&d.to_string(), file, &index, &class, &probability, &angle, &fluence])?;
-        }
-        table.flush()
+            writeln!(out, "{d},{file},{index},{class},{probability:.6},{angle:.6},{fluence:.6}")
+        })
     }
 
     /// A mark for each frame of the input files, the filtered ones included.

@@ -1,37 +1,37 @@
 //! The little of HDF5 that the formats need. Only this module knows whether the build has it.
 
-#[cfg(not(feature = "hdf5"))]
+#[cfg(not(feature = "hdf5-files"))]
 mod absent;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod filters;
-#[cfg(all(feature = "hdf5", unix))]
+#[cfg(all(feature = "hdf5-files", unix))]
 mod heap;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod library;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod mappings;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod opening;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod soundness;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod sources;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod structure;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod turn;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 mod writer;
 
 use std::ops::Range;
 use std::path::Path;
 
-#[cfg(not(feature = "hdf5"))]
+#[cfg(not(feature = "hdf5-files"))]
 pub use absent::{Dataset, File, Number, Writer, available, check_writable, write};
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 pub use library::{Dataset, File, Number, available};
 use ndarray::{ArrayD, ArrayView1, aview0};
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "hdf5-files")]
 pub use writer::{Writer, check_writable, write};
 
 use super::{failed, shape_text, volume};
@@ -40,7 +40,7 @@ use crate::error::{Result, ensure, error};
 
 /// What a dataset holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "hdf5"), allow(dead_code))]
+#[cfg_attr(not(feature = "hdf5-files"), allow(dead_code))]
 pub enum Kind {
     Bool,
     Signed {
