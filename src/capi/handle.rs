@@ -9,7 +9,7 @@ use super::guard::{c_string, guard};
 use super::running::{LogCallback, PollCallback, ProgressCallback};
 use crate::error::{Result, ensure, error};
 use crate::host;
-use crate::plan::{Goal, Plan};
+use crate::plan::{Driver, Plan};
 
 /// `Handle::owner` when no call is running.
 const IDLE: usize = 0;
@@ -129,18 +129,6 @@ impl Call {
         result
     }
 
-    /// Makes an iteration, unless the plan has reached its goal. Says whether it did.
-    pub fn step(&self, goal: Goal) -> Result<bool> {
-        let (callback, context) = self.handle().poll.get();
-        let poll = || {
-            if let Some(callback) = callback.filter(|_| !self.is_destroyed()) {
-                // SAFETY: the host gave this function together with this context.
-                unsafe { callback(self.handle, context) };
-            }
-        };
-        host::with_poll(callback.and(Some(&poll)), || self.with_plan(|plan| plan.step(goal)))
-    }
-
     /// Lends out the plan, but not across the progress and log callbacks, which may borrow it too.
     pub fn with_plan<T>(&self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T> {
         let borrowed = self.handle().plan.try_borrow_mut();
@@ -170,9 +158,23 @@ impl Call {
             self.calling_back(|| unsafe { callback(c_string(warning).as_ptr(), context) });
         }
     }
+}
+
+impl Driver for &Call {
+    /// The poll callback runs meanwhile.
+    fn lend<T>(&mut self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T> {
+        let (callback, context) = self.handle().poll.get();
+        let poll = || {
+            if let Some(callback) = callback.filter(|_| !self.is_destroyed()) {
+                // SAFETY: the host gave this function together with this context.
+                unsafe { callback(self.handle, context) };
+            }
+        };
+        host::with_poll(callback.and(Some(&poll)), || self.with_plan(work))
+    }
 
     /// Tells the host that an iteration has ended, and fails if the host wants no more.
-    pub fn report_iteration(&self) -> Result<()> {
+    fn after_iteration(&mut self) -> Result<()> {
         self.deliver_warnings();
         let iteration = self.with_plan(|plan| plan.get_int("iteration"))?;
         if let (Some(callback), context) = self.handle().progress.get()

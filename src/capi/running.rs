@@ -4,9 +4,9 @@ use std::ffi::{c_char, c_int, c_void};
 
 use super::arguments::size;
 use super::guard::{EMC2D_OK, guard};
-use super::handle::{Call, Handle, exclusive};
-use crate::error::{Result, error};
-use crate::plan::Goal;
+use super::handle::{Handle, exclusive};
+use crate::error::error;
+use crate::plan::{Goal, drive};
 
 /// Runs after each iteration; `iteration` is the number that the plan has made in all. Return 0 to
 /// go on, or anything else to end the call with `EMC2D_ERROR_CANCELLED`.
@@ -19,26 +19,12 @@ pub type PollCallback = Option<unsafe extern "C" fn(plan: *mut Handle, context: 
 /// Receives a warning. `message` is valid until the callback returns.
 pub type LogCallback = Option<unsafe extern "C" fn(message: *const c_char, context: *mut c_void)>;
 
-/// A refused argument or a callback's cancel must reach the other ranks too.
-fn run(call: &Call, goal: Result<Goal>) -> Result<()> {
-    call.with_plan(|plan| Ok(plan.cluster()))?.together("iterate", || {
-        let goal = goal?;
-        for _ in 0..call.with_plan(|plan| plan.prepare(goal))? {
-            if !call.step(goal)? {
-                break;
-            }
-            call.report_iteration()?;
-        }
-        Ok(())
-    })
-}
-
 /// Makes exactly `n_iterations` iterations, each over all frames. Needs the detector and frames.
 /// After a cancel or a failure the plan holds the last whole iteration.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_iterate(plan: *mut Handle, n_iterations: i64) -> c_int {
     unsafe {
-        exclusive(plan, |call| run(call, size("n_iterations", n_iterations).map(Goal::Exactly)))
+        exclusive(plan, |call| drive(call, size("n_iterations", n_iterations).map(Goal::Exactly)))
     }
 }
 
@@ -47,7 +33,7 @@ pub unsafe extern "C" fn emc2d_iterate(plan: *mut Handle, n_iterations: i64) -> 
 pub unsafe extern "C" fn emc2d_converge(plan: *mut Handle, max_iterations: i64) -> c_int {
     unsafe {
         exclusive(plan, |call| {
-            run(call, size("max_iterations", max_iterations).map(Goal::Converged))
+            drive(call, size("max_iterations", max_iterations).map(Goal::Converged))
         })
     }
 }

@@ -12,7 +12,7 @@ use super::ranks::{self, gather_warnings};
 use super::{say, signals, warn};
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result, ensure};
-use crate::plan::Plan;
+use crate::plan::{Goal, Plan, drive};
 
 /// Where a run that was given no number of iterations ends, if it never converges.
 const MAX_ITERATIONS: usize = 1000;
@@ -31,12 +31,12 @@ pub struct Pace {
 }
 
 /// A bar on a terminal, and a line an iteration elsewhere.
-struct Progress {
+struct Meter {
     bar: ProgressBar,
     prints_lines: bool,
 }
 
-impl Progress {
+impl Meter {
     fn new(pace: &Pace, done: usize) -> Self {
         let on_terminal = std::io::stdout().is_terminal() && !ranks::is_silent();
         let (bar, template) = match pace.iterations {
@@ -81,17 +81,21 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for Meter {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
 }
 
 impl Pace {
-    /// Meets the other ranks, which is when the plans take up a saved run.
+    /// Describes the input and meets the other ranks, which is when the plans take up a saved run.
     pub fn prepare(&self, plan: &mut Plan) -> Result<()> {
         let limit = self.iterations.map_or("not given".into(), |total| total.to_string());
         plan.cluster().require_same(&format!("--iterations is {limit}"))?;
+        let input = plan.describe_input()?;
+        if !self.quiet {
+            say(input);
+        }
         plan.iterate(0)
     }
 
@@ -117,28 +121,35 @@ impl Pace {
         if !self.quiet {
             say(format_args!("running on {place}"));
         }
-        let progress = Progress::new(self, plan.get_int("iteration")? as usize);
-        let mut saved = Instant::now();
-        while !self.is_finished(plan)? && !cluster.any(signals::stop_requested())? {
-            let outcome = plan.iterate(1);
-            progress.warn(gather_warnings(&cluster, plan.take_warnings())?);
-            match outcome {
-                Err(cause) if cause.kind() == ErrorKind::Cancelled => break,
-                outcome => outcome?,
-            }
-            progress.show(plan, plan.get_int("iteration")? as usize)?;
+        let done = plan.get_int("iteration")? as usize;
+        let goal = match self.iterations {
+            Some(total) => Goal::Exactly(total.saturating_sub(done)),
+            None => Goal::Converged(MAX_ITERATIONS.saturating_sub(done)),
+        };
+        let (meter, mut saved) = (Meter::new(self, done), Instant::now());
+        let after_iteration = |plan: &mut Plan| {
+            meter.warn(gather_warnings(&cluster, plan.take_warnings())?);
+            meter.show(plan, plan.get_int("iteration")? as usize)?;
             if let Some(saver) = &mut saver
                 && cluster.any(saved.elapsed().as_secs_f64() >= self.checkpoint_seconds)?
                 && !self.is_finished(plan)?
             {
                 // The disk may have room again by the end, so the work goes on.
                 if let Err(cause) = saver.save(plan) {
-                    progress.warn(vec![format!("no checkpoint was written: {cause}")]);
+                    meter.warn(vec![format!("no checkpoint was written: {cause}")]);
                 }
                 saved = Instant::now();
             }
+            // A checkpoint clears the cancel flag that a signal has set.
+            ensure!(!signals::stop_requested(), Cancelled, "stopped by a signal");
+            Ok(())
+        };
+        let outcome = drive((&mut *plan, after_iteration), Ok(goal));
+        meter.warn(gather_warnings(&cluster, plan.take_warnings())?);
+        match outcome {
+            Err(cause) if cause.kind() == ErrorKind::Cancelled => Ok(()),
+            outcome => outcome,
         }
-        Ok(())
     }
 
     /// Iterates, and writes the result however that ends.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
+use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::io::{atomic, h5};
 use crate::plan::Plan;
@@ -20,15 +21,29 @@ pub fn claim(
     Ok(())
 }
 
-/// As [`claim`] for a run, which may go on with its output. Says whether that exists.
+/// As [`claim`] for a run's result, which rank 0 alone writes. Tells every rank whether to go on
+/// with it. `resume` is None for a command that has no such flag.
 pub fn claim_result(
+    cluster: &Cluster,
     output: &Path,
     overwrite: bool,
+    resume: Option<bool>,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<bool> {
+    if cluster.rank() > 0 {
+        return cluster.any(false);
+    }
     atomic::check_writable(output)?;
     h5::check_writable(output)?;
-    reserve(output, overwrite, inputs)
+    let (exists, name) = (reserve(output, overwrite, inputs)?, output.display());
+    let other = resume.map_or("", |_| "--resume to go on with it, or ");
+    let resumes = exists && resume == Some(true);
+    ensure!(
+        !exists || resumes || overwrite,
+        File,
+        "{name} exists; give {other}--overwrite to replace it"
+    );
+    cluster.any(resumes)
 }
 
 fn reserve(

@@ -2,21 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use ndarray::aview1;
-
 use super::flags::{InputFlags, OptionFlags, within};
 use super::iterate::Pace;
 use super::output::claim_result;
 use super::{make_folder, say, warn, wrong_usage};
 use crate::cluster::Cluster;
-use crate::data::detector::BAD;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::io::config::Project;
-use crate::io::input::Input;
 use crate::io::settings::Settings;
 use crate::io::{h5, in_file, model};
 use crate::options::{self, OptionSpec, Scope};
-use crate::plan::{Plan, share};
+use crate::plan::Plan;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -59,45 +55,13 @@ fn files<'a>(photons: &'a [PathBuf], settings: &'a Settings) -> impl Iterator<It
     photons.iter().chain(others.into_iter().flatten())
 }
 
-fn describe(input: &Input, pace: &Pace, cluster: &Cluster) -> Result<()> {
-    let (frames, detector) = (&input.frames, &input.detector);
-    let n_frames = input.origin.source_index.len();
-    let photons: u64 =
-        (0..frames.n_frames()).flat_map(|d| frames.frame(d)).map(|lit| u64::from(lit.count)).sum();
-    let photons = cluster.total(photons as f64)?;
-    let (shares, _) = cluster.gather(&[frames.n_frames() as f64])?;
-    if !pace.quiet {
-        say(format_args!(
-            "{n_frames} frames with {:.1} photons each, on {} of {} pixels; backgrounds: {}",
-            photons / n_frames as f64,
-            detector.mask.iter().filter(|&&mask| mask != BAD).count(),
-            detector.n_pixels(),
-            input.backgrounds.nrows()
-        ));
-        if !cluster.is_alone() {
-            let (least, most) = shares
-                .iter()
-                .fold((f64::MAX, 0.0), |(least, most), &share| (share.min(least), share.max(most)));
-            say(format_args!("{} ranks, with {least} to {most} frames each", shares.len()));
-        }
-    }
-    Ok(())
-}
-
 impl Run {
     pub fn run(mut self, cluster: &Cluster) -> Result<()> {
         h5::available()?;
         let project = self.adopt_project()?;
         let output = self.output.clone().unwrap_or_default();
         let inputs = files(&self.photons, &self.input.0).chain(&self.config);
-        let exists = cluster.rank() == 0 && claim_result(&output, self.overwrite, inputs)?;
-        ensure!(
-            !exists || self.resume || self.overwrite,
-            File,
-            "{} exists; give --resume to go on with it, or --overwrite to replace it",
-            output.display()
-        );
-        let resumes = cluster.any(exists && self.resume)?;
+        let resumes = claim_result(cluster, &output, self.overwrite, Some(self.resume), inputs)?;
         let mut plan = if resumes {
             self.resumed(&output, cluster)?
         } else {
@@ -152,12 +116,6 @@ impl Run {
         Ok(project)
     }
 
-    fn read(&self, cluster: &Cluster) -> Result<Input> {
-        let input = share::read(&self.photons, &self.input.0, None, cluster)?;
-        describe(&input, &self.pace, cluster)?;
-        Ok(input)
-    }
-
     fn started(&self, project: &Project, cluster: &Cluster) -> Result<Plan> {
         let model = self.start.as_deref().map(model::read).transpose()?;
         let shaped = model.as_ref().filter(|model| model.images.ndim() == 3);
@@ -177,20 +135,8 @@ impl Run {
             plan.set("voxel_size", side as f64)?;
         }
         self.options.apply(&mut plan)?;
-        plan.check_backend()?;
-        let input = self.read(cluster)?;
-        let (origin, own) = (&input.origin, input.share());
-        let scale = project.scale.as_deref().map(|path| {
-            Ok((path, origin.of_frames(&model::read_scale(path, origin.n_file_frames())?)?))
-        });
-        let scale: Option<(&Path, Vec<f64>)> = scale.transpose()?;
-        plan.start_with(input)?;
-        if let Some((path, model)) = self.start.as_deref().zip(model) {
-            in_file(path, || plan.start_from(&model))?;
-        }
-        if let Some((path, scale)) = scale {
-            in_file(path, || plan.set_array("fluence", aview1(&scale[own]).into_dyn()))?;
-        }
+        let start = self.start.as_deref().zip(model);
+        plan.start_run((&self.photons, &self.input.0), start, project.scale.as_deref())?;
         Ok(plan)
     }
 
@@ -211,15 +157,7 @@ impl Run {
                 warn([format!("{name} was {stored} until now, and goes on as {value}")]);
             }
         }
-        plan.check_backend()?;
-        let input = self.read(cluster)?;
-        if let Some(difference) = plan.difference_from(&input)? {
-            return Err(error!(
-                State,
-                "{place}: {difference} from the input that it was made with"
-            ));
-        }
-        plan.resume_with(input)?;
+        plan.resume_run((&self.photons, &self.input.0), output)?;
         Ok(plan)
     }
 }
@@ -247,57 +185,15 @@ pub struct Classify {
 }
 
 impl Classify {
-    /// The options that say what the classes mean, and which frames they explain.
-    const INHERITED: [&str; 7] = [
-        "voxel_size",
-        "symmetry",
-        "fixed_classes",
-        "orient_min_radius",
-        "orient_max_radius",
-        "fit_fluence",
-        "fit_background_weights",
-    ];
-
     pub fn run(self, cluster: &Cluster) -> Result<()> {
         let settings = &self.input.0;
         let inputs = files(&self.photons, settings).chain([&self.model]);
-        let exists = cluster.rank() == 0 && claim_result(&self.output, self.overwrite, inputs)?;
-        let name = self.output.display();
-        ensure!(!exists || self.overwrite, File, "{name} exists; give --overwrite to replace it");
-        let mut model = Plan::from_file(&self.model, false)?;
-        let count = |name| model.get_int(name).map(|count| count as usize);
-        let mut plan = Plan::new(count("n_classes")?, count("n_rotations")?)?;
+        claim_result(cluster, &self.output, self.overwrite, None, inputs)?;
+        let model = Plan::from_file(&self.model, false)?;
+        let mut plan = model.labeller()?;
         plan.set_cluster(cluster.clone());
-        Self::INHERITED.iter().try_for_each(|name| plan.set(name, model.get(name)?))?;
-        plan.set("model_size", model.get("image_size")?)?;
-        plan.set("fit_classes", false)?;
         self.options.apply(&mut plan)?;
-        plan.check_backend()?;
-
-        let mut input = share::read(&self.photons, settings, Some(model.detector()?), cluster)?;
-        if settings.background.is_none()
-            && input.backgrounds.nrows() == 0
-            && model.get_int("n_backgrounds")? > 0
-        {
-            let (own, new) = (model.detector()?, &input.detector);
-            let is_covered = own.n_pixels() == new.n_pixels()
-                && new.usable().all(|i| {
-                    own.mask[i] != BAD && (own.x[i] - new.x[i]).hypot(own.y[i] - new.y[i]) < 0.5
-                });
-            ensure!(
-                is_covered,
-                State,
-                "{}: its backgrounds are for other pixels; give --background FILE or --background none",
-                self.model.display()
-            );
-            input.backgrounds =
-                model.array("backgrounds")?.into_dimensionality().map_err(crate::io::failed)?;
-            input.sum_up_start();
-        }
-        describe(&input, &self.pace, cluster)?;
-        plan.start_with(input)?;
-        plan.read_classes(&self.model)?;
-        drop(model);
+        plan.start_labelling((&self.photons, settings), model, &self.model)?;
         self.pace.prepare(&mut plan)?;
         self.pace.run(&mut plan, &self.output)
     }

@@ -52,7 +52,7 @@ impl Plan {
     }
 
     /// What sets `input` apart from the input of the saved run that this plan waits to go on with.
-    pub(crate) fn difference_from(&self, input: &Input) -> Result<Option<&'static str>> {
+    pub(super) fn difference_from(&self, input: &Input) -> Result<Option<&'static str>> {
         let has_detector = self.detector().is_ok_and(|own| {
             let new = &input.detector;
             let pairs = [(&own.x, &new.x), (&own.y, &new.y), (&own.correction, &new.correction)];
@@ -73,13 +73,13 @@ impl Plan {
         })
     }
 
-    pub(crate) fn resume_with(&mut self, input: Input) -> Result<()> {
+    pub(super) fn resume_with(&mut self, input: Input) -> Result<()> {
         self.set_frames(input.frames)?;
         self.note_origin(input.origin, input.warnings);
         Ok(())
     }
 
-    pub(crate) fn start_with(&mut self, input: Input) -> Result<()> {
+    pub(super) fn start_with(&mut self, input: Input) -> Result<()> {
         let (own, n_frames) = (input.share(), input.origin.source_index.len());
         self.set_detector(input.detector)?;
         if n_frames > 0 {
@@ -111,7 +111,7 @@ impl Plan {
         }
     }
 
-    pub(crate) fn start_from(&mut self, model: &StartModel) -> Result<()> {
+    pub(super) fn start_from(&mut self, model: &StartModel) -> Result<()> {
         let (shape, voxel_size) = (self.shape("classes")?, self.get_real("voxel_size")?);
         let found = model.images.shape();
         let fits = found == shape || found == [shape.iter().product::<usize>()];

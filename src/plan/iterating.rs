@@ -16,30 +16,51 @@ pub enum Goal {
     Converged(usize),
 }
 
+/// Whoever asks for iterations. It lends its plan for each, and has the plan to itself in between.
+pub trait Driver {
+    fn lend<T>(&mut self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T>;
+    /// An error ends the call.
+    fn after_iteration(&mut self) -> Result<()>;
+}
+
+/// A plan, and what to do with it after each iteration.
+impl<F: FnMut(&mut Plan) -> Result<()>> Driver for (&mut Plan, F) {
+    fn lend<T>(&mut self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T> {
+        work(self.0)
+    }
+
+    fn after_iteration(&mut self) -> Result<()> {
+        (self.1)(self.0)
+    }
+}
+
+/// Iterates to the goal. A refused goal or a driver's error reaches the other ranks too.
+pub fn drive(mut driver: impl Driver, goal: Result<Goal>) -> Result<()> {
+    driver.lend(|plan| Ok(plan.cluster()))?.together("iterate", || {
+        let goal = goal?;
+        for _ in 0..driver.lend(|plan| plan.prepare(goal))? {
+            if !driver.lend(|plan| plan.step(goal))? {
+                break;
+            }
+            driver.after_iteration()?;
+        }
+        Ok(())
+    })
+}
+
 impl Plan {
     /// Makes exactly so many iterations, each over all frames.
     pub fn iterate(&mut self, n_iterations: usize) -> Result<()> {
-        self.run(Goal::Exactly(n_iterations))
+        drive((self, |_: &mut Self| Ok(())), Ok(Goal::Exactly(n_iterations)))
     }
 
     /// Iterates until the fact `converged` is 1. Reaching `max_iterations` first is no error.
     pub fn converge(&mut self, max_iterations: usize) -> Result<()> {
-        self.run(Goal::Converged(max_iterations))
-    }
-
-    fn run(&mut self, goal: Goal) -> Result<()> {
-        self.cluster().together("iterate", || {
-            for _ in 0..self.prepare(goal)? {
-                if !self.step(goal)? {
-                    break;
-                }
-            }
-            Ok(())
-        })
+        drive((self, |_: &mut Self| Ok(())), Ok(Goal::Converged(max_iterations)))
     }
 
     /// Checks that the plan is ready, even for no iterations, and gives the most that it may make.
-    pub(crate) fn prepare(&mut self, goal: Goal) -> Result<usize> {
+    fn prepare(&mut self, goal: Goal) -> Result<usize> {
         let (name, most) = match goal {
             Goal::Exactly(most) => ("n_iterations", most),
             Goal::Converged(most) => ("max_iterations", most),
@@ -49,7 +70,7 @@ impl Plan {
     }
 
     /// Makes an iteration of a prepared plan, unless it has reached its goal. Says whether it did.
-    pub(crate) fn step(&mut self, goal: Goal) -> Result<bool> {
+    fn step(&mut self, goal: Goal) -> Result<bool> {
         let (start, cluster, progress) = (Instant::now(), self.cluster(), self.run.progress);
         if matches!(goal, Goal::Converged(_)) && progress.converged {
             return Ok(false);

@@ -101,7 +101,7 @@ impl Plan {
     }
 
     /// Fails if a named backend has no device, without opening one.
-    pub(crate) fn check_backend(&self) -> Result<()> {
+    pub(super) fn check_backend(&self) -> Result<()> {
         self.named_api().map_or(Ok(()), |api| Pool::new(1)?.run(|| api.require().map(drop)))
     }
 
