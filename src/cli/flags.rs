@@ -3,7 +3,7 @@
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::error::Result;
-use crate::io::settings::{SETTINGS, Settings};
+use crate::io::settings::{InputSettings, SETTINGS};
 use crate::options::{OPTIONS, Value};
 use crate::plan::Plan;
 
@@ -81,13 +81,14 @@ impl OptionFlags {
     }
 }
 
-pub struct InputFlags(pub Settings);
+pub struct InputFlags(pub InputSettings);
 
 impl InputFlags {
     fn flags() -> impl Iterator<Item = Arg> {
         SETTINGS.iter().map(|spec| {
-            let check =
-                |text: &str| Settings::default().set(spec.name, text).map(|()| text.to_owned());
+            let check = |text: &str| {
+                InputSettings::default().set(spec.name, text).map(|()| text.to_owned())
+            };
             let flag = flag(spec.name, "Input")
                 .value_name(spec.value_name)
                 .help(spec.help)
@@ -102,7 +103,7 @@ impl InputFlags {
     }
 
     fn given(matches: &ArgMatches) -> Self {
-        let mut settings = Settings::default();
+        let mut settings = InputSettings::default();
         for spec in SETTINGS {
             if let Some(value) = matches.get_one::<String>(spec.name) {
                 settings.set(spec.name, value).expect("the flag's parser has accepted this value");

@@ -13,12 +13,12 @@ use crate::data::geometry::Grid;
 use crate::data::{Detector, memory};
 use crate::error::Result;
 use crate::io::config::Project;
-use crate::io::geometry::{DetectorFile, Geometry};
+use crate::io::geometry::{DetectorFile, FileGeometry};
 use crate::io::identify::{Content, identify};
 use crate::io::input::{self, Survey};
 use crate::io::photons::{Counter, PhotonFile, Picks};
 use crate::io::result::{FORMAT_VERSION, ResultFile};
-use crate::io::settings::Settings;
+use crate::io::settings::InputSettings;
 use crate::io::{failed, h5, in_file, model, npy, selection, shape_text};
 use crate::plan::Plan;
 
@@ -59,7 +59,7 @@ impl Sheet {
         self.row("pixels", format_args!("{}{axes}", count(shape.iter().product())));
     }
 
-    fn geometry(&mut self, geometry: &Geometry, detector: &Detector, voxel_size: f64) {
+    fn geometry(&mut self, geometry: &FileGeometry, detector: &Detector, voxel_size: f64) {
         self.mask(&detector.mask);
         let radii = || detector.usable().map(|i| detector.radius(i));
         let (least, most) = (radii().fold(f64::MAX, f64::min), radii().fold(0.0, f64::max));
@@ -200,7 +200,7 @@ impl Info {
     /// A plan with the options that a run would have.
     fn plan(
         &self,
-        settings: &Settings,
+        settings: &InputSettings,
         (classes, rotations): (Option<usize>, Option<usize>),
     ) -> Result<Plan> {
         let mut plan = Plan::new(classes.unwrap_or(16), rotations.unwrap_or(180))?;
@@ -247,7 +247,7 @@ impl Info {
     fn photons(
         &self,
         paths: &[PathBuf],
-        settings: &Settings,
+        settings: &InputSettings,
         sizes: (Option<usize>, Option<usize>),
         sheet: &mut Sheet,
     ) -> Result<Load> {
@@ -319,7 +319,7 @@ impl Info {
 }
 
 /// Nothing, if neither the first file nor the settings say where the pixels are.
-fn survey<'a>(paths: &'a [PathBuf], settings: &Settings) -> Result<Option<Survey<'a>>> {
+fn survey<'a>(paths: &'a [PathBuf], settings: &InputSettings) -> Result<Option<Survey<'a>>> {
     input::has_positions(&paths[0], settings)?
         .then(|| Survey::new(paths, settings, None))
         .transpose()

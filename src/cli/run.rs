@@ -9,7 +9,7 @@ use super::{make_folder, say, warn, wrong_usage};
 use crate::cluster::Cluster;
 use crate::error::{Result, ensure};
 use crate::io::config::Project;
-use crate::io::settings::Settings;
+use crate::io::settings::InputSettings;
 use crate::io::{h5, in_file, model};
 use crate::options::{self, OptionSpec, Scope};
 use crate::plan::Plan;
@@ -50,7 +50,10 @@ pub struct Run {
     options: OptionFlags,
 }
 
-fn files<'a>(photons: &'a [PathBuf], settings: &'a Settings) -> impl Iterator<Item = &'a PathBuf> {
+fn files<'a>(
+    photons: &'a [PathBuf],
+    settings: &'a InputSettings,
+) -> impl Iterator<Item = &'a PathBuf> {
     let others = [&settings.detector, &settings.background, &settings.mask, &settings.blacklist];
     photons.iter().chain(others.into_iter().flatten())
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use configparser::ini::Ini;
 
 use super::geometry::DetectorFile;
-use super::settings::{ProjectInput, Settings};
+use super::settings::{InputSettings, ProjectInput};
 use super::{failed, in_file, text};
 use crate::error::{Result, ensure, error};
 
@@ -276,7 +276,7 @@ impl Project {
     }
 
     /// Adds the project's files to the settings that do not name them.
-    pub fn complete(&self, settings: &mut Settings) -> Result<()> {
+    pub fn complete(&self, settings: &mut InputSettings) -> Result<()> {
         let detector = if settings.detector.is_none() { self.detector()? } else { None };
         let has_list = self.backgrounds.len() > 1 && settings.background.is_none();
         settings.project = ProjectInput {
@@ -303,7 +303,7 @@ impl Project {
         let others: BTreeSet<_> = self.detectors.iter().filter(|other| *other != first).collect();
         let read = |path: &Path| {
             let file = DetectorFile::open(path)?;
-            in_file(path, || file.place(None, &Settings::default()))
+            in_file(path, || file.place(None, &InputSettings::default()))
         };
         if !others.is_empty() {
             let expected = read(first)?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::geometry::{has_own_positions, is_pixel_map};
 use super::home::Home;
-use super::settings::Settings;
+use super::settings::InputSettings;
 use super::{h5, in_file, npy, photons, result, text};
 use crate::data::detector::{BAD, MAX_PIXELS};
 use crate::error::Result;
@@ -52,7 +52,8 @@ pub fn identify(path: &Path, expects_photons: bool) -> Result<Content> {
         let start = super::opening(path)?;
         let is_mask = length <= MAX_PIXELS && start.iter().all(|&byte| byte <= BAD);
         let Some(text) = text::opening(path)?.filter(|_| !is_mask) else {
-            let is_mask = is_mask && photons::PhotonFile::open(path, &Settings::default()).is_err();
+            let is_mask =
+                is_mask && photons::PhotonFile::open(path, &InputSettings::default()).is_err();
             return Ok(if is_mask {
                 Content::RawMask(super::read_raw(path)?)
             } else {

@@ -11,12 +11,12 @@ use super::config::Project;
 use super::geometry::{crystfel, dragonfly};
 use super::photons::{Counter, PhotonFile, Picks, binary};
 use super::selection::parse_blacklist;
-use super::settings::{Length, SETTINGS, Settings};
+use super::settings::{InputSettings, Length, SETTINGS};
 use crate::data::Frames;
 use crate::error::{ErrorKind, Result};
 
 fn read_photons(path: &Path, picks: Option<&[bool]>) -> Result<Frames> {
-    let file = PhotonFile::open(path, &Settings::default())?;
+    let file = PhotonFile::open(path, &InputSettings::default())?;
     let mut frames = Frames::empty(file.layout.n_pixels())?;
     let mut counter = Counter::of_every_pixel(file.layout.n_pixels(), None)?;
     file.stream(Picks(picks), &mut counter, &mut |_, lit| {
@@ -149,7 +149,7 @@ proptest! {
     fn a_damaged_detector_is_refused_or_sound(table in damaged(DETECTOR), panels in damaged(GEOM)) {
         let placed = crystfel::parse(&panels, Path::new("")).and_then(|panels| panels.place(None, false));
         for geometry in [dragonfly::parse_text(&table), placed] {
-            let detector = geometry.and_then(|mut it| it.adjust(&Settings::default()).and_then(|()| it.detector()));
+            let detector = geometry.and_then(|mut it| it.adjust(&InputSettings::default()).and_then(|()| it.detector()));
             if let Ok(detector) = detector {
                 prop_assert!(detector.usable().all(|i| detector.radius(i).is_finite() && detector.correction[i] > 0.0));
             }
@@ -183,7 +183,7 @@ proptest! {
 
     #[test]
     fn a_setting_is_kept_or_refused_by_name(spec: Index, value in damaged("1.5 , 2 mm"), length in 1e-3..1e3f64) {
-        let (mut settings, name) = (Settings::default(), spec.get(SETTINGS).name);
+        let (mut settings, name) = (InputSettings::default(), spec.get(SETTINGS).name);
         match settings.set(name, &value) {
             Ok(()) => prop_assert_eq!(&settings.given[name], &value),
             Err(cause) => prop_assert!(cause.to_string().starts_with(name)),

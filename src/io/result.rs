@@ -19,7 +19,7 @@ const SETTINGS: &str = "input/settings/";
 
 /// The files that a plan's frames came from.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Origin {
+pub struct FrameOrigin {
     /// Absolute paths.
     pub files: Vec<String>,
     /// How many frames each file has, before any filter.
@@ -36,7 +36,7 @@ pub struct Origin {
     pub frames_checksum: String,
 }
 
-impl Origin {
+impl FrameOrigin {
     pub fn n_file_frames(&self) -> usize {
         self.file_frames.iter().map(|&count| count as usize).sum()
     }
@@ -101,7 +101,7 @@ impl Origin {
     }
 }
 
-pub fn write(path: &Path, snapshot: &Snapshot, origin: Option<&Origin>) -> Result<()> {
+pub fn write(path: &Path, snapshot: &Snapshot, origin: Option<&FrameOrigin>) -> Result<()> {
     h5::write(path, |file| {
         file.attribute("format_version", FORMAT_VERSION)?;
         file.text("version", env!("CARGO_PKG_VERSION"))?;
@@ -151,7 +151,7 @@ fn item(dataset: &Dataset) -> Result<Option<Item>> {
 
 pub struct ResultFile {
     pub snapshot: Snapshot,
-    pub origin: Option<Origin>,
+    pub origin: Option<FrameOrigin>,
     pub n_frames: usize,
     pub n_classes: usize,
 }
@@ -175,7 +175,7 @@ impl ResultFile {
                 }
             }
             let files = file.first_of(&[FILES])?.map(|files| files.texts()).transpose()?;
-            let origin = files.map(|files| Origin::read(files, &snapshot)).transpose()?;
+            let origin = files.map(|files| FrameOrigin::read(files, &snapshot)).transpose()?;
             let (n_frames, n_classes) =
                 (*snapshot.int("n_frames")? as usize, *snapshot.int("n_classes")? as usize);
             let result = Self { snapshot, origin, n_frames, n_classes };
@@ -251,16 +251,16 @@ impl ResultFile {
     }
 
     /// The frames' sources. Frames that came from no file count as one file without a name.
-    pub fn origin_or_nameless(&self) -> Result<Origin> {
+    pub fn origin_or_nameless(&self) -> Result<FrameOrigin> {
         if let Some(origin) = &self.origin {
             return Ok(origin.clone());
         }
-        Ok(Origin {
+        Ok(FrameOrigin {
             files: vec![String::new()],
             file_frames: vec![self.n_frames as i32],
             source_file: memory::zeros(self.n_frames)?,
             source_index: memory::collect(0..self.n_frames as i32)?,
-            ..Origin::default()
+            ..FrameOrigin::default()
         })
     }
 }

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::photons::{Counter, PhotonFile, Picks};
-use super::result::{Origin, ResultFile};
-use super::settings::Settings;
+use super::result::{FrameOrigin, ResultFile};
+use super::settings::InputSettings;
 use super::{in_file, text};
 use crate::data::{Frames, memory};
 use crate::error::{Result, ensure, error};
@@ -40,7 +40,7 @@ pub fn parse_blacklist(text: &str) -> Result<Vec<f64>> {
 
 /// Some of a result's frames.
 pub struct Selection<'a> {
-    origin: Origin,
+    origin: FrameOrigin,
     classes: &'a [i32],
     /// Probability, angle and fluence.
     columns: [&'a [f64]; 3],
@@ -110,7 +110,7 @@ impl<'a> Selection<'a> {
             Argument,
             "the run had {n_files} photon files, not {n_moved}"
         );
-        let mut settings = Settings::default();
+        let mut settings = InputSettings::default();
         origin.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         // The result says which frames were picked.
         settings.filter = None;

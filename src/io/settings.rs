@@ -105,7 +105,7 @@ pub fn is_none(path: &Path) -> bool {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
+pub struct InputSettings {
     pub detector: Option<PathBuf>,
     pub background: Option<PathBuf>,
     pub mask: Option<PathBuf>,
@@ -130,7 +130,7 @@ pub struct Settings {
     pub given: BTreeMap<String, String>,
 }
 
-impl Settings {
+impl InputSettings {
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let must_be = |what: &str| error!(Argument, "{name} must be {what}, not {value:?}");
         let word = || match value {

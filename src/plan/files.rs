@@ -12,8 +12,8 @@ use crate::cluster::Cluster;
 use crate::error::{Result, ensure};
 use crate::io::input::Input;
 use crate::io::model::{self, StartModel};
-use crate::io::result::Origin;
-use crate::io::settings::Settings;
+use crate::io::result::FrameOrigin;
+use crate::io::settings::InputSettings;
 use crate::io::{in_file, shape_text};
 
 const OTHER_FRAMES: &str = "the frames differ";
@@ -30,7 +30,7 @@ impl Plan {
         photons: &[impl AsRef<Path>],
         settings: &[(&str, &str)],
     ) -> Result<()> {
-        let mut parsed = Settings::default();
+        let mut parsed = InputSettings::default();
         settings.iter().try_for_each(|(name, value)| parsed.set(name, value))?;
         let paths: Vec<PathBuf> = photons.iter().map(|path| path.as_ref().to_owned()).collect();
         let own = self.detector().ok().map(|detector| &***detector);
@@ -58,7 +58,7 @@ impl Plan {
             let pairs = [(&own.x, &new.x), (&own.y, &new.y), (&own.correction, &new.correction)];
             own.mask == new.mask && pairs.iter().all(|(a, b)| near(a, b, &own.mask))
         });
-        let has_start = |origin: &Origin| origin.start_checksum == input.origin.start_checksum;
+        let has_start = |origin: &FrameOrigin| origin.start_checksum == input.origin.start_checksum;
         let is_waiting = self.run.saved.is_some() && self.frames().is_err();
         Ok(if !has_detector {
             Some("the detector or its mask differs")
@@ -104,7 +104,7 @@ impl Plan {
         Ok(())
     }
 
-    fn note_origin(&mut self, origin: Origin, warnings: Vec<String>) {
+    fn note_origin(&mut self, origin: FrameOrigin, warnings: Vec<String>) {
         self.warn(warnings);
         if !origin.files.is_empty() {
             self.problem.origin = Some(Arc::new(origin));

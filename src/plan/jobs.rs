@@ -12,7 +12,7 @@ use crate::data::detector::BAD;
 use crate::error::{Result, ensure, error};
 use crate::io::input::Input;
 use crate::io::model::{self, StartModel};
-use crate::io::settings::Settings;
+use crate::io::settings::InputSettings;
 use crate::io::{failed, in_file};
 
 /// The options that say what the classes mean, and which frames they explain.
@@ -27,7 +27,7 @@ const INHERITED: [&str; 7] = [
 ];
 
 /// Photon files, and how to read them.
-pub type Files<'a> = (&'a [PathBuf], &'a Settings);
+pub type Files<'a> = (&'a [PathBuf], &'a InputSettings);
 
 impl Plan {
     fn read_share(&self, (photons, settings): Files, fallback: Option<&Detector>) -> Result<Input> {

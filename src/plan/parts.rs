@@ -11,7 +11,7 @@ use crate::cluster::Cluster;
 use crate::data::{Detector, Frames};
 use crate::emc::Record;
 use crate::error::{Result, ensure, error};
-use crate::io::result::Origin;
+use crate::io::result::FrameOrigin;
 use crate::options::{MAX_CLASSES, Options};
 
 const MAX_ROTATIONS: usize = 16_384;
@@ -42,7 +42,7 @@ pub struct Problem {
     pub detector: Option<Shared<Detector>>,
     pub frames: Option<Shared<Frames>>,
     /// The files that frames were last read from. Its checksum tells whether it still applies.
-    pub origin: Option<Arc<Origin>>,
+    pub origin: Option<Arc<FrameOrigin>>,
 }
 
 /// What all ranks have together.

@@ -7,7 +7,7 @@ use crate::cluster::Cluster;
 use crate::data::{Detector, Frames, memory};
 use crate::error::Result;
 use crate::io::input::{Input, Survey};
-use crate::io::settings::Settings;
+use crate::io::settings::InputSettings;
 
 /// What a frame costs beside its lit pixels, in lit pixels.
 const FRAME_COST: usize = 100;
@@ -45,7 +45,7 @@ fn rebalance(survey: &Survey, cluster: &Cluster, frames: &mut Frames) -> Result<
 /// settings nor the files bring a detector.
 pub fn read(
     paths: &[PathBuf],
-    settings: &Settings,
+    settings: &InputSettings,
     fallback: Option<&Detector>,
     cluster: &Cluster,
 ) -> Result<Input> {

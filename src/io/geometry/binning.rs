@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::Geometry;
+use super::FileGeometry;
 use crate::data::detector::BAD;
 use crate::data::memory;
 use crate::error::{Result, error};
@@ -16,7 +16,7 @@ pub struct Binning {
 }
 
 impl Binning {
-    pub fn new(geometry: &Geometry, side: usize) -> Result<Self> {
+    pub fn new(geometry: &FileGeometry, side: usize) -> Result<Self> {
         let usable = || (0..geometry.n_pixels()).filter(|&i| geometry.mask[i] != BAD);
         // Half a pixel before the first centre, so that rounding cannot move a pixel across an edge.
         let edge = |values: &[f64]| usable().map(|i| values[i]).fold(f64::MAX, f64::min) - 0.5;
@@ -34,9 +34,9 @@ impl Binning {
     }
 
     /// A bin lies at its pixels' centre of weight, and has the sum of their corrections and backgrounds.
-    pub fn merge(&self, pixels: &Geometry) -> Result<Geometry> {
+    pub fn merge(&self, pixels: &FileGeometry) -> Result<FileGeometry> {
         let (n_pixels, n_bins) = (pixels.n_pixels(), self.n_bins);
-        let mut bins = Geometry::unplaced(pixels.format, &[n_bins])?;
+        let mut bins = FileGeometry::unplaced(pixels.format, &[n_bins])?;
         let mut correction = memory::zeros::<f64>(n_bins)?;
         bins.backgrounds = memory::zeros(pixels.backgrounds.len() / n_pixels * n_bins)?;
         bins.x.fill(0.0);
@@ -57,7 +57,7 @@ impl Binning {
             bins.x[bin] /= weight;
             bins.y[bin] /= weight;
         }
-        Ok(Geometry {
+        Ok(FileGeometry {
             correction: Some(correction),
             distance: pixels.distance,
             pixel_size: pixels.pixel_size,

@@ -1,6 +1,6 @@
 //! Where a CXI file puts its pixels.
 
-use super::Geometry;
+use super::FileGeometry;
 use crate::data::detector::MAX_PIXELS;
 use crate::data::memory;
 use crate::error::{Result, ensure, error};
@@ -153,7 +153,7 @@ fn side_of_area(home: &Home, name: &str) -> Result<Option<f64>> {
 }
 
 /// The positions of frames of this shape. Mask and backgrounds are left empty.
-pub fn read_positions(home: &Home, frame: &FrameShape) -> Result<Geometry> {
+pub fn read_positions(home: &Home, frame: &FrameShape) -> Result<FileGeometry> {
     let (stored, sizes) = (StoredPixels::new(home, frame)?, pixel_sizes(home)?);
     let areas = home.item("pixel_area");
     let pixel_size = match (sizes, &areas) {
@@ -166,7 +166,7 @@ pub fn read_positions(home: &Home, frame: &FrameShape) -> Result<Geometry> {
     };
     let distance = home.distance(pixel_size);
     let mut geometry =
-        Geometry::from_metres("CXI detector", &frame.lengths, &metres, pixel_size, distance)?;
+        FileGeometry::from_metres("CXI detector", &frame.lengths, &metres, pixel_size, distance)?;
     if let Some(name) =
         areas.filter(|name| home.file.shape_of(name).is_some_and(|shape| volume(&shape) > 1))
     {

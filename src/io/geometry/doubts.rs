@@ -1,11 +1,11 @@
 //! Geometry that cannot be. Most often a length is in another unit than its format says.
 
-use super::{Geometry, WIDEST_PIXEL, pitch};
+use super::{FileGeometry, WIDEST_PIXEL, pitch};
 use crate::data::memory;
 use crate::error::{Result, ensure};
 use crate::io::shapes::long_axes;
 
-impl Geometry {
+impl FileGeometry {
     pub(super) fn placed(&self) -> impl Iterator<Item = usize> + Clone + '_ {
         (0..self.n_pixels()).filter(|&i| (self.x[i] + self.y[i]).is_finite())
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Geometry;
+use super::FileGeometry;
 use crate::data::detector::BAD;
 use crate::data::{Detector, memory};
 use crate::error::{Result, ensure, error};
@@ -13,10 +13,10 @@ use crate::io::{background, h5, mask, text};
 /// qx, qy, qz and corr.
 type Columns = [Vec<f64>; 4];
 
-pub fn read_hdf5(home: &Home) -> Result<Geometry> {
+pub fn read_hdf5(home: &Home) -> Result<FileGeometry> {
     let file = &home.file;
     let frame = FrameShape::plain(file.dataset("qx")?.shape());
-    let mut geometry = Geometry::unplaced("Dragonfly detector, HDF5", &frame.lengths)?;
+    let mut geometry = FileGeometry::unplaced("Dragonfly detector, HDF5", &frame.lengths)?;
     let column = |name| {
         let dataset = file.dataset(name)?;
         let values = dataset.read_exactly::<f64>(frame.n_pixels(), "pixels")?;
@@ -31,7 +31,7 @@ pub fn read_hdf5(home: &Home) -> Result<Geometry> {
     place(geometry, columns, distances)
 }
 
-pub fn parse_text(text: &str) -> Result<Geometry> {
+pub fn parse_text(text: &str) -> Result<FileGeometry> {
     let mut lines = text::lines(text, &['#', '%', '!']).filter(|(_, line)| !line.starts_with(';'));
     let (number, line) = lines.next().ok_or_else(|| error!(File, "it holds no detector"))?;
     let header: Vec<_> = text::fields(line).collect();
@@ -64,17 +64,17 @@ pub fn parse_text(text: &str) -> Result<Geometry> {
         File,
         "its header promises {n_pixels} pixels, but it has {n_rows} rows"
     );
-    let mut geometry = Geometry::unplaced("Dragonfly detector, text", &[n_pixels])?;
+    let mut geometry = FileGeometry::unplaced("Dragonfly detector, text", &[n_pixels])?;
     geometry.mask = mask::dragonfly(&masks)?;
     place(geometry, columns, distances)
 }
 
 /// Projects the sphere back onto the detector. `distances` are detd and ewald_rad.
 fn place(
-    mut geometry: Geometry,
+    mut geometry: FileGeometry,
     columns: Columns,
     distances: Option<(f64, f64)>,
-) -> Result<Geometry> {
+) -> Result<FileGeometry> {
     let [qx, qy, qz, correction] = columns;
     let usable = || (0..qx.len()).filter(|&i| geometry.mask[i] != BAD && correction[i] != 0.0);
     if let Some(i) = usable().find(|&i| !(qx[i] + qy[i] + qz[i]).is_finite()) {
@@ -85,7 +85,7 @@ fn place(
         // A flat sphere marks a detector made for 2D work, whose qx and qy are the positions.
         Some((detd, f64::INFINITY)) => {
             geometry.distance = Some(detd).filter(|detd| detd.is_finite() && *detd > 0.0);
-            return Ok(Geometry { x: qx, y: qy, correction: Some(correction), ..geometry });
+            return Ok(FileGeometry { x: qx, y: qy, correction: Some(correction), ..geometry });
         }
         Some((detd, ewald_rad)) => {
             ensure!(

@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use super::{Geometry, crystfel, cxi, dragonfly, nexus, pixel_map};
+use super::{FileGeometry, crystfel, cxi, dragonfly, nexus, pixel_map};
 use crate::error::{Result, error};
 use crate::io::home::Home;
 use crate::io::photons::PhotonFile;
-use crate::io::settings::Settings;
+use crate::io::settings::InputSettings;
 use crate::io::shapes::{AxisNames, FrameShape};
 use crate::io::{background, h5, in_file, mask, text};
 
 /// A detector file that has been opened, though some wait for the frames and the settings.
 pub enum DetectorFile {
-    Placed(Box<Geometry>),
+    Placed(Box<FileGeometry>),
     Panels(Box<crystfel::Panels>),
     /// CXI or NeXus.
     Entry(Box<Home>),
@@ -48,7 +48,11 @@ impl DetectorFile {
         })
     }
 
-    pub fn place(self, photons: Option<&PhotonFile>, settings: &Settings) -> Result<Geometry> {
+    pub fn place(
+        self,
+        photons: Option<&PhotonFile>,
+        settings: &InputSettings,
+    ) -> Result<FileGeometry> {
         match self {
             Self::Placed(geometry) => Ok(*geometry),
             Self::Panels(panels) => panels.place(photons, settings.distance.is_some()),
@@ -62,7 +66,7 @@ pub fn has_own_positions(home: &Home) -> bool {
 }
 
 /// The positions that a CXI or NeXus file gives to frames of this shape, if it gives any.
-pub fn own_positions(home: &Home, frame: &FrameShape) -> Result<Option<Geometry>> {
+pub fn own_positions(home: &Home, frame: &FrameShape) -> Result<Option<FileGeometry>> {
     if cxi::has_positions(home) {
         return cxi::read_positions(home, frame).map(Some);
     }
@@ -96,7 +100,11 @@ fn frame_shape(home: &Home, photons: Option<&PhotonFile>) -> Result<FrameShape> 
 }
 
 /// Positions, mask and backgrounds of a file that serves as a detector only.
-fn read_entry(home: &Home, photons: Option<&PhotonFile>, settings: &Settings) -> Result<Geometry> {
+fn read_entry(
+    home: &Home,
+    photons: Option<&PhotonFile>,
+    settings: &InputSettings,
+) -> Result<FileGeometry> {
     let no_positions = || {
         error!(
             File,
@@ -108,7 +116,7 @@ fn read_entry(home: &Home, photons: Option<&PhotonFile>, settings: &Settings) ->
         return Err(no_positions());
     }
     let frame = frame_shape(home, photons)?;
-    Geometry::count_pixels(&frame.lengths)?;
+    FileGeometry::count_pixels(&frame.lengths)?;
     let mut geometry = own_positions(home, &frame)?.ok_or_else(no_positions)?;
     // A mask that is named by its dataset is in the photon files.
     if settings.mask_dataset.is_none() || settings.mask.is_some() {

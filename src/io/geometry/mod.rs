@@ -13,7 +13,7 @@ pub use file::{DetectorFile, has_own_positions, own_positions};
 pub use pixel_map::is_pixel_map;
 
 use super::home::median;
-use super::settings::{Length, Settings};
+use super::settings::{InputSettings, Length};
 use super::{shape_text, volume};
 use crate::data::detector::{BAD, MAX_PIXELS};
 use crate::data::{Detector, Polarisation, memory};
@@ -23,7 +23,7 @@ use crate::error::{Result, ensure, error};
 const WIDEST_PIXEL: f64 = 0.005;
 
 /// The pixels of a frame as a file stores them. Lengths are in detector pixels.
-pub struct Geometry {
+pub struct FileGeometry {
     pub format: &'static str,
     pub shape: Vec<usize>,
     /// NaN for a pixel that has no place on the detector.
@@ -67,7 +67,7 @@ fn snapped(position: f64) -> f64 {
     if (position - quarter).abs() < 1e-6 { quarter + 0.0 } else { position }
 }
 
-impl Geometry {
+impl FileGeometry {
     fn count_pixels(shape: &[usize]) -> Result<usize> {
         let n = volume(shape);
         ensure!(
@@ -189,7 +189,7 @@ impl Geometry {
     }
 
     /// Applies the beam centre, distance, polarisation and radial range, and masks unplaced pixels.
-    pub fn adjust(&mut self, settings: &Settings) -> Result<()> {
+    pub fn adjust(&mut self, settings: &InputSettings) -> Result<()> {
         let [centre_x, centre_y] = settings.beam_centre.unwrap_or_default();
         let range = settings.min_radius.unwrap_or(0.0)..=settings.max_radius.unwrap_or(f64::MAX);
         let tidy = if self.is_plans_own { std::convert::identity } else { snapped };

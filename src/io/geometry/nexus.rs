@@ -1,6 +1,6 @@
 //! NeXus files after NXmx: where the frames are, and where the pixels lie.
 
-use super::{Geometry, cxi};
+use super::{FileGeometry, cxi};
 use crate::data::memory;
 use crate::error::{Result, ensure, error};
 use crate::io::h5::File;
@@ -175,7 +175,7 @@ fn from_beam_centre(home: &Home, shape: &[usize], [width, height]: [f64; 2]) -> 
     }))
 }
 
-pub fn read_positions(home: &Home, shape: &[usize]) -> Result<Geometry> {
+pub fn read_positions(home: &Home, shape: &[usize]) -> Result<FileGeometry> {
     let (modules, sizes) = (modules(home), cxi::pixel_sizes(home)?);
     let metres = if modules.is_empty() {
         from_beam_centre(
@@ -189,7 +189,13 @@ pub fn read_positions(home: &Home, shape: &[usize]) -> Result<Geometry> {
         metres
     };
     let pixel_size = sizes.map(|[width, _]| width);
-    Geometry::from_metres("NeXus detector", shape, &metres, pixel_size, home.distance(pixel_size))
+    FileGeometry::from_metres(
+        "NeXus detector",
+        shape,
+        &metres,
+        pixel_size,
+        home.distance(pixel_size),
+    )
 }
 
 /// How many axes a frame has, where the modules tell.

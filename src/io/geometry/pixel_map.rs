@@ -1,6 +1,6 @@
 //! Cheetah's and Hummingbird's pixel maps: the datasets x, y and perhaps z.
 
-use super::{Geometry, WIDEST_PIXEL, pitch};
+use super::{FileGeometry, WIDEST_PIXEL, pitch};
 use crate::data::memory;
 use crate::error::{Result, error};
 use crate::io::h5::File;
@@ -13,9 +13,9 @@ pub fn is_pixel_map(file: &File) -> bool {
     file.has("x") && file.has("y")
 }
 
-pub fn read(home: &Home) -> Result<Geometry> {
+pub fn read(home: &Home) -> Result<FileGeometry> {
     let frame = FrameShape::plain(home.file.dataset("x")?.shape());
-    let n = Geometry::count_pixels(&frame.lengths)?;
+    let n = FileGeometry::count_pixels(&frame.lengths)?;
     let mut positions = memory::zeros(3 * n)?;
     for (name, values) in ["x", "y", "z"].iter().zip(positions.chunks_mut(n)) {
         if home.file.has(name) {
@@ -31,6 +31,6 @@ pub fn read(home: &Home) -> Result<Geometry> {
     // Steps of one pixel are a little off in a turned module, or in single precision.
     let step = if (step - 1.0).abs() < 0.01 { 1.0 } else { step };
     let geometry =
-        Geometry::from_metres("pixel map", &frame.lengths, &positions, Some(step), None)?;
-    Ok(Geometry { pixel_size: metres.map(|metres| metres * step), ..geometry })
+        FileGeometry::from_metres("pixel map", &frame.lengths, &positions, Some(step), None)?;
+    Ok(FileGeometry { pixel_size: metres.map(|metres| metres * step), ..geometry })
 }

@@ -12,7 +12,7 @@ use hdf5_sys::h5t::{H5T_FLOAT, H5Tget_class};
 
 use super::opening::{self, cause};
 use super::sources::Sources;
-use super::turn::{Kept, turn};
+use super::turn::{Closing, turn};
 use super::writer::{TEXT_CHECKSUM, text_checksum};
 use super::{Kind, soundness};
 use crate::data::memory;
@@ -31,7 +31,7 @@ pub fn available() -> Result<()> {
 }
 
 pub struct File {
-    pub(super) inner: Kept<hdf5::File>,
+    pub(super) inner: Closing<hdf5::File>,
 }
 
 impl File {
@@ -143,14 +143,14 @@ fn kind(datatype: &Datatype) -> Kind {
 }
 
 pub struct Dataset {
-    pub(super) inner: Kept<hdf5::Dataset>,
+    pub(super) inner: Closing<hdf5::Dataset>,
     name: String,
     shape: Vec<usize>,
     kind: Kind,
     /// Empty unless it is stored in chunks.
     pub(super) chunk: Vec<usize>,
     pub(super) chunk_bytes: usize,
-    sources: Option<Box<Kept<Sources>>>,
+    sources: Option<Box<Closing<Sources>>>,
     marks_holes: bool,
 }
 

@@ -53,15 +53,15 @@ impl Drop for Turn {
 }
 
 /// An object of HDF5's that outlives a turn, and takes another in order to close.
-pub struct Kept<T>(Option<T>);
+pub struct Closing<T>(Option<T>);
 
-impl<T> From<T> for Kept<T> {
+impl<T> From<T> for Closing<T> {
     fn from(object: T) -> Self {
         Self(Some(object))
     }
 }
 
-impl<T> Deref for Kept<T> {
+impl<T> Deref for Closing<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -69,7 +69,7 @@ impl<T> Deref for Kept<T> {
     }
 }
 
-impl<T> Drop for Kept<T> {
+impl<T> Drop for Closing<T> {
     fn drop(&mut self) {
         let _turn = turn();
         self.0 = None;

@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use ndarray::Array2;
 pub use positions::has_positions;
 
-use super::geometry::Geometry;
+use super::geometry::FileGeometry;
 use super::geometry::binning::Binning;
 use super::geometry::crystfel::Panels;
 use super::photons::{Counter, PhotonFile, Picks};
-use super::result::Origin;
-use super::settings::Settings;
+use super::result::FrameOrigin;
+use super::settings::InputSettings;
 use super::shapes::{FrameShape, agree, long_axes};
 use super::warnings::Warnings;
 use super::{advised, background, failed, in_file, selection, shape_text};
@@ -35,7 +35,7 @@ pub struct Input {
     pub background_weights: Option<Vec<f64>>,
     /// 1 for each frame that the blacklist excludes.
     pub excluded: Option<Vec<f64>>,
-    pub origin: Origin,
+    pub origin: FrameOrigin,
     pub warnings: Vec<String>,
 }
 
@@ -62,8 +62,8 @@ impl Input {
 pub struct Survey<'a> {
     paths: &'a [PathBuf],
     /// With what a CrystFEL geometry adds to them.
-    settings: Settings,
-    geometry: Geometry,
+    settings: InputSettings,
+    geometry: FileGeometry,
     panels: Option<Panels>,
     binning: Option<Binning>,
     /// The file or object that the positions came from, for messages.
@@ -84,7 +84,7 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(
         paths: &'a [PathBuf],
-        settings: &Settings,
+        settings: &InputSettings,
         fallback: Option<&Detector>,
     ) -> Result<Self> {
         let mut settings = settings.clone();
@@ -196,7 +196,7 @@ impl<'a> Survey<'a> {
     }
 
     /// 1 for each frame that the blacklist excludes.
-    pub fn excluded(&self, origin: &Origin) -> Result<Option<Vec<f64>>> {
+    pub fn excluded(&self, origin: &FrameOrigin) -> Result<Option<Vec<f64>>> {
         self.exclusions.as_deref().map(|all| origin.of_frames(all)).transpose()
     }
 
@@ -241,7 +241,7 @@ impl<'a> Survey<'a> {
     /// `counter` has seen all the frames.
     pub fn into_input(
         mut self,
-        origin: Origin,
+        origin: FrameOrigin,
         excluded: Option<Vec<f64>>,
         frames: Frames,
         first_frame: usize,
@@ -274,7 +274,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The binned pixels, their detector and all warnings, once `counter` has seen the frames.
-    pub fn finish(mut self, counter: &Counter) -> Result<(Geometry, Detector, Vec<String>)> {
+    pub fn finish(mut self, counter: &Counter) -> Result<(FileGeometry, Detector, Vec<String>)> {
         let mut warnings = self.warnings.lines();
         warnings.extend(counter.warnings());
         counter.dead_pixels().for_each(|pixel| self.geometry.mask[pixel] = BAD);
@@ -293,8 +293,9 @@ impl<'a> Survey<'a> {
     }
 
     /// Where each frame will come from.
-    pub fn origin(&self) -> Result<Origin> {
-        let mut origin = Origin { settings: self.settings.given.clone(), ..Origin::default() };
+    pub fn origin(&self) -> Result<FrameOrigin> {
+        let mut origin =
+            FrameOrigin { settings: self.settings.given.clone(), ..FrameOrigin::default() };
         origin.file_pixels = self.geometry.n_pixels();
         for (number, (path, (n_frames, picks))) in (0..).zip(self.paths.iter().zip(&self.files)) {
             origin.files.push(std::path::absolute(path).map_err(failed)?.to_string_lossy().into());

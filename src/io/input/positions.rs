@@ -7,35 +7,39 @@ use crate::data::Detector;
 use crate::error::{Result, ensure, error};
 use crate::io::geometry::crystfel::Panels;
 use crate::io::geometry::{
-    DetectorFile, Geometry, cxi, has_own_positions, is_same_scale, own_positions,
+    DetectorFile, FileGeometry, cxi, has_own_positions, is_same_scale, own_positions,
 };
 use crate::io::home::{Home, joined, parent};
 use crate::io::photons::{self, PhotonFile};
-use crate::io::settings::Settings;
+use crate::io::settings::InputSettings;
 use crate::io::warnings::Warnings;
 use crate::io::{h5, in_file, units};
 
 pub struct Found {
-    pub geometry: Geometry,
+    pub geometry: FileGeometry,
     pub panels: Option<Panels>,
     /// The file or object that the positions came from.
     pub name: String,
 }
 
 /// Whether the settings or the photon file say where its pixels are.
-pub fn has_positions(photons: &Path, settings: &Settings) -> Result<bool> {
+pub fn has_positions(photons: &Path, settings: &InputSettings) -> Result<bool> {
     if settings.detector.is_some() || settings.beam_centre.is_some() {
         return Ok(true);
     }
     let photons = PhotonFile::open(photons, settings)?;
     // Many a NeXus file gives only part of a geometry, and its frames can still be described.
-    let is_whole = |own: Geometry| own.distance.is_some() || settings.distance.is_some();
+    let is_whole = |own: FileGeometry| own.distance.is_some() || settings.distance.is_some();
     Ok(photons.hdf5.as_ref().is_some_and(cxi::has_positions)
         || of_photons(&photons, settings).is_ok_and(|own| own.is_some_and(is_whole)))
 }
 
 /// Opens the first photon file as a CrystFEL geometry describes it, and adds that to the settings.
-fn open_with_panels(path: &Path, panels: &Panels, settings: &mut Settings) -> Result<PhotonFile> {
+fn open_with_panels(
+    path: &Path,
+    panels: &Panels,
+    settings: &mut InputSettings,
+) -> Result<PhotonFile> {
     if let (None, Ok(file)) = (&settings.dataset, h5::File::open(path)) {
         // A file that was made from the one that the geometry describes may lack its dataset.
         let is_stack = |name: &str| file.shape_of(name).is_some_and(|shape| shape.len() > 1);
@@ -65,8 +69,8 @@ fn open_with_panels(path: &Path, panels: &Panels, settings: &mut Settings) -> Re
 }
 
 /// A plain grid, with the pixel size and distance that the file states.
-fn grid(photons: &PhotonFile, [_, centre_row]: [f64; 2]) -> Result<Geometry> {
-    let mut grid = Geometry::grid(&photons.layout.frame.lengths)?;
+fn grid(photons: &PhotonFile, [_, centre_row]: [f64; 2]) -> Result<FileGeometry> {
+    let mut grid = FileGeometry::grid(&photons.layout.frame.lengths)?;
     let Some(home) = &photons.hdf5 else { return Ok(grid) };
     let Some([width, height]) = cxi::pixel_sizes(home)? else { return Ok(grid) };
     let stretch = if photons.layout.frame.is_x_slow { width / height } else { height / width };
@@ -79,7 +83,7 @@ fn grid(photons: &PhotonFile, [_, centre_row]: [f64; 2]) -> Result<Geometry> {
 }
 
 /// Whether a beam centre makes a plain grid of this file, as it does of any image but CXI's.
-fn is_grid(photons: &PhotonFile, settings: &Settings) -> bool {
+fn is_grid(photons: &PhotonFile, settings: &InputSettings) -> bool {
     settings.beam_centre.is_some()
         && is_image(photons)
         && !photons.hdf5.as_ref().is_some_and(cxi::has_positions)
@@ -90,7 +94,7 @@ fn is_image(photons: &PhotonFile) -> bool {
 }
 
 /// The positions that a photon file gives by itself.
-fn of_photons(photons: &PhotonFile, settings: &Settings) -> Result<Option<Geometry>> {
+fn of_photons(photons: &PhotonFile, settings: &InputSettings) -> Result<Option<FileGeometry>> {
     in_file(&photons.path, || match (settings.beam_centre, &photons.hdf5) {
         (Some(centre), _) if is_grid(photons, settings) => grid(photons, centre).map(Some),
         (_, Some(home)) => own_positions(home, &photons.layout.frame),
@@ -101,7 +105,7 @@ fn of_photons(photons: &PhotonFile, settings: &Settings) -> Result<Option<Geomet
 /// Positions from the first of: the detector file, the first photon file, `fallback`.
 pub fn find(
     first: Option<&PathBuf>,
-    settings: &mut Settings,
+    settings: &mut InputSettings,
     fallback: Option<&Detector>,
     warnings: &mut Warnings,
 ) -> Result<Found> {
@@ -131,7 +135,9 @@ pub fn find(
     let own = first.as_ref().map(|first| of_photons(first, settings)).transpose()?.flatten();
     let (geometry, name) = match (own, fallback, first) {
         (Some(geometry), _, Some(first)) => (geometry, first.path.display().to_string()),
-        (_, Some(detector), _) => (Geometry::of_detector(detector)?, "the plan's detector".into()),
+        (_, Some(detector), _) => {
+            (FileGeometry::of_detector(detector)?, "the plan's detector".into())
+        }
         (.., Some(first)) => {
             return Err(error!(
                 Argument,

@@ -9,10 +9,10 @@ use std::path::Path;
 use judge::Mask;
 pub use rule::{Rule, dragonfly};
 
-use super::geometry::{Geometry, cxi};
+use super::geometry::{FileGeometry, cxi};
 use super::home::{Home, joined, parent};
 use super::images::Images;
-use super::settings::Settings;
+use super::settings::InputSettings;
 use super::shapes::FrameShape;
 use super::{h5, in_file, npy, series};
 use crate::data::detector::BAD;
@@ -32,9 +32,9 @@ pub fn merge(all: &mut [u8], mask: &[u8]) {
 }
 
 pub struct Reader<'a> {
-    geometry: &'a Geometry,
+    geometry: &'a FileGeometry,
     frame: &'a FrameShape,
-    settings: &'a Settings,
+    settings: &'a InputSettings,
     used: &'a [bool],
     pub warnings: Vec<String>,
 }
@@ -42,9 +42,9 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// `used` marks the frames that take part, for a mask that has an image for each frame.
     pub fn new(
-        geometry: &'a Geometry,
+        geometry: &'a FileGeometry,
         frame: &'a FrameShape,
-        settings: &'a Settings,
+        settings: &'a InputSettings,
         used: &'a [bool],
     ) -> Self {
         Self { geometry, frame, settings, used, warnings: Vec::new() }
@@ -58,7 +58,7 @@ impl<'a> Reader<'a> {
         }
         // They are replaced, and are read only to be compared. So they may be faulty, and a stack
         // of them is not worth its time.
-        let plain = Settings::default();
+        let plain = InputSettings::default();
         let mut quiet = Reader::new(self.geometry, self.frame, &plain, &[]);
         let is_one_image = |path: &String| {
             home.file

@@ -4,7 +4,7 @@ use crate::data::detector::{BAD, GOOD};
 use crate::data::memory;
 use crate::error::{Result, error};
 use crate::io::home::last_name;
-use crate::io::settings::Settings;
+use crate::io::settings::InputSettings;
 
 /// The bit of a CXI mask that marks signal, and is no fault.
 const SIGNAL: u64 = 0x1000;
@@ -27,7 +27,7 @@ impl Rule {
         Self::Bits { zero_is_bad: false, good, bad }
     }
 
-    pub fn of_settings(settings: &Settings) -> Option<Self> {
+    pub fn of_settings(settings: &InputSettings) -> Option<Self> {
         Some(match (settings.one_is_good, settings.bad_bits) {
             (None, None) => return None,
             (Some(true), bad) => Self::Bits { zero_is_bad: true, good: 0, bad: bad.unwrap_or(0) },

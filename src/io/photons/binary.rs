@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::sparse::{Column, stream_columns, total};
-use super::{Body, Counter, Layout, Picks, Visit, dense};
+use super::{Body, Counter, FrameLayout, Picks, Visit, dense};
 use crate::data::{Frames, memory};
 use crate::error::{Result, ensure, error};
 use crate::io::shapes::FrameShape;
@@ -29,7 +29,7 @@ pub(super) struct Sparse {
     lengths: [usize; 3],
 }
 
-pub(super) fn open(path: &Path) -> Result<(Layout, Body)> {
+pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
     let (file, length) = crate::io::open(path)?;
     ensure!(
         !npy::is_npy(path)?,
@@ -56,7 +56,7 @@ pub(super) fn open(path: &Path) -> Result<(Layout, Body)> {
     );
     let (n_frames, n_pixels) = (n_frames as usize, n_pixels as usize);
     let promise = format!("the {n_frames} frames of {n_pixels} pixels that its header promises");
-    let layout = |format, n_entries| Layout {
+    let layout = |format, n_entries| FrameLayout {
         format,
         n_frames,
         frame: FrameShape::plain(&[n_pixels]),

@@ -13,7 +13,7 @@ pub use counts::Counter;
 
 use super::geometry::{cxi, nexus};
 use super::home::Home;
-use super::settings::Settings;
+use super::settings::InputSettings;
 use super::shapes::FrameShape;
 use super::{h5, in_file, listing, shape_text};
 use crate::data::detector::MAX_PIXELS;
@@ -34,7 +34,7 @@ enum Body {
 }
 
 /// What a file's header says.
-pub struct Layout {
+pub struct FrameLayout {
     pub format: &'static str,
     pub n_frames: usize,
     pub frame: FrameShape,
@@ -42,7 +42,7 @@ pub struct Layout {
     pub n_entries: Option<usize>,
 }
 
-impl Layout {
+impl FrameLayout {
     pub fn n_pixels(&self) -> usize {
         self.frame.n_pixels()
     }
@@ -66,7 +66,7 @@ impl Layout {
 
 pub struct PhotonFile {
     pub path: PathBuf,
-    pub layout: Layout,
+    pub layout: FrameLayout,
     pub hdf5: Option<Home>,
     body: Body,
     /// Stored values that are no counts.
@@ -90,7 +90,7 @@ impl Picks<'_> {
 
 impl PhotonFile {
     /// Reads the header.
-    pub fn open(path: &Path, settings: &Settings) -> Result<Self> {
+    pub fn open(path: &Path, settings: &InputSettings) -> Result<Self> {
         in_file(path, || {
             let (hdf5, (layout, body)) = match (h5::is_hdf5(path)?, &settings.dataset) {
                 (false, None) => (None, binary::open(path)?),
@@ -211,7 +211,7 @@ pub fn has_frames(file: &h5::File) -> bool {
     file.has("place_ones") || usual_frames(file).is_some()
 }
 
-fn open_hdf5(file: h5::File, settings: &Settings) -> Result<(Home, (Layout, Body))> {
+fn open_hdf5(file: h5::File, settings: &InputSettings) -> Result<(Home, (FrameLayout, Body))> {
     let named = settings.dataset.clone().map(|name| (name, stack::ANY_STACK));
     let frames = named.or_else(|| usual_frames(&file));
     let mut home = Home::new(file, frames.as_ref().map(|(name, _)| name.as_str()));

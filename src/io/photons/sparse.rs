@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Body, Counter, Layout, MAX_FRAMES, Picks, Visit};
+use super::{Body, Counter, FrameLayout, MAX_FRAMES, Picks, Visit};
 use crate::error::{Result, ensure, error};
 use crate::io::geometry::cxi;
 use crate::io::h5::{Dataset, File, Kind};
@@ -113,7 +113,7 @@ pub struct Flat {
     places: [Dataset; 3],
 }
 
-pub fn open_dragonfly(file: &File) -> Result<(Layout, Body)> {
+pub fn open_dragonfly(file: &File) -> Result<(FrameLayout, Body)> {
     let n_pixels = match file.attribute("num_pix") {
         Some(n_pixels) => n_pixels,
         None => file.dataset("num_pix")?.first()?,
@@ -129,7 +129,10 @@ pub fn open_dragonfly(file: &File) -> Result<(Layout, Body)> {
             Ok(rows)
         };
         let body = Body::Ragged(Ragged([first, other(PLACES[1])?, other(PLACES[2])?]));
-        return Ok((Layout { format: "Dragonfly HDF5", n_frames, frame, n_entries: None }, body));
+        return Ok((
+            FrameLayout { format: "Dragonfly HDF5", n_frames, frame, n_entries: None },
+            body,
+        ));
     }
     let ones = frame_table(file, "ones", None)?;
     let multi = frame_table(file, "multi", Some(ones.len()))?;
@@ -137,7 +140,7 @@ pub fn open_dragonfly(file: &File) -> Result<(Layout, Body)> {
     let place = |column: usize, length| integers(file, PLACES[column], Some(length));
     let places = [place(0, n_ones)?, place(1, n_multi)?, place(2, n_multi)?];
     let (format, n_entries) = ("Dragonfly HDF5, flat", Some(n_ones + n_multi));
-    let layout = Layout { format, n_frames: ones.len(), frame, n_entries };
+    let layout = FrameLayout { format, n_frames: ones.len(), frame, n_entries };
     Ok((layout, Body::Flat(Flat { ones, multi, places })))
 }
 
@@ -176,7 +179,7 @@ pub struct SparseCxi {
     kept: cxi::KeptPixels,
 }
 
-pub fn open_cxi(home: &Home) -> Result<(Layout, Body)> {
+pub fn open_cxi(home: &Home) -> Result<(FrameLayout, Body)> {
     let file = &home.file;
     let n_lit = frame_table(file, "/entry_1/data_1/litpix", None)?;
     let n_entries = Some(total(&n_lit, "litpix")?);
@@ -185,7 +188,7 @@ pub fn open_cxi(home: &Home) -> Result<(Layout, Body)> {
     let kept = cxi::KeptPixels::read(home)?
         .ok_or_else(|| error!(File, "dataset {} is missing", cxi::item("pixel_indices")))?;
     let frame = FrameShape::plain(&kept.frame_shape);
-    let layout = Layout { format: "sparse CXI", n_frames: n_lit.len(), frame, n_entries };
+    let layout = FrameLayout { format: "sparse CXI", n_frames: n_lit.len(), frame, n_entries };
     Ok((layout, Body::SparseCxi(SparseCxi { n_lit, indices, values, kept })))
 }
 

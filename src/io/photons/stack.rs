@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Layout, MAX_FRAMES};
+use super::{FrameLayout, MAX_FRAMES};
 use crate::error::{Result, ensure};
 use crate::io::geometry::{cxi, nexus};
 use crate::io::h5::{File, Kind};
 use crate::io::home::{Home, StackShape, groups_of, joined, parent};
 use crate::io::series::{self, Series, split};
-use crate::io::settings::Settings;
+use crate::io::settings::InputSettings;
 use crate::io::shapes::{AxisNames, FrameShape};
 use crate::io::{shape_text, units, volume};
 
@@ -33,7 +33,7 @@ impl Stack {
         home: &Home,
         pattern: &str,
         format: &'static str,
-        settings: &Settings,
+        settings: &InputSettings,
     ) -> Result<Self> {
         let mut names = series::expand(&home.file, pattern);
         let is_group_a_frame = !names.is_empty() && !home.file.has(pattern);
@@ -91,7 +91,7 @@ impl Stack {
     }
 
     /// Takes these axes as those that count frames.
-    pub fn lay_out(&mut self, home: &mut Home, axes: Option<Vec<usize>>) -> Result<Layout> {
+    pub fn lay_out(&mut self, home: &mut Home, axes: Option<Vec<usize>>) -> Result<FrameLayout> {
         self.frame_axes = axes.unwrap_or(std::mem::take(&mut self.frame_axes));
         let (mut n_frames, mut lengths) = (0usize, None);
         for (name, shape) in &self.parts {
@@ -116,7 +116,7 @@ impl Stack {
         let (shape, frame_axes) = (self.stored_shape().to_vec(), self.frame_axes.clone());
         home.stack = Some(StackShape { shape, frame_axes, n_frames });
         let frame = FrameShape { lengths: lengths.unwrap_or_default(), is_x_slow: self.is_x_slow };
-        Ok(Layout { format: self.format, n_frames, frame, n_entries: None })
+        Ok(FrameLayout { format: self.format, n_frames, frame, n_entries: None })
     }
 
     /// The first axis taken the other way, as frames or as part of one, if that gives `n_pixels`.
@@ -189,7 +189,7 @@ fn bad_values(home: &Home, kind: Kind) -> Result<Vec<RangeInclusive<f64>>> {
 }
 
 /// Names what the file holds that bears on the counts, and is not applied.
-pub fn warn_of_the_rest(home: &Home, settings: &Settings) {
+pub fn warn_of_the_rest(home: &Home, settings: &InputSettings) {
     let file = &home.file;
     if let Some(depth) = settings
         .dataset

@@ -10,7 +10,7 @@ use std::path::Path;
 use keys::Block;
 pub use values::Values;
 
-use super::Geometry;
+use super::FileGeometry;
 use crate::error::{Error, Result, ensure, error};
 use crate::io::photons::PhotonFile;
 use crate::io::{in_file, series, shape_text, text, units, volume};
@@ -289,9 +289,9 @@ impl Panels {
     }
 
     /// Places each pixel. Where the caller has a distance, that takes the place of clen.
-    pub fn place(&self, photons: Option<&PhotonFile>, has_distance: bool) -> Result<Geometry> {
+    pub fn place(&self, photons: Option<&PhotonFile>, has_distance: bool) -> Result<FileGeometry> {
         let shape = self.frame_shape(photons)?;
-        let mut geometry = Geometry::unplaced("CrystFEL geometry", &shape)?;
+        let mut geometry = FileGeometry::unplaced("CrystFEL geometry", &shape)?;
         let unit = self.panels[0].pixels_a_metre;
         let lengths =
             self.panels.iter().map(|panel| panel.camera_length(photons.filter(|_| !has_distance)));
