@@ -6,16 +6,16 @@
 //   MIXED        whether the expected count has a part that does not scale with the classes
 //   BACKGROUNDS  their number, or MANY_BACKGROUNDS
 //
+// It also defines the constants of src/backend/rules.rs, and the structures of gpu/records.rs. A
+// kernel's parameter gets the buffer that has its name in gpu/slots.rs.
+//
 // A slab is the run of tiles that the tables hold at the moment. Tables are [pixel][slab's state],
-// and scores and probabilities are [shot][state], both padded to whole blocks and tiles.
+// and posteriors are [shot][state], both padded to whole blocks and tiles.
 
 // A work item takes four states, so a tile needs a row of LANES items.
 #define LANES (TILE / 4)
 #define ROWS (GROUP / LANES)
 
-#define FLOOR 1e-12
-// Stands for the log prior of a state that is ruled out.
-#define NEVER (-1e30f)
 #define LN_2 0.693147180559945f
 
 // For kernels alone: Oclgrind cannot run an inlined function that has restricted pointers.
@@ -23,87 +23,30 @@
 // Not restricted, since work items read each other's writes after a barrier.
 #define OUT(type, name) GLOBAL type *name
 
-// These four structures are mirrored in src/backend/gpu/records.rs.
-typedef struct {
-    double mean_total;
-    // The share of a shot's probability that may be dropped.
-    double negligible;
-    u32 n_pixels, n_blocks, image_size, n_classes, n_states, n_backgrounds;
-    // States in a row of scores.
-    u32 pitch;
-    u32 n_shots, half_set;
-    // The slab's states.
-    u32 first, width;
-    // What these mean is up to the kernel.
-    u32 flags;
-} Sizes;
-
-typedef struct {
-    // 1 or 0. It comes first, so that it can serve as a weight.
-    double orients;
-    double x, y, correction;
-    // Tables hold V = scale * A I / reference, which is near 1.
-    double reference;
-    // The V at which a typical frame expects FLOOR.
-    double least;
-} Pixel;
-
-typedef struct {
-    double cos, sin, scale;
-    // The photons that an amplitude of 1 gives.
-    double total;
-} State;
-
-typedef struct {
-    u64 first_lit;
-    u32 first_term, n_lit;
-    double photons, beta;
-    // What the shot expects in all, in a state whose total is the mean one.
-    double expected;
-} Shot;
-
-typedef struct ALIGNED(8) {
-    u32 pixel, count;
-} Lit;
-
-// A lit pixel, ready for the tables. The count is negative if the pixel does not orient.
-#if MIXED
-// The expected count is proportional to signal * V + background, and the two add up to 1.
-typedef struct ALIGNED(16) {
-    u32 pixel;
-    float count, signal, background;
-} Term;
-#else
-typedef struct ALIGNED(8) {
-    u32 pixel;
-    float count;
-} Term;
-#endif
-
 #if BACKGROUNDS == MANY_BACKGROUNDS
 #define N_BACKGROUNDS z.n_backgrounds
 #else
 #define N_BACKGROUNDS BACKGROUNDS
 #endif
 
-// A shot's amplitude, and then its background weights.
+// A shot's signal, and then its background weights.
 #define WEIGHTS_OF(weights, shot) ((weights) + (u64)(shot) * (1 + z.n_backgrounds))
 
 // For kernels with a work item for each value of a table.
 #define TABLE_PIXEL (GROUP_ID / (z.width / TILE) * (GROUP / TILE) + ITEM / TILE)
 #define TABLE_COLUMN (GROUP_ID % (z.width / TILE) * TILE + ITEM % TILE)
 
-// The backgrounds' expected count on a pixel, leaving out one of them unless that is -1.
+// The backgrounds' expected count on a pixel.
 FUNCTION double background_at(Sizes z, GLOBAL const double *backgrounds, GLOBAL const double *weights,
-                              u32 pixel, int left_out) {
+                              u32 pixel) {
     double sum = 0.0;
     for (int l = 0; l < (int)N_BACKGROUNDS; l++)
-        if (l != left_out) sum += weights[1 + l] * backgrounds[(u64)l * z.n_pixels + pixel];
+        sum += weights[1 + l] * backgrounds[(u64)l * z.n_pixels + pixel];
     return sum;
 }
 
-// The bilinear sample of a state's class at a pixel. Images are [voxel][class].
-FUNCTION double sample(Sizes z, GLOBAL const double *images, Pixel pixel, State state, u32 index) {
+// scale * A U: the bilinear sample of a state's pattern at a pixel.
+FUNCTION double sample(Sizes z, GLOBAL const double *patterns, PixelPlace pixel, StateView state, u32 index) {
     double centre = z.image_size / 2, last = z.image_size - 2;
     double u = centre + pixel.x * state.cos - pixel.y * state.sin;
     double v = centre + pixel.x * state.sin + pixel.y * state.cos;
@@ -111,10 +54,10 @@ FUNCTION double sample(Sizes z, GLOBAL const double *images, Pixel pixel, State 
     u32 m = (u32)(int)(u < last ? u : last), n = (u32)(int)(v < last ? v : last);
     u -= m;
     v -= n;
-    GLOBAL const double *low = images + (u64)(m * z.image_size + n) * z.n_classes + index % z.n_classes;
+    GLOBAL const double *low = patterns + (u64)(m * z.image_size + n) * z.n_classes + index % z.n_classes;
     GLOBAL const double *high = low + (u64)z.image_size * z.n_classes;
-    return (1.0 - u) * ((1.0 - v) * low[0] + v * low[z.n_classes]) +
-           u * ((1.0 - v) * high[0] + v * high[z.n_classes]);
+    return state.scale * ((1.0 - u) * ((1.0 - v) * low[0] + v * low[z.n_classes]) +
+                          u * ((1.0 - v) * high[0] + v * high[z.n_classes]));
 }
 
 FUNCTION float quad_sum(Quad quad) { return (quad.x + quad.y) + (quad.z + quad.w); }

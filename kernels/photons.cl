@@ -1,23 +1,25 @@
-// From a chunk's lit pixels to its terms, and from the terms' shares to the backgrounds.
+// From a batch's lit pixels to its terms, and from the terms' shares to the backgrounds.
 
 // The expected count where V is 1, in its two parts.
-#define SIGNAL(pixel, weights) ((weights)[0] * (pixel).correction * (pixel).reference)
-#define BACKGROUND(index, weights) fmax(background_at(z, backgrounds, weights, index, -1), FLOOR)
+#define SIGNAL(pixel, weights) ((weights)[0] * pixels[pixel].correction * levels[pixel].reference)
+#define BACKGROUND(pixel, weights) fmax(background_at(z, backgrounds, weights, pixel), FLOOR)
 
-// A group for each shot. Its offset is its log-likelihood where V is 1.
-KERNEL prepare(Sizes z, IN(Shot, shots), IN(double, weights), IN(Lit, all_lit), IN(Pixel, pixels),
-               IN(double, backgrounds), OUT(Term, terms), OUT(u32, starts), OUT(double, offsets)) {
+// offset = sum of K log T, less the sum of T, where V is 1. It also makes the terms, and finds where
+// each block's start. A group for each shot.
+KERNEL prepare(Sizes z, IN(ShotHeader, shots), IN(double, weights), IN(Lit, lit_pixels),
+               IN(PixelPlace, pixels), IN(PixelLevel, levels), IN(double, backgrounds), OUT(Term, terms),
+               OUT(u32, starts), OUT(double, offsets)) {
     SHARED double scratch[SCRATCH];
-    Shot shot = shots[GROUP_ID];
-    GLOBAL const Lit *lit = all_lit + shot.first_lit;
+    ShotHeader shot = shots[GROUP_ID];
+    GLOBAL const Lit *lit = lit_pixels + shot.first_lit;
     GLOBAL const double *own = WEIGHTS_OF(weights, GROUP_ID);
     double offset = 0.0;
     for (u32 at = ITEM; at < shot.n_lit; at += GROUP) {
         Term term;
         term.pixel = lit[at].pixel;
-        Pixel pixel = pixels[term.pixel];
-        double count = pixel.correction > 0.0 && own[0] > 0.0 ? lit[at].count : 0;
-        double base = SIGNAL(pixel, own);
+        PixelPlace pixel = pixels[term.pixel];
+        double count = pixel.correction > 0.0 && (MIXED || own[0] > 0.0) ? lit[at].count : 0;
+        double base = SIGNAL(term.pixel, own);
 #if MIXED
         double background = BACKGROUND(term.pixel, own);
         term.signal = fmax(base / (base + background), 1e-30);
@@ -43,10 +45,10 @@ KERNEL prepare(Sizes z, IN(Shot, shots), IN(double, weights), IN(Lit, all_lit), 
 
 #if BACKGROUNDS
 // shares[term] += sum of P / (signal * V + background) over the slab. A group for each shot.
-KERNEL share(Sizes z, IN(Shot, shots), IN(Term, terms), IN(Quad, table), IN(Quad, probabilities),
+KERNEL share(Sizes z, IN(ShotHeader, shots), IN(Term, terms), IN(Quad, table), IN(Quad, posteriors),
              IN(u32, in_use), OUT(float, shares)) {
-    Shot shot = shots[GROUP_ID];
-    GLOBAL const Quad *row = probabilities + ((u64)GROUP_ID * z.pitch + z.first) / 4;
+    ShotHeader shot = shots[GROUP_ID];
+    GLOBAL const Quad *row = posteriors + ((u64)GROUP_ID * z.pitch + z.first) / 4;
     for (u32 at = shot.first_term + ITEM; at < shot.first_term + shot.n_lit; at += GROUP) {
         Term term = terms[at];
         GLOBAL const Quad *values = table + (u64)term.pixel * (z.width / 4);
@@ -64,15 +66,16 @@ KERNEL share(Sizes z, IN(Shot, shots), IN(Term, terms), IN(Quad, table), IN(Quad
 
 // Turns each share into the sum of P K / T, and counts each background's photons on the pixels that
 // orient. A group for each shot.
-KERNEL credit(Sizes z, IN(Shot, shots), IN(double, weights), IN(Term, terms), IN(Pixel, pixels),
-              IN(double, backgrounds), OUT(float, shares), OUT(double, photons)) {
+KERNEL credit(Sizes z, IN(ShotHeader, shots), IN(double, weights), IN(Term, terms), IN(PixelPlace, pixels),
+              IN(PixelLevel, levels), IN(double, backgrounds), OUT(float, shares),
+              OUT(double, background_photons)) {
     SHARED double scratch[SCRATCH];
     u32 first = shots[GROUP_ID].first_term + ITEM;
     u32 end = shots[GROUP_ID].first_term + shots[GROUP_ID].n_lit;
     GLOBAL const double *own = WEIGHTS_OF(weights, GROUP_ID);
     for (u32 at = first; at < end; at += GROUP) {
         u32 pixel = terms[at].pixel;
-        shares[at] *= fabs(terms[at].count) / (SIGNAL(pixels[pixel], own) + BACKGROUND(pixel, own));
+        shares[at] *= fabs(terms[at].count) / (SIGNAL(pixel, own) + BACKGROUND(pixel, own));
     }
     for (u32 l = 0; l < N_BACKGROUNDS; l++) {
         double sum = 0.0;
@@ -80,13 +83,13 @@ KERNEL credit(Sizes z, IN(Shot, shots), IN(double, weights), IN(Term, terms), IN
             if (terms[at].count > 0.0f)
                 sum += shares[at] * backgrounds[(u64)l * z.n_pixels + terms[at].pixel];
         sum = group_sum(scratch, sum);
-        if (ITEM == 0) photons[(u64)GROUP_ID * N_BACKGROUNDS + l] = own[1 + l] * sum;
+        if (ITEM == 0) background_photons[(u64)GROUP_ID * N_BACKGROUNDS + l] = own[1 + l] * sum;
     }
 }
 
-// gain[half set][l][pixel] += sum of b P K / T over the shots. A group for each pixel.
+// background_gain[l][pixel] += sum of b P K / T over the shots. A group for each pixel.
 KERNEL gather_backgrounds(Sizes z, IN(double, weights), IN(Term, terms), IN(u32, starts),
-                          IN(float, shares), OUT(double, gain)) {
+                          IN(float, shares), OUT(double, background_gain)) {
     SHARED double scratch[SCRATCH];
     u32 pixel = GROUP_ID;
     for (u32 l = 0; l < N_BACKGROUNDS; l++) {
@@ -101,7 +104,7 @@ KERNEL gather_backgrounds(Sizes z, IN(double, weights), IN(Term, terms), IN(u32,
             }
         }
         sum = group_sum(scratch, sum);
-        if (ITEM == 0) gain[(u64)(z.half_set * N_BACKGROUNDS + l) * z.n_pixels + pixel] += sum;
+        if (ITEM == 0) background_gain[(u64)l * z.n_pixels + pixel] += sum;
     }
 }
 #endif

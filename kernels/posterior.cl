@@ -1,12 +1,5 @@
 // From scores to probabilities, and what is read off those.
 
-// Mirrored in src/backend/gpu/records.rs.
-typedef struct {
-    double log_likelihood;
-    u32 state;
-    float probability, mutual_information, unused;
-} Fit;
-
 // Exactly 0 for a state that is ruled out, whatever its score.
 FUNCTION float weight_of(float tempered, float log_prior) {
     return log_prior > NEVER ? exp(tempered + log_prior) : 0.0f;
@@ -18,13 +11,13 @@ FUNCTION u32 group_best(LOCAL double *scratch, float value, u32 index) {
     return (u32)-group_max(scratch, value == greatest ? -(double)index : -4e9);
 }
 
-// Gives each shot its fit and occupancy at beta 1, and puts its tempered probabilities in place of
-// its scores. A group for each shot.
-KERNEL normalise(Sizes z, IN(Shot, shots), IN(float, log_prior), IN(double, offsets),
-                 OUT(float, all_scores), OUT(Fit, fits), OUT(float, all_occupancy)) {
+// P = prior * exp(beta * score) / sum, in place of the scores and without the faint states. It also
+// gives each shot its fit and occupancy at beta 1. A group for each shot.
+KERNEL normalise(Sizes z, IN(ShotHeader, shots), IN(float, log_prior), IN(double, offsets),
+                 OUT(float, posteriors), OUT(PackedFit, fits), OUT(float, occupancies)) {
     SHARED double scratch[SCRATCH];
-    GLOBAL float *scores = all_scores + (u64)GROUP_ID * z.pitch;
-    GLOBAL float *occupancy = all_occupancy + (u64)GROUP_ID * z.n_classes;
+    GLOBAL float *scores = posteriors + (u64)GROUP_ID * z.pitch;
+    GLOBAL float *occupancy = occupancies + (u64)GROUP_ID * z.n_classes;
     float beta = shots[GROUP_ID].beta, top = NEVER;
     for (u32 state = ITEM; state < z.n_states; state += GROUP)
         if (log_prior[state] > NEVER) top = GREATER(top, scores[state]);
@@ -61,39 +54,48 @@ KERNEL normalise(Sizes z, IN(Shot, shots), IN(float, log_prior), IN(double, offs
     }
     best = group_best(scratch, greatest, best);
     if (ITEM == 0) {
-        Fit fit = {offsets[GROUP_ID] + top + log((double)plain), best,
-                   fmin(occupancy[best_class], 1.0f), fmax(score_sum / plain - log(plain), 0.0f), 0.0f};
+        PackedFit fit = {offsets[GROUP_ID] + top + log((double)plain), best,
+                         fmin(occupancy[best_class], 1.0f), fmax(score_sum / plain - log(plain), 0.0f), 0.0f};
         fits[GROUP_ID] = fit;
     }
 
-    float cut = z.negligible / z.n_states;
-    for (u32 state = ITEM; state < z.pitch; state += GROUP) {
-        float probability = weight_of(beta * (scores[state] - top), log_prior[state]) / tempered;
-        scores[state] = probability >= cut ? probability : 0.0f;
-    }
+    for (u32 state = ITEM; state < z.pitch; state += GROUP)
+        scores[state] = weight_of(beta * (scores[state] - top), log_prior[state]);
+    // The cut falls until the weights below it add up to no more than the allowance.
+    float allowance = z.negligible * tempered, next_cut = FIRST_CUT * allowance, cut, dropped;
+    do {
+        cut = next_cut;
+        next_cut *= CUT_STEP;
+        dropped = 0.0f;
+        for (u32 state = ITEM; state < z.n_states; state += GROUP)
+            if (scores[state] < cut) dropped += scores[state];
+        dropped = group_sum(scratch, dropped);
+    } while (dropped > allowance);
+    for (u32 state = ITEM; state < z.n_states; state += GROUP)
+        scores[state] = scores[state] >= cut ? scores[state] / (tempered - dropped) : 0.0f;
 }
 
-// Gives each shot all its probability in one state. A group for each shot.
-KERNEL place(Sizes z, IN(u32, given), OUT(float, probabilities)) {
+// P = 1 in the state given, and 0 elsewhere. A group for each shot.
+KERNEL place(Sizes z, IN(u32, given_states), OUT(float, posteriors)) {
     for (u32 state = ITEM; state < z.pitch; state += GROUP)
-        probabilities[(u64)GROUP_ID * z.pitch + state] = state == given[GROUP_ID];
+        posteriors[(u64)GROUP_ID * z.pitch + state] = state == given_states[GROUP_ID];
 }
 
 // in_use[tile][shot]: whether the shot has any probability there. An item for each.
-KERNEL mark(Sizes z, IN(Quad, probabilities), OUT(u32, in_use)) {
+KERNEL mark(Sizes z, IN(Quad, posteriors), OUT(u32, in_use)) {
     u64 item = (u64)GROUP_ID * GROUP + ITEM;
     u32 n_tiles = z.pitch / TILE;
     if (item >= (u64)z.n_shots * n_tiles) return;
     Quad sum = splat(0.0f);
-    for (u32 lane = 0; lane < LANES; lane++) sum = sum + probabilities[item * LANES + lane];
+    for (u32 lane = 0; lane < LANES; lane++) sum = sum + posteriors[item * LANES + lane];
     in_use[item % n_tiles * z.n_shots + item / n_tiles] = quad_sum(sum) > 0.0f;
 }
 
-// members[tile]: the number of shots that use the tile, and then those shots. A group for each tile.
-KERNEL enlist(Sizes z, IN(u32, in_use), OUT(u32, all_members)) {
+// tile_shots[tile]: the number of shots that use the tile, and then those shots. A group for each tile.
+KERNEL enlist(Sizes z, IN(u32, in_use), OUT(u32, tile_shots)) {
     SHARED u32 counts[GROUP];
     GLOBAL const u32 *used = in_use + (u64)GROUP_ID * z.n_shots;
-    GLOBAL u32 *members = all_members + (u64)GROUP_ID * (z.n_shots + 1);
+    GLOBAL u32 *users = tile_shots + (u64)GROUP_ID * (z.n_shots + 1);
     u32 run = (z.n_shots + GROUP - 1) / GROUP, end = min((ITEM + 1) * run, z.n_shots), count = 0;
     for (u32 shot = ITEM * run; shot < end; shot++) count += used[shot];
     counts[ITEM] = count;
@@ -101,31 +103,35 @@ KERNEL enlist(Sizes z, IN(u32, in_use), OUT(u32, all_members)) {
     count = 0;
     for (u32 item = 0; item < ITEM; item++) count += counts[item];
     for (u32 shot = ITEM * run; shot < end; shot++)
-        if (used[shot]) members[++count] = shot;
-    if (ITEM == GROUP - 1) members[0] = count;
+        if (used[shot]) users[++count] = shot;
+    if (ITEM == GROUP - 1) users[0] = count;
 }
 
-// Mirrored in src/backend/gpu/records.rs.
-typedef struct {
-    u32 n_rows, n_columns;
-    // From one row's weight to the next, or 0 for no weights.
-    u32 weight_step;
-    u32 first_sum;
-} Matrix;
+// A state's signal is a sum down a column. A group takes COLUMN_RUN columns, and deals their rows out.
+#define COLUMN (GROUP_ID * COLUMN_RUN + ITEM % COLUMN_RUN)
+#define FOR_OWN_ROWS(row, n_rows) for (u64 row = ITEM / COLUMN_RUN; row < (n_rows); row += GROUP / COLUMN_RUN)
 
-// sums[column] += sum of weight[row] * values[row][column]. A group for each COLUMN_RUN columns.
-KERNEL sum_columns(Matrix matrix, IN(float, values), IN(double, weights), OUT(double, sums)) {
-    SHARED double parts[GROUP];
-    u32 column = GROUP_ID * COLUMN_RUN + ITEM % COLUMN_RUN;
-    double sum = 0.0;
-    if (column < matrix.n_columns)
-        for (u64 row = ITEM / COLUMN_RUN; row < matrix.n_rows; row += GROUP / COLUMN_RUN)
-            sum += (matrix.weight_step ? weights[row * matrix.weight_step] : 1.0) *
-                   values[row * matrix.n_columns + column];
-    parts[ITEM] = sum;
+FUNCTION void add_columns(LOCAL double *parts, double part, GLOBAL double *sums) {
+    parts[ITEM] = part;
     SYNC();
-    if (ITEM < COLUMN_RUN && column < matrix.n_columns) {
-        for (u32 at = ITEM + COLUMN_RUN; at < GROUP; at += COLUMN_RUN) sum += parts[at];
-        sums[matrix.first_sum + column] += sum;
+    if (ITEM < COLUMN_RUN) {
+        for (u32 at = ITEM + COLUMN_RUN; at < GROUP; at += COLUMN_RUN) part += parts[at];
+        sums[COLUMN] += part;
     }
+}
+
+// signal[state] += sum of P * the shot's signal, over the shots.
+KERNEL sum_held_signal(Sizes z, IN(float, posteriors), IN(double, weights), OUT(double, signal)) {
+    SHARED double parts[GROUP];
+    double part = 0.0;
+    FOR_OWN_ROWS(shot, z.n_shots) part += WEIGHTS_OF(weights, shot)[0] * posteriors[shot * z.pitch + COLUMN];
+    add_columns(parts, part, signal);
+}
+
+// signal[state] += sum of the slab's merged photons, over the pixels that orient.
+KERNEL sum_profiled_signal(Sizes z, IN(float, merged), IN(PixelPlace, pixels), OUT(double, signal)) {
+    SHARED double parts[GROUP];
+    double part = 0.0;
+    FOR_OWN_ROWS(pixel, z.n_pixels) part += pixels[pixel].orients * merged[pixel * z.width + COLUMN];
+    add_columns(parts, part, signal + z.first);
 }

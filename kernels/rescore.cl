@@ -1,18 +1,14 @@
-// Float32 blurs the differences between a bright shot's leading states, so they are scored again in
-// float64. A group for each shot.
-
-// A posterior broader than this does not hang on a rounding error.
-#define MOST_LEADERS 256
-
-KERNEL rescore(Sizes z, IN(Shot, shots), IN(double, weights), IN(Lit, all_lit), IN(Pixel, pixels),
-               IN(double, backgrounds), IN(double, images), IN(State, states), IN(float, log_prior),
-               OUT(float, all_scores), OUT(double, offsets)) {
+// score = sum of K log T, less the sum of T, in float64. It is for a bright shot's leading states,
+// whose differences float32 blurs. A group for each shot.
+KERNEL rescore(Sizes z, IN(ShotHeader, shots), IN(double, weights), IN(Lit, lit_pixels), IN(PixelPlace, pixels),
+               IN(double, backgrounds), IN(double, patterns), IN(StateView, states), IN(float, log_prior),
+               OUT(float, posteriors), OUT(double, offsets)) {
     SHARED double scratch[SCRATCH], exact[MOST_LEADERS];
     SHARED u32 leaders[MOST_LEADERS], n_found[1];
-    Shot shot = shots[GROUP_ID];
-    GLOBAL const Lit *lit = all_lit + shot.first_lit;
+    ShotHeader shot = shots[GROUP_ID];
+    GLOBAL const Lit *lit = lit_pixels + shot.first_lit;
     GLOBAL const double *own = WEIGHTS_OF(weights, GROUP_ID);
-    GLOBAL float *scores = all_scores + (u64)GROUP_ID * z.pitch;
+    GLOBAL float *scores = posteriors + (u64)GROUP_ID * z.pitch;
     double old_offset = offsets[GROUP_ID];
     u32 n_states = shot.photons > BRIGHT ? z.n_states : 0;
 
@@ -20,8 +16,7 @@ KERNEL rescore(Sizes z, IN(Shot, shots), IN(double, weights), IN(Lit, all_lit), 
     float best = NEVER;
     for (u32 state = ITEM; state < n_states; state += GROUP)
         best = GREATER(best, scores[state] + log_prior[state]);
-    // A state 11 behind has 2e-5 of the leader's probability. The rest allows for rounding.
-    float least = group_max(scratch, best) - 11.0 / shot.beta - 2e-6 * shot.photons;
+    float least = group_max(scratch, best) - LEADER_MARGIN / shot.beta - ROUNDING * shot.photons;
     for (u32 state = ITEM; state < n_states; state += GROUP) {
         if (scores[state] + log_prior[state] < least) continue;
         u32 place = count_up(n_found);
@@ -32,12 +27,12 @@ KERNEL rescore(Sizes z, IN(Shot, shots), IN(double, weights), IN(Lit, all_lit), 
     u32 n_leaders = n_found[0] <= MOST_LEADERS ? n_found[0] : 0;
     for (u32 leader = 0; leader < n_leaders; leader++) {
         u32 index = leaders[leader];
-        State state = states[index];
+        StateView state = states[index];
         double sum = 0.0;
         for (u32 at = ITEM; at < shot.n_lit; at += GROUP) {
-            Pixel pixel = pixels[lit[at].pixel];
-            double expected = own[0] * state.scale * pixel.correction * sample(z, images, pixel, state, index) +
-                              background_at(z, backgrounds, own, lit[at].pixel, -1);
+            PixelPlace pixel = pixels[lit[at].pixel];
+            double expected = own[0] * pixel.correction * sample(z, patterns, pixel, state, index) +
+                              background_at(z, backgrounds, own, lit[at].pixel);
             sum += pixel.orients * lit[at].count * log(fmax(expected, FLOOR));
         }
         sum = group_sum(scratch, sum);

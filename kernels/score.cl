@@ -1,4 +1,4 @@
-// scores[shot][state] = sum of K log(T / T at V = 1) over the lit pixels, less the photons that the
+// score[shot][state] = sum of K log(T / T at V = 1) over the lit pixels, less the photons that the
 // state expects beyond the mean. A group takes a tile of states, and ROWS * ROW_SHOTS shots.
 //
 // If STAGED, the table passes through shared memory a block at a time. Frames so dim that a group
@@ -12,7 +12,7 @@ FUNCTION Quad add_term(Quad sum, Term term, Quad value) {
 }
 
 KERNEL score(Sizes z, IN(Term, terms), IN(u32, starts), IN(Quad, table), IN(double, weights),
-             IN(Quad, excess), OUT(Quad, scores)) {
+             IN(Quad, excess), OUT(Quad, posteriors)) {
     u32 n_tiles = z.width / TILE, lane = ITEM % LANES, row = ITEM / LANES;
     u32 column = GROUP_ID % n_tiles * LANES + lane;
     u32 first_shot = GROUP_ID / n_tiles * ROWS * ROW_SHOTS + row;
@@ -57,7 +57,7 @@ KERNEL score(Sizes z, IN(Term, terms), IN(u32, starts), IN(Quad, table), IN(doub
     for (u32 k = 0; k < ROW_SHOTS; k++) {
         u32 shot = first_shot + k * ROWS;
         if (shot < z.n_shots)
-            scores[((u64)shot * z.pitch + z.first) / 4 + column] =
+            posteriors[((u64)shot * z.pitch + z.first) / 4 + column] =
                 splat(LN_2) * sums[k] +
                 splat(-(float)WEIGHTS_OF(weights, shot)[0]) * excess[z.first / 4 + column];
     }

@@ -41,6 +41,7 @@ mod io;
 mod names;
 /// cbindgen:ignore
 mod options;
+mod parallel;
 mod plan;
 #[cfg(feature = "cli")]
 mod simulate;

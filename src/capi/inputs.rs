@@ -134,6 +134,7 @@ pub unsafe extern "C" fn emc2d_add_frames_sparse(
 
 /// Like `emc2d_set_frames_sparse`, from `counts[frame][pixel]`, which holds `length` whole numbers
 /// of `count_type`: `EMC2D_U8`, `EMC2D_U16`, `EMC2D_I32`, `EMC2D_F32` or `EMC2D_F64`.
+/// On a pixel of mask 2, what is no count, such as NaN or -1, is stored as 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_set_frames_dense(
     plan: *mut Handle,
@@ -191,11 +192,12 @@ unsafe fn sparse(
     let (n_frames, n_entries) = (size("n_frames", n_frames)?, size("n_entries", n_entries)?);
     // SAFETY: the caller's promise is passed on.
     unsafe {
-        Frames::from_sparse(
+        Frames::from_sparse_masked(
             plan.detector()?.n_pixels(),
             input("offsets", offsets, n_frames.saturating_add(1))?,
             input("pixels", pixels, n_entries)?,
             input("counts", counts, n_entries)?,
+            &plan.detector()?.mask,
         )
     }
 }
@@ -209,15 +211,24 @@ unsafe fn dense(
     counts: *const c_void,
     length: i64,
 ) -> Result<Frames> {
-    let shape = [size("n_frames", n_frames)?, plan.detector()?.n_pixels()];
+    let detector = plan.detector()?;
+    let shape = [size("n_frames", n_frames)?, detector.n_pixels()];
+    macro_rules! of {
+        ($type:ty) => {
+            Frames::from_dense_masked(
+                matrix::<$type>("counts", counts.cast(), length, shape)?,
+                detector,
+            )
+        };
+    }
     // SAFETY: the caller's promise is passed on.
     unsafe {
         match count_type {
-            EMC2D_U8 => Frames::from_dense(matrix::<u8>("counts", counts.cast(), length, shape)?),
-            EMC2D_U16 => Frames::from_dense(matrix::<u16>("counts", counts.cast(), length, shape)?),
-            EMC2D_I32 => Frames::from_dense(matrix::<i32>("counts", counts.cast(), length, shape)?),
-            EMC2D_F32 => Frames::from_dense(matrix::<f32>("counts", counts.cast(), length, shape)?),
-            EMC2D_F64 => Frames::from_dense(matrix::<f64>("counts", counts.cast(), length, shape)?),
+            EMC2D_U8 => of!(u8),
+            EMC2D_U16 => of!(u16),
+            EMC2D_I32 => of!(i32),
+            EMC2D_F32 => of!(f32),
+            EMC2D_F64 => of!(f64),
             other => Err(error!(
                 Argument,
                 "count_type is {other}, but must be EMC2D_U8, _U16, _I32, _F32 or _F64 (1 to 5)"

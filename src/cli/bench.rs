@@ -2,9 +2,8 @@
 
 use super::flags::within;
 use super::{say, warn};
-use crate::backend::cpu::harmonic_multiply_adds;
-use crate::backend::{Ceilings, STAGES, Stage};
-use crate::data::Geometry;
+use crate::backend::Ceilings;
+use crate::backend::monitor::{STAGES, Stage};
 use crate::data::geometry::Grid;
 use crate::error::{Result, ensure};
 use crate::plan::Plan;
@@ -118,31 +117,33 @@ impl Bench {
             let multiply_adds = if *engine == "direct" {
                 self.terms(simulation)
             } else {
-                let geometry = Geometry::new(
-                    &simulation.detector,
-                    grid,
-                    self.rotations,
-                    1,
-                    (0.0, f64::INFINITY),
-                )?;
-                harmonic_multiply_adds(&geometry) as f64 * (self.frames * self.classes) as f64
+                plan.harmonic_multiply_adds()? as f64 * (self.frames * self.classes) as f64
             };
             for (regime, beta) in REGIMES {
                 plan.set("beta", beta)?;
-                let mut best = vec![f64::INFINITY; STAGES];
+                let (mut best, mut shared) = (vec![f64::INFINITY; STAGES], 0.0);
                 // The first one compiles kernels and fills buffers.
                 for _ in 0..=self.repeats {
                     plan.set_array("classes", classes.view())?;
-                    let before = plan.array("stage_seconds")?;
+                    let before = (plan.array("stage_seconds")?, plan.shared_seconds());
                     plan.iterate(1)?;
-                    let seconds = plan.array("stage_seconds")? - before;
+                    let seconds = plan.array("stage_seconds")? - before.0;
                     if seconds.sum() < best.iter().sum() {
-                        best = seconds.into_iter().collect();
+                        (best, shared) =
+                            (seconds.into_iter().collect(), plan.shared_seconds() - before.1);
                     }
                 }
                 warn(plan.take_warnings());
                 say(format_args!("\n  {engine} engine, {regime} posteriors"));
                 self.print(simulation, &best, multiply_adds, beta < 1.0, &ceilings);
+                if device.backend == "cpu" {
+                    let serial = (best.iter().sum::<f64>() - shared).max(0.0);
+                    let work = serial + shared * plan.get_real("active_threads")?;
+                    say(format_args!(
+                        "  only one thread can do {:.1} % of the work",
+                        100.0 * serial / work
+                    ));
+                }
             }
         }
         Ok(())
@@ -158,7 +159,7 @@ impl Bench {
         ceilings: &Ceilings,
     ) {
         let (terms, n_states) = (self.terms(simulation), (self.classes * self.rotations) as f64);
-        let lit_bytes = size_of_val(simulation.frames.entries()) as f64;
+        let lit_bytes = 2.0 * simulation.frames.n_entries() as f64;
         let score_bytes = 4.0 * self.frames as f64 * n_states;
         let mut work = [(0.0, 0.0); STAGES];
         work[Stage::Transform as usize] = (0.0, lit_bytes);

@@ -139,10 +139,7 @@ fn write_cxi(path: &Path, simulation: &Simulation, has_background: bool) -> Resu
     h5::write(path, |file| {
         file.scalar("cxi_version", 160)?;
         file.stack(cxi::FRAMES[1], [frames.n_frames(), side, side], &|frame, counts| {
-            frames
-                .frame(frame)
-                .iter()
-                .for_each(|lit| counts[cells[lit.pixel as usize]] = lit.count);
+            frames.frame(frame).for_each(|lit| counts[cells[lit.pixel as usize]] = lit.count);
         })?;
         file.link(cxi::FRAMES[0], cxi::FRAMES[1])?;
         file.array(&cxi::item("xyz_map"), positions.view())?;

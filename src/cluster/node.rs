@@ -1,6 +1,6 @@
 //! Which ranks share a machine, and its CPUs.
 
-use super::text_fingerprint;
+use super::channel::text_fingerprint;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Node {

@@ -1,31 +1,42 @@
-//! Photon frames, stored sparse.
+//! Photon frames, stored sparse in numbered chunks.
 
 use std::ops::Range;
 
 use ndarray::ArrayView2;
 
-use super::detector::MAX_PIXELS;
+use super::cache::Stamp;
+pub use super::chunk::Lit;
+use super::chunk::{Chunk, LitPixels};
+use super::detector::{BAD, Detector, MAX_PIXELS};
 use super::memory;
 use crate::error::{Result, ensure};
 
 /// The most photons that one pixel of one frame may hold.
 pub const MAX_COUNT: u32 = i32::MAX as u32;
-
-/// A pixel with at least one photon.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Lit {
-    pub pixel: u32,
-    pub count: u32,
-}
+/// Frames in every chunk but the last. Adding frames disturbs no other chunk, nor its caches.
+pub const CHUNK: usize = 256;
 
 /// Checked frames. However they were given, equal counts make equal values.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Frames {
     n_pixels: usize,
-    offsets: Vec<usize>,
-    /// Each frame's lit pixels, ascending and without repeats.
-    entries: Vec<Lit>,
+    n_entries: usize,
+    chunks: Vec<Chunk>,
+    /// The frame that is being put in order.
+    open: Vec<Lit>,
+}
+
+impl PartialEq for Frames {
+    fn eq(&self, other: &Self) -> bool {
+        self.n_pixels == other.n_pixels && self.iter().eq(other.iter())
+    }
+}
+
+impl Eq for Frames {}
+
+/// Whether a value that is no count may stand on a pixel.
+fn is_ignored(mask: &[u8], pixel: usize) -> bool {
+    mask.get(pixel) == Some(&BAD)
 }
 
 impl Frames {
@@ -35,7 +46,7 @@ impl Frames {
             Argument,
             "a frame has 1 to {MAX_PIXELS} pixels, not {n_pixels}"
         );
-        Ok(Self { n_pixels, offsets: vec![0], entries: Vec::new() })
+        Ok(Self { n_pixels, n_entries: 0, chunks: vec![Chunk::empty()], open: Vec::new() })
     }
 
     /// Frame `d` owns entries `offsets[d]..offsets[d + 1]`, in any order. A repeated pixel adds up.
@@ -44,6 +55,17 @@ impl Frames {
         offsets: &[i64],
         pixels: &[i32],
         counts: &[i32],
+    ) -> Result<Self> {
+        Self::from_sparse_masked(n_pixels, offsets, pixels, counts, &[])
+    }
+
+    /// The same, but a negative count on an ignored pixel is taken for 0.
+    pub(crate) fn from_sparse_masked(
+        n_pixels: usize,
+        offsets: &[i64],
+        pixels: &[i32],
+        counts: &[i32],
+        mask: &[u8],
     ) -> Result<Self> {
         let n_entries = pixels.len();
         ensure!(
@@ -70,9 +92,9 @@ impl Frames {
             "offsets end at {last}, but there are {n_entries} entries"
         );
         let mut frames = Self::empty(n_pixels)?;
-        frames.reserve(n_frames, n_entries)?;
         for pair in offsets.windows(2) {
-            let entries = pair[0] as usize..pair[1] as usize;
+            let entries = (pair[0] as usize..pair[1] as usize)
+                .filter(|&e| counts[e] >= 0 || !is_ignored(mask, pixels[e] as usize));
             frames.push_sparse(entries.map(|e| (pixels[e].into(), counts[e].into())))?;
         }
         Ok(frames)
@@ -80,48 +102,71 @@ impl Frames {
 
     /// From counts indexed `[frame, pixel]`, which must be whole numbers and not negative.
     pub fn from_dense<T: Copy + Into<f64>>(counts: ArrayView2<T>) -> Result<Self> {
+        Self::from_rows(counts, &[])
+    }
+
+    /// The same, but a pixel that the detector ignores may hold anything, such as NaN or -1.
+    /// What is no count is stored as 0.
+    pub fn from_dense_masked<T: Copy + Into<f64>>(
+        counts: ArrayView2<T>,
+        detector: &Detector,
+    ) -> Result<Self> {
+        Self::from_rows(counts, &detector.mask)
+    }
+
+    fn from_rows<T: Copy + Into<f64>>(counts: ArrayView2<T>, mask: &[u8]) -> Result<Self> {
         let mut frames = Self::empty(counts.ncols())?;
-        for row in counts.rows() {
-            frames.push_dense(row.iter().map(|&count| count.into()))?;
+        for (d, row) in counts.rows().into_iter().enumerate() {
+            let counts = row.iter().map(|&count| count.into()).enumerate();
+            for (pixel, count) in counts.filter(|&(_, count)| count != 0.0) {
+                if count == f64::from((count as u32).min(MAX_COUNT)) {
+                    memory::push(
+                        &mut frames.open,
+                        Lit { pixel: pixel as u32, count: count as u32 },
+                    )?;
+                } else {
+                    ensure!(
+                        is_ignored(mask, pixel),
+                        Argument,
+                        "frame {d}: pixel {pixel} holds {count}, but a count is a whole number from 0 to {MAX_COUNT}, never negative or NaN"
+                    );
+                }
+            }
+            frames.close_frame()?;
         }
         Ok(frames)
     }
 
     /// The number of frames.
     pub fn n_frames(&self) -> usize {
-        self.offsets.len() - 1
+        (self.chunks.len() - 1) * CHUNK + self.chunks[self.chunks.len() - 1].n_frames()
     }
 
     pub(crate) fn n_pixels(&self) -> usize {
         self.n_pixels
     }
 
+    /// The number of lit pixels, over all frames.
     pub(crate) fn n_entries(&self) -> usize {
-        self.entries.len()
+        self.n_entries
     }
 
-    /// The lit pixels of all the frames.
-    pub(crate) fn entries(&self) -> &[Lit] {
-        &self.entries
+    #[inline]
+    pub(crate) fn frame(&self, index: usize) -> LitPixels<'_> {
+        self.chunks[index / CHUNK].frame(index % CHUNK)
     }
 
-    /// Where a frame starts among them.
-    pub(crate) fn first_entry(&self, index: usize) -> usize {
-        self.offsets[index]
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = LitPixels<'_>> + Clone {
+        (0..self.n_frames()).map(|index| self.frame(index))
     }
 
-    pub(crate) fn frame(&self, index: usize) -> &[Lit] {
-        &self.entries[self.offsets[index]..self.offsets[index + 1]]
+    pub(crate) fn chunk_stamps(&self) -> impl ExactSizeIterator<Item = Stamp> {
+        self.chunks.iter().map(|chunk| chunk.stamp)
     }
 
-    pub(crate) fn reserve(&mut self, frames: usize, entries: usize) -> Result<()> {
-        memory::reserve(&mut self.offsets, frames)?;
-        memory::reserve(&mut self.entries, entries)
-    }
-
-    /// Gives back what was reserved and not used.
-    pub(crate) fn release_spare(&mut self) {
-        self.entries.shrink_to_fit();
+    /// Stands for all the frames, since they only ever change at their end.
+    pub(crate) fn stamp(&self) -> Stamp {
+        self.chunks[self.chunks.len() - 1].stamp
     }
 
     /// Adds a frame from `(pixel, count)` pairs in any order. After an error, discard the frames.
@@ -144,60 +189,50 @@ impl Frames {
                 "frame {d}: pixel {pixel} has more than {MAX_COUNT} photons"
             );
             if count > 0 {
-                memory::reserve(&mut self.entries, 1)?;
-                self.entries.push(Lit { pixel: pixel as u32, count: count as u32 });
+                memory::push(&mut self.open, Lit { pixel: pixel as u32, count: count as u32 })?;
             }
-        }
-        self.close_frame()
-    }
-
-    /// Adds a frame from the count of every pixel. After an error, discard the frames.
-    pub(crate) fn push_dense(&mut self, counts: impl Iterator<Item = f64>) -> Result<()> {
-        let d = self.n_frames();
-        for (pixel, count) in counts.enumerate().filter(|&(_, count)| count != 0.0) {
-            ensure!(
-                count.fract() == 0.0 && (0.0..=MAX_COUNT.into()).contains(&count),
-                Argument,
-                "frame {d}: pixel {pixel} holds {count}, but a count is a whole number from 0 to {MAX_COUNT}, never negative or NaN"
-            );
-            memory::reserve(&mut self.entries, 1)?;
-            self.entries.push(Lit { pixel: pixel as u32, count: count as u32 });
         }
         self.close_frame()
     }
 
     fn close_frame(&mut self) -> Result<()> {
-        let d = self.n_frames();
-        let start = self.offsets[d];
-        let open = &mut self.entries[start..];
+        let mut open = std::mem::take(&mut self.open);
         if !open.is_sorted_by(|a, b| a.pixel < b.pixel) {
             // The stable sort merges ascending runs, and files hold two: single and multiple photons.
+            // It takes a buffer as large as the frame, and would abort if it could not.
+            memory::room_for::<Lit>(open.len())?;
             open.sort_by_key(|lit| lit.pixel);
-            let mut last = 0;
-            for next in 1..open.len() {
-                let lit = open[next];
-                if lit.pixel == open[last].pixel {
-                    open[last].count += lit.count;
-                    ensure!(
-                        open[last].count <= MAX_COUNT,
-                        Argument,
-                        "frame {d}: pixel {} has more than {MAX_COUNT} photons",
-                        lit.pixel
-                    );
-                } else {
-                    last += 1;
-                    open[last] = lit;
-                }
-            }
-            self.entries.truncate(start + last + 1);
+            open.dedup_by(|later, first| {
+                let is_repeat = later.pixel == first.pixel;
+                first.count = first.count.saturating_add(u32::from(is_repeat) * later.count);
+                is_repeat
+            });
+            let excess = open.iter().find(|lit| lit.count > MAX_COUNT);
+            ensure!(
+                excess.is_none(),
+                Argument,
+                "frame {}: pixel {} has more than {MAX_COUNT} photons",
+                self.n_frames(),
+                excess.map_or(0, |lit| lit.pixel)
+            );
         }
-        memory::reserve(&mut self.offsets, 1)?;
-        self.offsets.push(self.entries.len());
+        self.push(open.drain(..))?;
+        self.open = open;
         Ok(())
     }
 
-    /// Adds `more` after these frames. An error changes nothing.
-    pub(crate) fn append(&mut self, more: Self) -> Result<()> {
+    fn push(&mut self, frame: impl ExactSizeIterator<Item = Lit>) -> Result<()> {
+        let (number, n_lit) = (self.n_frames() / CHUNK, frame.len());
+        if number == self.chunks.len() {
+            self.chunks[number - 1].truncate(CHUNK);
+            memory::reserve(&mut self.chunks, 1)?;
+            self.chunks.push(Chunk::empty());
+        }
+        self.chunks[number].push(frame).map(|()| self.n_entries += n_lit)
+    }
+
+    /// Adds the `wanted` ones of `more` after these frames. An error changes nothing.
+    pub(crate) fn append(&mut self, more: Self, wanted: Range<usize>) -> Result<()> {
         ensure!(
             more.n_pixels == self.n_pixels,
             Argument,
@@ -205,31 +240,19 @@ impl Frames {
             more.n_pixels,
             self.n_pixels
         );
-        if self.n_frames() == 0 {
-            *self = more;
-            return Ok(());
-        }
-        self.reserve(more.n_frames(), more.n_entries())?;
-        let base = self.entries.len();
-        self.offsets.extend(more.offsets[1..].iter().map(|offset| base + offset));
-        self.entries.extend(more.entries);
-        Ok(())
-    }
-
-    /// Puts `more` before these frames, without a second copy of them.
-    pub(crate) fn prepend(&mut self, more: Self) -> Result<()> {
-        self.reserve(more.n_frames(), more.n_entries())?;
-        self.offsets.iter_mut().for_each(|offset| *offset += more.n_entries());
-        self.offsets.splice(..1, more.offsets);
-        self.entries.splice(..0, more.entries);
-        Ok(())
-    }
-
-    pub(crate) fn keep(&mut self, frames: Range<usize>) {
-        let entries = self.offsets[frames.start]..self.offsets[frames.end];
-        memory::keep(&mut self.offsets, frames.start..frames.end + 1);
-        self.offsets.iter_mut().for_each(|offset| *offset -= entries.start);
-        memory::keep(&mut self.entries, entries);
+        let last = self.chunks.len() - 1;
+        let (n_last, n_entries) = (self.chunks[last].n_frames(), self.n_entries);
+        // Each of their chunks is freed as soon as it has been copied.
+        let copied = (0..).step_by(CHUNK).zip(more.chunks).try_for_each(|(first, chunk)| {
+            let mut places =
+                (0..chunk.n_frames()).filter(|place| wanted.contains(&(first + place)));
+            places.try_for_each(|place| self.push(chunk.frame(place)))
+        });
+        copied.inspect_err(|_| {
+            self.chunks.truncate(last + 1);
+            self.chunks[last].truncate(n_last);
+            self.n_entries = n_entries;
+        })
     }
 
     /// Tells these frames from others. Result files store it, so the recipe must never change.
@@ -243,12 +266,16 @@ impl Frames {
 
     /// The checksum's first half, for frames that follow others with `earlier` entries.
     pub(crate) fn checksum_ends(&self, sum: u64, earlier: usize) -> u64 {
-        self.offsets[1..].iter().map(|&end| (earlier + end) as u64).fold(sum, mix)
+        let advance = |end: &mut usize, frame: LitPixels| {
+            *end += frame.len();
+            Some(*end as u64)
+        };
+        self.iter().scan(earlier, advance).fold(sum, mix)
     }
 
     pub(crate) fn checksum_entries(&self, sum: u64) -> u64 {
-        let word = |lit: &Lit| u64::from(lit.pixel) << 32 | u64::from(lit.count);
-        self.entries.iter().map(word).fold(sum, mix)
+        let word = |lit: Lit| u64::from(lit.pixel) << 32 | u64::from(lit.count);
+        self.iter().flatten().map(word).fold(sum, mix)
     }
 }
 

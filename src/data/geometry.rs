@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 use std::fmt;
 
+use super::cache::Stamp;
 use super::detector::{BAD, Detector, GOOD, MERGE_ONLY};
 use super::memory;
 use crate::error::{Result, ensure};
@@ -10,6 +11,18 @@ use crate::error::{Result, ensure};
 pub const MIN_IMAGE_SIZE: usize = 7;
 /// Kernels form a voxel's index in float32, which is exact up to 2²³.
 pub const MAX_IMAGE_SIZE: usize = 2049;
+
+/// A length in voxels, without the last bits that its unit left behind. They would decide which
+/// ring a pixel at a whole radius belongs to, and how wide the grid is.
+fn in_voxels(length: f64, voxel_size: f64) -> f64 {
+    const STEPS: f64 = (1u64 << 36) as f64;
+    (length / voxel_size * STEPS).round() / STEPS
+}
+
+/// `above / below`, or 0 if there is nothing below. A small constant below would tie it to a unit.
+pub fn ratio(above: f64, below: f64) -> f64 {
+    if below > 0.0 { above / below } else { 0.0 }
+}
 
 /// The square grid of a class image.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,7 +35,7 @@ impl Grid {
     /// A `model_size` of 0 covers the detector.
     pub fn new(detector: &Detector, voxel_size: f64, model_size: usize) -> Result<Self> {
         let reach = detector.usable().map(|i| detector.radius(i)).fold(0.0, f64::max);
-        let covering = 2.0 * (reach / voxel_size).ceil() + 3.0;
+        let covering = 2.0 * in_voxels(reach, voxel_size).ceil() + 3.0;
         let size = if model_size == 0 { covering } else { model_size as f64 };
         ensure!(
             (MIN_IMAGE_SIZE as f64..=MAX_IMAGE_SIZE as f64).contains(&size)
@@ -50,6 +63,11 @@ impl Grid {
     /// A voxel's place relative to the centre.
     pub fn position(&self, voxel: usize) -> (f64, f64) {
         ((voxel / self.size) as f64 - self.centre(), (voxel % self.size) as f64 - self.centre())
+    }
+
+    pub fn radius(&self, voxel: usize) -> f64 {
+        let (x, y) = self.position(voxel);
+        (x * x + y * y).sqrt()
     }
 
     /// The four voxels round a point, which is given relative to the centre and kept on the grid.
@@ -85,8 +103,8 @@ impl fmt::Display for Grid {
 /// Bilinear weights.
 #[derive(Clone, Copy)]
 pub struct Tap {
-    voxels: [usize; 4],
-    weights: [f64; 4],
+    pub voxels: [usize; 4],
+    pub weights: [f64; 4],
 }
 
 impl Tap {
@@ -103,6 +121,7 @@ impl Tap {
     }
 }
 
+/// An angle, ready to turn points by.
 #[derive(Clone, Copy)]
 pub struct Turn {
     pub cos: f64,
@@ -117,17 +136,22 @@ impl Turn {
 
 /// Pixels in voxel units. An ignored pixel sits at the centre with a correction of 0.
 pub struct Geometry {
+    pub stamp: Stamp,
     pub grid: Grid,
     pub positions: Vec<(f64, f64)>,
     pub radii: Vec<f64>,
     pub correction: Vec<f64>,
+    /// Over the pixels in use. Float32 tables hold the correction in this unit.
+    pub mean_correction: f64,
+    /// The correction, summed on each ring.
+    pub ring_exposure: Vec<f64>,
     /// The detector's mask, tightened by the grid's reach and the orientation range.
     pub mask: Vec<u8>,
     pub has_merge_only: bool,
     /// The least and greatest radius of a pixel that is used.
     pub span: (f64, f64),
     pub symmetry: usize,
-    pub turns: Vec<Turn>,
+    pub rotations: Vec<Turn>,
 }
 
 impl Geometry {
@@ -141,25 +165,28 @@ impl Geometry {
     ) -> Result<Self> {
         let n = detector.n_pixels();
         let mut geometry = Self {
+            stamp: Stamp::new(),
             grid,
             positions: memory::filled(n, (0.0, 0.0))?,
             radii: memory::zeros(n)?,
             correction: memory::zeros(n)?,
+            mean_correction: 0.0,
+            ring_exposure: Vec::new(),
             mask: memory::filled(n, BAD)?,
             has_merge_only: false,
             span: (f64::INFINITY, 0.0),
             symmetry,
-            turns: memory::collect(
+            rotations: memory::collect(
                 (0..n_rotations)
                     .map(|r| Turn::new(TAU * r as f64 / (n_rotations * symmetry) as f64)),
             )?,
         };
+        let voxels = |length: f64| in_voxels(length, grid.voxel_size);
         for i in detector.usable() {
-            let radius = detector.radius(i) / grid.voxel_size;
+            let radius = voxels(detector.radius(i));
             if radius < grid.reach() {
-                let orients = (orient_radii.0..=orient_radii.1).contains(&detector.radius(i));
-                geometry.positions[i] =
-                    (detector.x[i] / grid.voxel_size, detector.y[i] / grid.voxel_size);
+                let orients = (voxels(orient_radii.0)..=voxels(orient_radii.1)).contains(&radius);
+                geometry.positions[i] = (voxels(detector.x[i]), voxels(detector.y[i]));
                 geometry.radii[i] = radius;
                 geometry.correction[i] = detector.correction[i];
                 geometry.mask[i] = if orients { detector.mask[i] } else { MERGE_ONLY };
@@ -172,6 +199,9 @@ impl Geometry {
             Argument,
             "no pixel of mask 0 lies on the grid of {grid} and between orient_min_radius and orient_max_radius"
         );
+        geometry.ring_exposure = geometry.ring_sums(|i| geometry.correction[i]);
+        geometry.mean_correction = geometry.ring_exposure.iter().sum::<f64>()
+            / (0..n).filter(|&i| geometry.uses(i)).count() as f64;
         Ok(geometry)
     }
 
@@ -180,7 +210,7 @@ impl Geometry {
     }
 
     pub fn n_rotations(&self) -> usize {
-        self.turns.len()
+        self.rotations.len()
     }
 
     /// Rings lie one voxel apart from the centre, and every pixel lies between two of them.
@@ -203,8 +233,13 @@ impl Geometry {
     }
 
     #[inline]
+    pub fn relative_correction(&self, pixel: usize) -> f64 {
+        self.correction[pixel] / self.mean_correction
+    }
+
+    #[inline]
     pub fn tap(&self, pixel: usize, rotation: usize) -> Tap {
-        self.grid.turned_tap(self.positions[pixel], self.turns[rotation])
+        self.grid.turned_tap(self.positions[pixel], self.rotations[rotation])
     }
 
     /// One pixel of a tomogram.

@@ -48,7 +48,8 @@ pub fn headroom(bytes: usize) -> Result<()> {
     is_free(needed).then(|| ASKED_SINCE_LOOK.set(0)).ok_or_else(|| exhausted(needed))
 }
 
-fn room_for<T>(length: usize) -> Result<usize> {
+/// The same for so many values, at no cost while they and the ones before them are few.
+pub fn room_for<T>(length: usize) -> Result<usize> {
     let bytes = length.saturating_mul(size_of::<T>());
     let asked = ASKED_SINCE_LOOK.get().saturating_add(bytes);
     ASKED_SINCE_LOOK.set(asked.min(UNCHECKED));
@@ -74,6 +75,22 @@ pub fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
     };
     // Doubling keeps appending linear in time, but may be more than there is.
     grow_to(needed.max(capacity.saturating_mul(2))).or_else(|_| grow_to(needed))
+}
+
+#[inline]
+pub fn push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
+    if values.len() == values.capacity() {
+        reserve(values, 1)?;
+    }
+    values.push(value);
+    Ok(())
+}
+
+/// [`collect`] for items whose number is not known.
+pub fn gather<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    let (mut values, mut items) = (Vec::new(), items.into_iter());
+    reserve(&mut values, items.size_hint().0)?;
+    items.try_for_each(|item| push(&mut values, item)).map(|()| values)
 }
 
 pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {

@@ -3,7 +3,6 @@
 use std::ops::{Index, IndexMut, Range};
 
 use bytemuck::Zeroable;
-use rayon::prelude::*;
 
 use super::memory;
 use crate::error::Result;
@@ -35,11 +34,18 @@ impl<T: Copy + Zeroable + Send + Sync> Stack<T> {
     }
 
     /// The chosen rows, in the order given.
-    pub fn select(&self, rows: &[usize]) -> Result<Self> {
+    pub fn select(&self, rows: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
         let mut chosen = Self::zeros(rows.len(), self.width)?;
-        for (to, &from) in rows.iter().enumerate() {
-            chosen[to].copy_from_slice(&self[from]);
-        }
+        chosen.rows_mut().zip(rows).for_each(|(to, from)| to.copy_from_slice(&self[from]));
+        Ok(chosen)
+    }
+
+    pub fn columns(&self, columns: Range<usize>) -> Result<Self> {
+        let mut chosen = Self::zeros(self.n_rows, columns.len())?;
+        chosen
+            .rows_mut()
+            .zip(self.rows())
+            .for_each(|(to, from)| to.copy_from_slice(&from[columns.clone()]));
         Ok(chosen)
     }
 
@@ -76,16 +82,23 @@ impl<T: Copy + Zeroable + Send + Sync> Stack<T> {
         (0..self.n_rows).map(|row| &self[row])
     }
 
-    /// Empty when the rows have no width.
-    pub fn par_rows_mut(&mut self) -> impl IndexedParallelIterator<Item = &mut [T]> {
-        self.values.par_chunks_mut(self.width.max(1))
+    pub fn rows_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [T]> {
+        let (mut rest, width) = (&mut self.values[..], self.width);
+        (0..self.n_rows).map(move |_| rest.split_off_mut(..width).expect("whole rows"))
+    }
+
+    /// Gives a stack that has no rows yet so many, of zeros.
+    pub fn or_zeros(&mut self, n_rows: usize, width: usize) -> Result<&mut Self> {
+        if self.n_rows == 0 {
+            *self = Self::zeros(n_rows, width)?;
+        }
+        Ok(self)
     }
 }
 
-impl Stack {
-    pub fn add(&mut self, other: &Self) {
-        self.values.iter_mut().zip(&other.values).for_each(|(sum, value)| *sum += value);
-    }
+/// `sums += values`
+pub fn add<T: Copy + Into<f64>>(sums: &mut [f64], values: &[T]) {
+    sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += value.into());
 }
 
 impl<T> Index<usize> for Stack<T> {

@@ -9,200 +9,222 @@
 //!
 //! Each step raises the likelihood. The prior and the class moves then trade some of it for sense.
 
-use super::annealing::COOL;
-use super::classes::{self, Origin};
-use super::context::{Context, Mixture, Shots};
-use super::state::State;
-use super::{Step, moves, stopping};
-use crate::backend::{Backend, Outcome, Shot, Wanted};
-use crate::data::Stack;
+use std::sync::Arc;
+
+use super::classes::{self, restrain};
+use super::context::Context;
+use super::moves;
+use super::passes::{self, CLASS_SUMS, Expectation, Step};
+use super::prior::NoiseSource;
+use super::progress::{COOL, Progress};
+use super::shots::Shots;
+use super::solution::Solution;
+use crate::backend::{Backend, Brightness, Fit, Mixture, Request, Shot};
+use crate::data::geometry::ratio;
+use crate::data::{Stack, stack};
 use crate::error::Result;
+use crate::parallel;
 
 /// The least share of a frame's photons that its particle, or a background, is left with. A weight
 /// at 0 could never rise again.
 const LEAST_SHARE: f64 = 1e-5;
+/// For the same reason, the least voxel and the least background pixel, over their image's mean.
+const LEAST_VOXEL: f64 = 1e-8;
+const LEAST_PIXEL: f64 = 1e-6;
+/// The least frames' worth of weight that a class keeps.
+const LEAST_FRAMES: f64 = 1e-3;
+/// Under the prior, a background pixel that has seen no photon is given this share of one, or of
+/// the mean pixel's if that is less. It would otherwise be taken for dead.
+const UNSEEN_PHOTONS: f64 = 0.1;
 
-pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) -> Result<Step> {
-    let settings = context.settings;
-    let learning_backgrounds = settings.fit_backgrounds && state.model.backgrounds.n_rows() > 0;
-    if settings.fit_classes {
-        lift_zeros(&mut state.model.images, 1e-8, |class| !state.model.frozen[class]);
+pub fn iterate(
+    context: &Context,
+    backend: &mut dyn Backend,
+    mut old: Solution,
+    progress: &mut Progress,
+) -> Result<Step> {
+    let options = context.options;
+    let learns_backgrounds = options.learns_backgrounds() && old.backgrounds.n_rows() > 0;
+    if options.fit_classes {
+        old.images = lift_zeros(&old.images, LEAST_VOXEL, |class| !old.frozen[class])?;
     }
-    if learning_backgrounds {
-        lift_zeros(&mut state.model.backgrounds, 1e-6, |_| true);
+    if learns_backgrounds {
+        old.backgrounds = lift_zeros(&old.backgrounds, LEAST_PIXEL, |_| true)?;
     }
-    let mut mixture = Mixture::of(context, &state.model)?;
-    let shots = shots(context, state, &mixture)?;
-    let beta = super::mean_beta(context, &shots)?;
+    let mut mixture = context.mixture_of(&old)?;
+    let shots = shots(context, &old, &mixture, progress)?;
 
     let mut moves = 0;
-    if stopping::round_is_due(settings, state) {
-        if let Some(moved) = moves::round(context, backend, state, &mixture, &shots)? {
+    if progress.round_is_due(options, &old) {
+        if let Some(moved) = moves::round(context, backend, &mixture, &shots, progress.rounds)? {
             (mixture, moves) = moved;
         }
-        stopping::note_round(&mut state.search, moves);
+        progress.note_round(moves);
     }
 
-    let scene = context.scene(
-        &mixture,
-        &state.model.backgrounds,
-        &state.values,
-        &shots,
-        settings.fit_fluence,
-    );
-    let wanted = Wanted {
-        background_photons: scene.n_backgrounds() > 0
-            && (settings.fit_fluence || settings.fit_background_weights),
-        class_sums: settings.fit_classes,
-        background_sums: learning_backgrounds,
-        ..Wanted::default()
+    let request = Request {
+        class_sums: options.fit_classes,
+        background_sums: learns_backgrounds,
+        ..CLASS_SUMS
     };
-    let Outcome { fits, background_photons, mut halves, .. } = backend.pass(&scene, wanted)?;
-    let mut background_counts = std::mem::take(&mut halves[0].background_counts);
-    background_counts.add(&halves[1].background_counts);
-
-    if settings.fit_classes {
-        let estimate =
-            classes::estimate(context, &mixture, &mut halves, Origin::Posterior, settings.prior)?;
-        let mut images = estimate.images;
-        super::restrain(settings, &state.model.frozen, &mixture.images, &mut images);
-        state.model.images = images;
-        // Classes that have not formed yet must not lose their say.
-        if beta > COOL {
-            let weights = estimate.frames.iter().map(|frames| frames.max(1e-3));
-            let sum: f64 = weights.clone().sum();
-            state.model.class_weights = weights.map(|weight| weight / sum).collect();
+    let model = passes::model(context, &mixture, &shots, context.engine, request)?;
+    let Expectation { fits, background_photons, class_frames, mut halves } =
+        passes::expect(context, backend, &model, &shots)?;
+    let mut new = old.duplicate()?;
+    for (l, &total) in model.background_totals.iter().enumerate() {
+        let fitted = shots.list.iter().zip(background_photons.rows());
+        for (shot, photons) in fitted.filter(|_| options.fit_background_weights && total > 0.0) {
+            new.values.background_weights[shot.frame][l] =
+                photons[l].max(LEAST_SHARE * shot.photons) / total;
         }
     }
-    if settings.fit_background_weights {
-        update_background_weights(context, state, &shots, &background_photons);
+    if learns_backgrounds {
+        let mut gain = Stack::zeros(old.backgrounds.n_rows(), old.backgrounds.width())?;
+        for sums in &mut halves {
+            stack::add(gain.values_mut(), std::mem::take(&mut sums.background_gain).values());
+        }
+        update_backgrounds(context, &mut new, &shots.list, gain)?;
     }
-    if learning_backgrounds {
-        context.cluster.sum(background_counts.values_mut())?;
-        update_backgrounds(context, state, &shots, &background_counts)?;
-    }
-    if settings.fit_fluence {
-        let totals = if settings.fit_classes {
-            context.totals(&state.model.images)?
-        } else {
-            mixture.totals
+    if options.fit_classes {
+        let finish = |class: usize, image: &mut [f64]| {
+            restrain(options.damping, old.frozen[class], &mixture.images[class], image);
         };
+        new.images = classes::estimate(
+            context,
+            &model,
+            halves,
+            NoiseSource::HalfSets,
+            options.prior,
+            finish,
+        )?
+        .images
+        .into();
+        let [n_shots, beta] = context.sum(shots.list.iter().map(|shot| [1.0, shot.beta.into()]))?;
+        // Classes that have not formed yet must not lose their say.
+        if beta / n_shots > COOL {
+            let weights = class_frames.iter().map(|frames| frames.max(LEAST_FRAMES));
+            let sum: f64 = weights.clone().sum();
+            new.class_weights = weights.map(|weight| weight / sum).collect();
+        }
+    }
+    if options.fit_fluence {
+        let updated = options.fit_classes.then(|| context.mixture_of(&new)).transpose()?;
+        let Mixture { totals, space, .. } = updated.as_ref().unwrap_or(&mixture);
         for ((shot, fit), background) in shots.list.iter().zip(&fits).zip(background_photons.rows())
         {
             let signal =
                 (shot.photons - background.iter().sum::<f64>()).max(LEAST_SHARE * shot.photons);
-            state.values.frames[shot.frame].fluence =
-                signal / totals[fit.state as usize].max(crate::backend::FLOOR);
+            new.values.frames[shot.frame].fluence = ratio(signal, totals[space.state_of(fit.pose)]);
         }
     }
-    let step = Step { shots, fits, beta, moves };
-    if settings.fit_fluence && settings.fit_classes {
-        pin_fluence(context, state, &step)?;
+    if options.fit_fluence && options.fit_classes {
+        pin_fluence(context, &mut new, &shots.list, &fits)?;
     }
-    Ok(step)
+    Ok(Step { solution: new, shots: shots.list, fits, moves })
 }
 
-/// A multiplicative step cannot move a 0.
-fn lift_zeros(images: &mut Stack, share_of_mean: f64, may_change: impl Fn(usize) -> bool) {
-    for row in (0..images.n_rows()).filter(|&row| may_change(row)) {
-        let mean = images[row].iter().sum::<f64>() / images.width() as f64;
-        let least = share_of_mean * if mean > 0.0 { mean } else { 1.0 };
-        images[row].iter_mut().for_each(|value| *value = value.max(least));
-    }
+/// `change(row, old, new)` for every row.
+fn map_rows(
+    images: &Stack,
+    change: impl Fn(usize, &[f64], &mut [f64]) + Sync,
+) -> Result<Arc<Stack>> {
+    let mut changed = Stack::zeros(images.n_rows(), images.width())?;
+    parallel::each(changed.rows_mut().enumerate(), |(row, new)| {
+        change(row, &images[row], new);
+        Ok(())
+    })?;
+    Ok(changed.into())
 }
 
-fn shots(context: &Context, state: &State, mixture: &Mixture) -> Result<Shots> {
-    let (settings, photons_for) = (context.settings, mixture.photons_for());
-    Shots::new(
-        context,
-        context.active(&state.values).map(|index| {
-            let (shot, frame) =
-                (context.plain_shot(&state.values, index), &state.values.frames[index]);
-            let amplitude = match (settings.fit_fluence, state.model.backgrounds.n_rows()) {
-                (false, _) => shot.amplitude,
-                (true, 0) => shot.photons,
-                (true, _) => {
-                    (frame.fluence * photons_for(frame.state)).max(LEAST_SHARE * shot.photons)
-                }
-            };
-            Shot {
-                amplitude,
-                beta: settings.annealing.beta(&state.search, shot.photons) as f32,
-                ..shot
-            }
-        }),
-    )
+/// A multiplicative step cannot move a 0. An image that is all 0 goes by the mean of the others.
+fn lift_zeros(
+    images: &Stack,
+    share: f64,
+    may_change: impl Fn(usize) -> bool + Sync,
+) -> Result<Arc<Stack>> {
+    let mean = |values: &[f64]| {
+        Some(values.iter().sum::<f64>() / values.len() as f64).filter(|&mean| mean > 0.0)
+    };
+    map_rows(images, |row, old, new| {
+        let level = mean(old).or_else(|| mean(images.values())).unwrap_or(1.0);
+        let least = if may_change(row) { share * level } else { 0.0 };
+        new.iter_mut().zip(old).for_each(|(new, old)| *new = old.max(least));
+    })
 }
 
-fn update_background_weights(context: &Context, state: &mut State, shots: &Shots, photons: &Stack) {
-    for (l, image) in state.model.backgrounds.rows().enumerate() {
-        let total = context.geometry.orient_sum(image);
-        for (shot, photons) in shots.list.iter().zip(photons.rows()).filter(|_| total > 0.0) {
-            state.values.background_weights[shot.frame][l] =
-                photons[l].max(LEAST_SHARE * shot.photons) / total;
-        }
+fn shots<'a>(
+    context: &Context<'a>,
+    old: &'a Solution,
+    mixture: &Mixture,
+    progress: &Progress,
+) -> Result<Shots<'a>> {
+    let (beta, all) = (progress.beta(context.options), 0..context.photons.len());
+    if !context.options.fit_fluence {
+        return Shots::held(context, old, mixture, all, beta);
     }
+    let mean_total = mixture.mean_total();
+    Shots::new(context, old, all, Brightness::Profiled, |index| {
+        let (frame, photons) = (&old.values.frames[index], context.photons[index]);
+        let total =
+            frame.pose.map_or(mean_total, |pose| mixture.totals[mixture.space.state_of(pose)]);
+        let signal = match old.backgrounds.n_rows() {
+            0 => photons,
+            _ => (frame.fluence * total).max(LEAST_SHARE * photons),
+        };
+        (signal, beta(photons))
+    })
 }
 
 fn update_backgrounds(
     context: &Context,
-    state: &mut State,
-    shots: &Shots,
-    counts: &Stack,
+    new: &mut Solution,
+    shots: &[Shot],
+    mut gain: Stack,
 ) -> Result<()> {
-    let (geometry, settings) = (context.geometry, context.settings);
-    let weights = &mut state.values.background_weights;
-    for l in 0..counts.n_rows() {
-        let [n_shots, exposure] = shots.count_and_sum(context, |shot| weights[shot.frame][l])?;
+    let (geometry, options) = (context.geometry, context.options);
+    context.add_up(gain.values_mut())?;
+    let (weights, mut backgrounds) =
+        (&mut new.values.background_weights, new.backgrounds.duplicate()?);
+    for (l, (image, counts)) in backgrounds.rows_mut().zip(gain.rows_mut()).enumerate() {
+        let [n_shots, exposure] =
+            context.sum(shots.iter().map(|shot| [1.0, weights[shot.frame][l]]))?;
         if exposure <= 0.0 {
             continue;
         }
-        // Under the prior, a pixel that has seen no photon yet is not taken to be dead.
-        let belief = 0.1
-            * settings.prior.min(1.0)
-            * (geometry.orient_sum(&counts[l]) / geometry.n_pixels() as f64).min(1.0);
-        let mean_weight = if settings.fit_background_weights { exposure / n_shots } else { 1.0 };
-        for (i, value) in state.model.backgrounds[l].iter_mut().enumerate() {
-            let fitted =
-                if geometry.uses(i) { counts[l][i].max(belief) / exposure } else { *value };
-            *value = mean_weight * (fitted + settings.damping * (*value - fitted));
+        counts.iter_mut().zip(&*image).for_each(|(gain, value)| *gain *= value);
+        let mean_counts = geometry.orient_sum(counts) / geometry.n_pixels() as f64;
+        let least = UNSEEN_PHOTONS * options.prior.min(1.0) * mean_counts.min(1.0);
+        let mean_weight = if options.fit_background_weights { exposure / n_shots } else { 1.0 };
+        for (i, value) in image.iter_mut().enumerate() {
+            let fitted = if geometry.uses(i) { counts[i].max(least) / exposure } else { *value };
+            *value = mean_weight * (fitted + options.damping * (*value - fitted));
         }
-        (0..weights.n_rows()).for_each(|frame| weights[frame][l] /= mean_weight);
+        weights.rows_mut().for_each(|weights| weights[l] /= mean_weight);
     }
+    new.backgrounds = backgrounds.into();
     Ok(())
 }
 
 /// The data fix only the product of fluence and class. Every kind of particle meets the same beam,
 /// so each class is scaled to give its own frames a mean fluence of 1.
-fn pin_fluence(context: &Context, state: &mut State, step: &Step) -> Result<()> {
-    let n_classes = state.model.frozen.len();
-    let members = || {
-        step.shots
-            .list
-            .iter()
-            .zip(&step.fits)
-            .map(|(shot, fit)| (shot.frame, fit.state as usize % n_classes))
-    };
-    let mut sums = vec![[0.0; 2]; n_classes];
-    members().for_each(|(frame, class)| {
-        sums[class] = [sums[class][0] + state.values.frames[frame].fluence, sums[class][1] + 1.0]
-    });
-    context.cluster.sum(sums.as_flattened_mut())?;
-    let mean = |class: usize| {
-        let [fluence, count] = sums[class];
-        if state.model.frozen[class] || count == 0.0 { 1.0 } else { fluence / count }
-    };
-    let means: Vec<f64> = (0..n_classes).map(mean).collect();
-    members().for_each(|(frame, class)| state.values.frames[frame].fluence /= means[class]);
-    for index in 0..state.values.frames.len() {
-        if let Some(last) =
-            state.values.frames[index].state.filter(|_| !context.takes_part(&state.values, index))
-        {
-            state.values.frames[index].fluence /= means[last as usize % n_classes];
-        }
+fn pin_fluence(context: &Context, new: &mut Solution, shots: &[Shot], fits: &[Fit]) -> Result<()> {
+    let mut sums = vec![[0.0; 2]; new.n_classes()];
+    for (shot, fit) in shots.iter().zip(fits) {
+        let frame = &mut new.values.frames[shot.frame];
+        stack::add(&mut sums[fit.pose.class()], &[frame.fluence, 1.0]);
+        frame.pose = Some(fit.pose);
     }
-    for (class, mean) in means.iter().enumerate() {
-        state.model.images[class].iter_mut().for_each(|value| *value *= mean);
+    context.add_up(sums.as_flattened_mut())?;
+    let mean = |(&[fluence, count], &frozen): (&[f64; 2], &bool)| {
+        if frozen || fluence == 0.0 { 1.0 } else { fluence / count }
+    };
+    let means: Vec<f64> = sums.iter().zip(&new.frozen).map(mean).collect();
+    // Frames that take no part follow their last class, in case they come back.
+    for frame in &mut new.values.frames {
+        frame.fluence /= frame.pose.map_or(1.0, |pose| means[pose.class()]);
     }
+    new.images = map_rows(&new.images, |class, old, new| {
+        new.iter_mut().zip(old).for_each(|(new, old)| *new = old * means[class]);
+    })?;
     Ok(())
 }

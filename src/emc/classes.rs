@@ -1,27 +1,17 @@
-//! New class images from a pass's sums.
+//! New class images from a pass's sums. All that is done to one class is one task, on one rank.
 
 use std::f64::consts::TAU;
 
-use rayon::prelude::*;
-
-use super::context::{Context, Mixture};
-use super::prior::{Halves, Prior};
-use crate::backend::Sums;
+use super::context::Context;
+use super::prior::{Halves, Merged, NoiseSource};
+use crate::backend::monitor::Stage;
+use crate::backend::{Model, Sums};
 use crate::data::geometry::{Grid, Turn};
-use crate::data::{Stack, memory};
+use crate::data::{Geometry, Stack, memory};
 use crate::error::Result;
 
-/// A class with less total probability keeps its image.
+/// A class with fewer photons than this, or under the classic method less probability, keeps its image.
 pub const STARVED: f64 = 1e-6;
-
-/// Where the sums come from, which says how their noise is best judged.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
-    /// Frames shared out by their posteriors: from the difference between the half sets.
-    Posterior,
-    /// A few frames in given states: from their photon counts.
-    Seeds,
-}
 
 pub struct Estimate {
     pub images: Stack,
@@ -29,7 +19,6 @@ pub struct Estimate {
     pub noise: Vec<f64>,
     /// Each class's signal photons.
     pub photons: Vec<f64>,
-    pub frames: Vec<f64>,
 }
 
 /// `out += weight · image`, as a frame would see the image after `angle`.
@@ -40,82 +29,126 @@ pub fn add_turned(grid: Grid, image: &[f64], angle: f64, weight: f64, out: &mut 
     }
 }
 
-/// Adds up the class sums of all ranks, and averages each rotating class's over the symmetry.
-pub fn complete(context: &Context, turns: &[bool], sums: &mut Sums) -> Result<()> {
-    let (geometry, fold) = (context.geometry, context.geometry.symmetry);
-    context.cluster.sum(&mut sums.class_frames)?;
-    context.cluster.sum(sums.counts.values_mut())?;
-    context.cluster.sum(sums.exposure.values_mut())?;
-    // The harmonic engine cuts harmonics off, which makes sharp edges ring below 0.
-    for (counts, exposure) in sums.counts.values_mut().iter_mut().zip(sums.exposure.values_mut()) {
-        if *exposure <= 0.0 {
-            (*counts, *exposure) = (0.0, 0.0);
-        } else if *counts < 0.0 {
-            *counts = 0.0;
+/// Averages the sums of a rotating class over the symmetry.
+pub fn symmetrise(geometry: &Geometry, merged: &mut Merged) -> Result<()> {
+    let fold = geometry.symmetry;
+    for image in [&mut merged.counts, &mut merged.exposure].into_iter().filter(|_| fold > 1) {
+        let original = std::mem::replace(image, memory::zeros(image.len())?);
+        for angle in (0..fold).map(|step| TAU * step as f64 / fold as f64) {
+            add_turned(geometry.grid, &original, angle, 1.0 / fold as f64, image);
         }
-    }
-    for stack in [&mut sums.counts, &mut sums.exposure] {
-        stack.par_rows_mut().zip(turns).filter(|(_, turns)| fold > 1 && **turns).try_for_each(
-            |(image, _)| {
-                let original = memory::copy(image)?;
-                image.fill(0.0);
-                (0..fold).for_each(|step| {
-                    add_turned(
-                        geometry.grid,
-                        &original,
-                        TAU * step as f64 / fold as f64,
-                        1.0 / fold as f64,
-                        image,
-                    )
-                });
-                Ok(())
-            },
-        )?;
     }
     Ok(())
 }
 
+/// Keeps the damped share of an old class, and the whole of a frozen one.
+pub fn restrain(damping: f64, is_frozen: bool, old: &[f64], new: &mut [f64]) {
+    let kept = if is_frozen { 1.0 } else { damping };
+    if kept > 0.0 {
+        new.iter_mut().zip(old).for_each(|(new, old)| *new = kept * old + (1.0 - kept) * *new);
+    }
+}
+
+/// [`Context::map_classes`], with each class's photons and exposure from the sums of all ranks.
+pub fn map_merged<const N: usize>(
+    context: &Context,
+    model: &Model,
+    mut halves: [Sums; 2],
+    width: usize,
+    work: impl Fn(usize, &Halves, &mut [f64]) -> Result<[f64; N]> + Sync,
+) -> Result<(Stack, Vec<[f64; N]>)> {
+    let (space, mixture, n_voxels) = (model.space, model.mixture, model.patterns.width());
+    let polar = model.harmonic.as_ref().map(|(polar, _)| polar);
+    let (mut clock, mut exposures) =
+        (model.monitor.stopwatch(), [Stack::default(), Stack::default()]);
+    for (sums, exposures) in halves.iter_mut().zip(&mut exposures) {
+        let length = polar.map_or(0, |polar| 2 * polar.rings().spectrum_length());
+        context.add_up_for_classes(&mut sums.gain, space.n_classes, n_voxels)?;
+        context.add_up_for_classes(&mut sums.spectra, space.n_classes, length)?;
+        for signal in [&mut sums.signal, &mut sums.spectral_signal] {
+            context.add_up_for_classes(signal, space.n_rotations, space.n_classes)?;
+        }
+        if sums.signal.n_rows() > 0 {
+            *exposures = context.exposures(space, |state| {
+                sums.signal.values()[state]
+                    * mixture.fluence_per_signal(model.typical.brightness, state)
+            })?;
+        }
+    }
+    clock.lap(Stage::Compress);
+
+    context.map_classes(space.n_classes, width, |class, row| {
+        let (mut clock, factor) = (model.monitor.task()?, model.pattern_factors[class]);
+        let polar = polar.filter(|_| halves.iter().any(|sums| sums.spectra.n_rows() > 0));
+        let blur = polar.map(|polar| polar.reciprocal_blur(&model.patterns[class])).transpose()?;
+        let own = |all: &Stack| {
+            if all.n_rows() > 0 { memory::copy(&all[class]) } else { memory::zeros(n_voxels) }
+        };
+        let merged = |half: usize| {
+            let (sums, mut exposure) = (&halves[half], own(&exposures[half])?);
+            let mut gain = own(&sums.gain)?;
+            if let Some((polar, blur)) =
+                polar.zip(blur.as_ref()).filter(|_| sums.spectra.n_rows() > 0)
+            {
+                let signal = |state: usize| {
+                    (sums.spectral_signal.values()[state] * model.scale[state]) as f32
+                };
+                polar.compress(
+                    &sums.spectra[class],
+                    space.states_of(class).map(signal),
+                    blur,
+                    |voxel, more, exposed| {
+                        gain[voxel] += f64::from(more);
+                        exposure[voxel] += factor * f64::from(exposed);
+                    },
+                )?;
+            }
+            // Cut harmonics make both sums swing below 0 beside a sharp edge, such as the beamstop's.
+            for ((gain, exposure), value) in
+                gain.iter_mut().zip(&mut exposure).zip(&mixture.images[class])
+            {
+                *exposure = exposure.max(0.0);
+                *gain = if *exposure > 0.0 { gain.max(0.0) * factor * value } else { 0.0 };
+            }
+            let mut merged = Merged { counts: gain, exposure };
+            if mixture.rotates[class] {
+                symmetrise(context.geometry, &mut merged)?;
+            }
+            Ok(merged)
+        };
+        let halves = Halves([merged(0)?, merged(1)?]);
+        clock.lap(Stage::Compress);
+        work(class, &halves, row)
+    })
+}
+
 /// The most likely images for a `strength` of 0, and otherwise those images under the prior.
-/// Each rank works out some of the classes. Leaves the sums [`complete`].
+/// `finish` may then change each.
 pub fn estimate(
     context: &Context,
-    old: &Mixture,
-    halves: &mut [Sums; 2],
-    origin: Origin,
+    model: &Model,
+    halves: [Sums; 2],
+    source: NoiseSource,
     strength: f64,
+    finish: impl Fn(usize, &mut [f64]) + Sync,
 ) -> Result<Estimate> {
-    for sums in halves.iter_mut() {
-        complete(context, &old.turns, sums)?;
-    }
-    let frames: Vec<f64> =
-        halves[0].class_frames.iter().zip(&halves[1].class_frames).map(|(a, b)| a + b).collect();
-    let prior = (strength > 0.0).then(|| Prior::new(context.geometry, strength)).transpose()?;
-    let mut images = old.images.duplicate()?;
-    let update = |(class, image): (usize, &mut [f64])| {
-        if !context.cluster.owns(class) {
-            image.fill(0.0);
-            return Ok((0.0, 0.0));
-        }
-        let sums = Halves::of(halves, class);
-        let photons: f64 = (0..image.len()).map(|voxel| sums.counts(voxel)).sum();
-        let noise = match &prior {
-            _ if photons < STARVED => 0.0,
-            Some(prior) => prior.apply(&sums, origin, image)?,
-            None => {
-                for (voxel, value) in
-                    image.iter_mut().enumerate().filter(|(voxel, _)| sums.exposure(*voxel) > 0.0)
-                {
-                    *value = sums.counts(voxel) / sums.exposure(voxel);
+    let prior = (strength > 0.0).then(|| context.tables.prior(context.geometry)).transpose()?;
+    let (images, numbers) =
+        map_merged(context, model, halves, model.patterns.width(), |class, sums, image| {
+            image.copy_from_slice(&model.mixture.images[class]);
+            let (photons, mut noise) = (sums.photons(), 0.0);
+            match &prior {
+                _ if photons < STARVED => {}
+                Some(prior) => noise = prior.apply(sums, source, strength, image)?,
+                None => {
+                    for voxel in (0..image.len()).filter(|&voxel| sums.exposure(voxel) > 0.0) {
+                        image[voxel] = sums.counts(voxel) / sums.exposure(voxel);
+                    }
                 }
-                0.0
             }
-        };
-        Ok((noise, photons))
-    };
-    let (mut noise, mut photons): (Vec<f64>, Vec<f64>) =
-        images.par_rows_mut().enumerate().map(update).collect::<Result<_>>()?;
-    for values in [images.values_mut(), &mut noise, &mut photons] {
-        context.cluster.sum(values)?;
-    }
-    Ok(Estimate { images, noise, photons, frames })
+            finish(class, image);
+            Ok([noise, photons])
+        })?;
+    let (noise, photons) = numbers.into_iter().map(|[noise, photons]| (noise, photons)).unzip();
+    Ok(Estimate { images, noise, photons })
 }

@@ -1,53 +1,133 @@
 //! An iteration of `method=classic`, the published one.
 
-use super::classes::{self, STARVED};
-use super::context::{Context, Mixture, Shots};
-use super::state::State;
-use super::{Step, tomograms};
-use crate::backend::{Backend, Searches, Shot};
+use super::classes::{STARVED, restrain, symmetrise};
+use super::context::{Context, Engine};
+use super::line_search::{LineSearch, MOST_STEPS};
+use super::passes::{self, Step, for_each_batch};
+use super::prior::Merged;
+use super::progress::Progress;
+use super::shots::Shots;
+use super::solution::Solution;
+use super::tomograms::{self, Membership};
+use crate::backend::{Accuracy, Backend, Member, Model, Request, Scorer, Shot};
+use crate::data::geometry::ratio;
+use crate::data::{Stack, memory};
 use crate::error::Result;
 
-pub fn iterate(context: &Context, backend: &mut dyn Backend, state: &mut State) -> Result<Step> {
-    let settings = context.settings;
-    let mixture = Mixture::of(context, &state.model)?;
-    let shots = Shots::new(
-        context,
-        context.active(&state.values).map(|frame| {
-            let shot = context.plain_shot(&state.values, frame);
-            Shot { beta: settings.annealing.beta(&state.search, shot.photons) as f32, ..shot }
-        }),
-    )?;
-    // Without background a tomogram is linear in the frames, so each rank can find its own part.
-    let joint_search =
-        settings.fit_classes && state.model.backgrounds.n_rows() > 0 && !context.cluster.is_alone();
-    let searches = Searches {
-        fluence: settings.fit_fluence,
-        background_weights: settings.fit_background_weights,
-        tomograms: settings.fit_classes && !joint_search,
-    };
-    let scene = context.scene(&mixture, &state.model.backgrounds, &state.values, &shots, false);
-    let mut outcome = backend.classic(&scene, searches)?;
-    if joint_search {
-        outcome.sums = tomograms::search(context, backend, &scene, &outcome.weights)?;
-    }
+pub fn iterate(
+    context: &Context,
+    backend: &mut dyn Backend,
+    old: Solution,
+    progress: &Progress,
+) -> Result<Step> {
+    let (options, mixture) = (context.options, context.mixture_of(&old)?);
+    let shots =
+        Shots::held(context, &old, &mixture, 0..context.photons.len(), progress.beta(options))?;
+    let request =
+        Request { accuracy: Accuracy::Classic, class_sums: false, background_sums: false };
+    let model = passes::model(context, &mixture, &shots, Engine::Direct, request)?;
+    let mut scorer = backend.set_model(&model)?;
 
-    for (shot, weights) in shots.list.iter().zip(outcome.weights.rows()) {
-        if settings.fit_fluence {
-            state.values.frames[shot.frame].fluence = weights[0];
+    let (mut fits, mut class_frames) = (Vec::new(), vec![0.0; old.n_classes()]);
+    let mut weights = Stack::zeros(0, 1 + model.n_backgrounds())?;
+    let mut membership = Membership::new(
+        context,
+        if options.fit_classes { 0..model.space.n_states() } else { 0..0 },
+    );
+    memory::reserve(&mut fits, shots.list.len())?;
+    for_each_batch(&mut *scorer, shots.all(), 0..shots.list.len(), |scorer, batch| {
+        fits.extend(scorer.posteriors()?.fits);
+        let members = scorer.members()?;
+        for member in &members {
+            class_frames[model.space.pose(member.state as usize).class()] +=
+                f64::from(member.probability);
         }
-        state.values.background_weights[shot.frame].copy_from_slice(&weights[1..]);
+        weights.append(&fit_weights(
+            context,
+            &model,
+            scorer,
+            &old,
+            &shots.list[batch.clone()],
+            &members,
+        )?)?;
+        membership.add(batch, members)
+    })?;
+
+    let (mut new, unit) = (old.duplicate()?, mixture.mean_total());
+    for (shot, weights) in shots.list.iter().zip(weights.rows()) {
+        if options.fit_fluence {
+            new.values.frames[shot.frame].fluence = weights[0] / unit;
+        }
+        new.values.background_weights[shot.frame].copy_from_slice(&weights[1..]);
     }
-    if settings.fit_classes {
-        let (sums, images) = (&mut outcome.sums, &mut state.model.images);
-        classes::complete(context, &mixture.turns, sums)?;
-        for class in (0..mixture.n_classes()).filter(|&class| sums.class_frames[class] >= STARVED) {
-            for ((value, counts), &exposure) in
-                images[class].iter_mut().zip(&sums.counts[class]).zip(&sums.exposure[class])
-            {
-                *value = if exposure > 0.0 { counts / exposure } else { 0.0 };
+    if options.fit_classes {
+        let (counts, signal) =
+            tomograms::merge(context, &model, &mut *scorer, shots.all(), &weights, membership)?;
+        let exposures = context.exposures(model.space, |state| signal[state] / unit)?;
+        context.add_up(&mut class_frames)?;
+        let (images, _) =
+            context.map_classes(old.n_classes(), counts.width(), |class, image| {
+                let mut merged = Merged {
+                    counts: memory::copy(&counts[class])?,
+                    exposure: memory::copy(&exposures[class])?,
+                };
+                if mixture.rotates[class] {
+                    symmetrise(context.geometry, &mut merged)?;
+                }
+                for (voxel, value) in image.iter_mut().enumerate() {
+                    *value = ratio(merged.counts[voxel], merged.exposure[voxel]);
+                }
+                let stays = old.frozen[class] || class_frames[class] < STARVED;
+                restrain(options.damping, stays, &old.images[class], image);
+                Ok([])
+            })?;
+        new.images = images.into();
+    }
+    drop(scorer);
+    Ok(Step { solution: new, shots: shots.list, fits, moves: 0 })
+}
+
+/// For each shot of the loaded batch, finds its signal and then each of its background weights.
+fn fit_weights(
+    context: &Context,
+    model: &Model,
+    scorer: &mut dyn Scorer,
+    old: &Solution,
+    shots: &[Shot],
+    members: &[Member],
+) -> Result<Stack> {
+    let mut weights = Stack::zeros(shots.len(), 1 + model.n_backgrounds())?;
+    for (weights, shot) in weights.rows_mut().zip(shots) {
+        weights[0] = shot.signal;
+        weights[1..].copy_from_slice(&old.values.background_weights[shot.frame]);
+    }
+    let mut signal_costs: Vec<f64> = memory::zeros(shots.len())?;
+    for member in members {
+        signal_costs[member.shot as usize] +=
+            f64::from(member.probability) * model.total(member.state as usize);
+    }
+    let is_fitted = [context.options.fit_fluence, context.options.fit_background_weights];
+    for which in (0..weights.width()).filter(|&which| is_fitted[which.min(1)]) {
+        let cost = |shot: usize| {
+            if which == 0 { signal_costs[shot] } else { model.background_totals[which - 1] }
+        };
+        let mut searches =
+            memory::collect((0..shots.len()).map(|d| LineSearch::new(shots[d].photons, cost(d))))?;
+        let mut open = memory::copy(members)?;
+        for step in 0..=MOST_STEPS {
+            weights
+                .rows_mut()
+                .zip(&searches)
+                .for_each(|(weights, search)| weights[which] = search.x);
+            open.retain(|member| !searches[member.shot as usize].done);
+            if open.is_empty() || step == MOST_STEPS {
+                break;
             }
+            let slopes = searches.iter_mut().zip(scorer.weight_slopes(&open, &weights, which)?);
+            slopes
+                .filter(|(search, _)| !search.done)
+                .for_each(|(search, slopes)| search.step(slopes));
         }
-        super::restrain(settings, &state.model.frozen, &mixture.images, images);
     }
-    Ok(Step { beta: super::mean_beta(context, &shots)?, shots, fits: outcome.fits, moves: 0 })
+    Ok(weights)
 }

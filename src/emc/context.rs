@@ -1,169 +1,94 @@
-//! The data and the backend that an iteration works with, and the scenes that it makes of them.
+//! What an iteration works with, and the only place where the algorithm meets other ranks.
+//!
+//! Frames are shared out among the ranks, and so is the work on each class. Every rank must make
+//! the same sums, so a branch around one may depend only on the options, the model and earlier sums.
 
-use std::sync::atomic::AtomicBool;
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::state::{FrameValues, Model, Settings};
-use crate::backend::{Engine, Exposure, FLOOR, Scene, Shot};
+use super::random::scramble;
+use super::solution::{FrameValues, Solution};
+use super::tables::Tables;
+use crate::backend::Mixture;
+use crate::backend::cpu::Budget;
+use crate::backend::monitor::Monitor;
 use crate::cluster::Cluster;
-use crate::data::{Frames, Geometry, Stack, memory};
+use crate::data::{Frames, Geometry, Stack, StateSpace, memory};
 use crate::error::Result;
+use crate::options::Options;
+use crate::parallel;
+
+/// How states are scored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Direct,
+    Harmonic,
+}
 
 pub struct Context<'a> {
-    pub settings: &'a Settings,
+    pub options: &'a Options,
     pub geometry: &'a Geometry,
-    pub exposure: &'a Exposure,
+    pub tables: &'a Tables,
     pub frames: &'a Frames,
     /// Each frame's photons on the pixels that orient.
     pub photons: &'a [f64],
     pub engine: Engine,
-    pub interrupt: &'a AtomicBool,
-    /// The ranks whose frames count. Every rank must make the same sums, so a branch around one
-    /// may depend only on the options, the model and earlier sums.
+    pub monitor: &'a Monitor<'a>,
+    /// The ranks whose frames count.
     pub cluster: &'a Cluster,
     /// The frames on lower ranks.
     pub first_frame: usize,
-    /// Bytes for buffers that grow with frames times states.
-    pub memory_limit: usize,
+    /// The exposure maps have as much again, and the classic method's posteriors take the cache's.
+    pub budget: Budget,
 }
 
-/// Well-mixed bits from a frame's index. Every random choice about a frame comes from these, so it
-/// does not depend on which thread or process holds the frame.
-pub fn scramble(seed: u64, index: usize) -> u64 {
-    let mut bits = seed.wrapping_mul(0xd6e8_feb8_6659_fd93)
-        ^ (index as u64).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    for _ in 0..2 {
-        bits = (bits ^ bits >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    }
-    bits ^ bits >> 32
-}
-
-/// Shots in two half sets. The halves are drawn at random, since experiments often alternate
-/// their conditions between odd and even frames.
-pub struct Shots {
-    pub list: Vec<Shot>,
-    half: usize,
-}
-
-impl Shots {
-    /// The shots must ascend within each half.
-    pub fn new(context: &Context, shots: impl Iterator<Item = Shot> + Clone) -> Result<Self> {
-        let mut list = Vec::new();
-        memory::reserve(&mut list, shots.clone().count())?;
-        list.extend(shots.clone().filter(|shot| !context.in_second_half(shot)));
-        let half = list.len();
-        list.extend(shots.filter(|shot| context.in_second_half(shot)));
-        Ok(Self { list, half })
-    }
-
-    /// Shots with a state for each, in any order and with repeats.
-    pub fn with_states(context: &Context, mut pairs: Vec<(Shot, u32)>) -> Result<(Self, Vec<u32>)> {
-        pairs.sort_unstable_by_key(|(shot, state)| {
-            (context.in_second_half(shot), shot.frame, *state)
-        });
-        Ok((
-            Self::new(context, pairs.iter().map(|pair| pair.0))?,
-            memory::collect(pairs.iter().map(|pair| pair.1))?,
-        ))
-    }
-
-    /// The number of shots on all ranks, and the sum of `value` over them.
-    pub fn count_and_sum(
-        &self,
-        context: &Context,
-        value: impl Fn(&Shot) -> f64,
-    ) -> Result<[f64; 2]> {
-        context.cluster.totals([self.list.len() as f64, self.list.iter().map(value).sum()])
-    }
-}
-
-/// Classes ready to be scored.
-pub struct Mixture {
-    pub images: Stack,
-    pub weights: Vec<f64>,
-    /// False for the classes that do not rotate.
-    pub turns: Vec<bool>,
-    pub totals: Vec<f64>,
-    log_prior: Vec<f64>,
-}
-
-impl Mixture {
-    pub fn new(
-        context: &Context,
-        images: Stack,
-        weights: Vec<f64>,
-        turns: Vec<bool>,
-    ) -> Result<Self> {
-        let totals = context.totals(&images)?;
-        let (n_classes, sum) = (weights.len(), weights.iter().sum::<f64>());
-        let log_prior = memory::collect((0..totals.len()).map(|state| {
-            let (class, rotation) = (state % n_classes, state / n_classes);
-            let n_angles = if turns[class] { context.geometry.n_rotations() } else { 1 };
-            // Float32 cannot weigh a smaller prior against the rest.
-            let prior = (weights[class] / sum / n_angles as f64).max(1e-17);
-            if rotation < n_angles && weights[class] > 0.0 { prior.ln() } else { f64::NEG_INFINITY }
-        }))?;
-        Ok(Self { images, weights, turns, totals, log_prior })
-    }
-
-    pub fn of(context: &Context, model: &Model) -> Result<Self> {
-        Self::new(
-            context,
-            model.images.duplicate()?,
-            model.class_weights.clone(),
-            context.turns(model.class_weights.len()),
-        )
-    }
-
-    pub fn n_classes(&self) -> usize {
-        self.weights.len()
-    }
-
-    /// The photons that a fluence of 1 gives in a state or, for none, in the average one.
-    pub fn photons_for(&self) -> impl Fn(Option<u32>) -> f64 + Copy + '_ {
-        let mean = self.totals.iter().sum::<f64>() / self.totals.len() as f64;
-        move |state| state.map_or(mean, |state| self.totals[state as usize]).max(FLOOR)
-    }
-}
-
-impl<'a> Context<'a> {
-    /// A shot's random bits, from its frame's place among those of all ranks.
-    pub fn draw(&self, seed: u64, shot: &Shot) -> u64 {
-        scramble(seed, self.first_frame + shot.frame)
-    }
-
-    fn in_second_half(&self, shot: &Shot) -> bool {
-        self.draw(0, shot) & 1 == 1
-    }
-
-    pub fn turns(&self, n_classes: usize) -> Vec<bool> {
-        (0..n_classes).map(|class| class + self.settings.fixed_classes < n_classes).collect()
-    }
-
-    /// `Σ W[s, i]` over the pixels that orient, for every state. Each rank does some classes.
-    pub fn totals(&self, images: &Stack) -> Result<Vec<f64>> {
-        if self.cluster.is_alone() {
-            return self.exposure.totals(self.geometry, images);
-        }
-        let own: Vec<usize> = (0..images.n_rows()).filter(|&t| self.cluster.owns(t)).collect();
-        let mut totals = memory::zeros(self.geometry.n_rotations() * images.n_rows())?;
-        if !own.is_empty() {
-            let part = self.exposure.totals(self.geometry, &images.select(&own)?)?;
-            for (all, part) in totals.chunks_mut(images.n_rows()).zip(part.chunks(own.len())) {
-                own.iter().zip(part).for_each(|(&class, &total)| all[class] = total);
-            }
-        }
-        self.cluster.sum(&mut totals).map(|()| totals)
-    }
-
+impl Context<'_> {
     pub fn takes_part(&self, values: &FrameValues, frame: usize) -> bool {
         self.photons[frame] > 0.0 && !values.frames[frame].excluded
     }
 
-    pub fn active<'b>(
-        &'b self,
-        values: &'b FrameValues,
-    ) -> impl Iterator<Item = usize> + Clone + 'b {
+    pub fn active(&self, values: &FrameValues) -> impl Iterator<Item = usize> + Clone {
         (0..self.photons.len()).filter(move |&frame| self.takes_part(values, frame))
+    }
+
+    /// A frame's random bits, from its place among those of all ranks.
+    pub fn draw(&self, seed: u64, frame: usize) -> u64 {
+        scramble(seed, self.first_frame + frame)
+    }
+
+    /// The frame at a place among all frames, if this rank holds it.
+    pub fn own_frame(&self, place: usize) -> Option<usize> {
+        place.checked_sub(self.first_frame).filter(|&frame| frame < self.photons.len())
+    }
+
+    /// The sums of terms, one for each frame, over all ranks.
+    pub fn sum<const N: usize>(&self, terms: impl Iterator<Item = [f64; N]>) -> Result<[f64; N]> {
+        let add = |sums: [f64; N], term: [f64; N]| std::array::from_fn(|at| sums[at] + term[at]);
+        self.cluster.totals(terms.fold([0.0; N], add))
+    }
+
+    /// Turns sums over this rank's frames into sums over all.
+    pub fn add_up(&self, sums: &mut [f64]) -> Result<()> {
+        self.cluster.sum(sums)
+    }
+
+    /// The same at half the cost, for sums that only [`Self::map_classes`] reads. A rank that has
+    /// nothing to add may give no rows.
+    pub fn add_up_for_classes(&self, sums: &mut Stack, n_rows: usize, width: usize) -> Result<()> {
+        if self.cluster.any(sums.n_rows() > 0)? {
+            self.cluster.add(sums.or_zeros(n_rows, width)?.values_mut())?;
+        }
+        Ok(())
+    }
+
+    /// Whether something holds for a frame on any rank.
+    pub fn any(&self, holds_here: bool) -> Result<bool> {
+        self.cluster.any(holds_here)
+    }
+
+    /// The values of all ranks in their order, and where this rank's are.
+    pub fn gather(&self, own: &[f64]) -> Result<(Vec<f64>, Range<usize>)> {
+        self.cluster.gather(own)
     }
 
     /// Each active frame of every rank, by its place among all frames, with a value that is not
@@ -174,50 +99,77 @@ impl<'a> Context<'a> {
         value: impl Fn(usize) -> f64,
     ) -> Result<Vec<(usize, f64)>> {
         let marked = |frame| if self.takes_part(values, frame) { value(frame) } else { -1.0 };
-        let (all, _) =
-            self.cluster.gather(&memory::collect((0..self.photons.len()).map(marked))?)?;
-        let mut active = memory::collect(all.into_iter().enumerate())?;
-        active.retain(|&(_, value)| value >= 0.0);
-        Ok(active)
+        let (all, _) = self.gather(&memory::collect((0..self.photons.len()).map(marked))?)?;
+        memory::gather(all.into_iter().enumerate().filter(|&(_, value)| value >= 0.0))
     }
 
-    /// The frame at a place among all frames, if this rank holds it.
-    pub fn own_frame(&self, place: usize) -> Option<usize> {
-        place.checked_sub(self.first_frame).filter(|&frame| frame < self.photons.len())
+    /// Whether this rank does the work on a class.
+    pub fn owns(&self, class: usize) -> bool {
+        class % self.cluster.n_ranks() == self.cluster.rank()
     }
 
-    /// A frame at its stored fluence and at beta 1.
-    pub fn plain_shot(&self, values: &FrameValues, frame: usize) -> Shot {
-        Shot {
-            frame,
-            photons: self.photons[frame],
-            amplitude: values.frames[frame].fluence.max(1e-25),
-            beta: 1.0,
-        }
-    }
-
-    pub fn scene(
+    /// Has `work` fill a row and give some numbers for each class. It runs on the class's owner,
+    /// and all ranks get the same bits.
+    pub fn map_classes<const N: usize>(
         &self,
-        mixture: &'a Mixture,
-        backgrounds: &'a Stack,
-        values: &'a FrameValues,
-        shots: &'a Shots,
-        profiled: bool,
-    ) -> Scene<'a> {
-        Scene {
-            geometry: self.geometry,
-            exposure: self.exposure,
-            frames: self.frames,
-            images: &mixture.images,
-            totals: &mixture.totals,
-            log_prior: &mixture.log_prior,
-            backgrounds,
-            background_weights: &values.background_weights,
-            profiled,
-            engine: self.engine,
-            shots: &shots.list,
-            half: shots.half,
-            interrupt: self.interrupt,
-        }
+        n_classes: usize,
+        width: usize,
+        work: impl Fn(usize, &mut [f64]) -> Result<[f64; N]> + Sync,
+    ) -> Result<(Stack, Vec<[f64; N]>)> {
+        let (mut rows, mut numbers) = (Stack::zeros(n_classes, width)?, vec![[0.0; N]; n_classes]);
+        let classes = rows.rows_mut().zip(&mut numbers).enumerate();
+        parallel::each(
+            classes.filter(|(class, _)| self.owns(*class)),
+            |(class, (row, numbers))| {
+                self.monitor.check()?;
+                work(class, row).map(|found| *numbers = found)
+            },
+        )?;
+        self.cluster.add(rows.values_mut())?;
+        self.cluster.add(numbers.as_flattened_mut())?;
+        Ok((rows, numbers))
+    }
+
+    /// For a fluence that is summed by state, the exposure of each voxel of the classes that this
+    /// rank owns. The other rows stay 0.
+    pub fn exposures(&self, space: StateSpace, fluence: impl Fn(usize) -> f64) -> Result<Stack> {
+        let own: Vec<usize> = (0..space.n_classes).filter(|&class| self.owns(class)).collect();
+        let fluences =
+            memory::gather(own.iter().flat_map(|&class| space.states_of(class)).map(fluence))?;
+        let mut exposures = Stack::zeros(space.n_classes, self.geometry.grid.n_voxels())?;
+        let rows = exposures.rows_mut().enumerate().filter(|(class, _)| self.owns(*class));
+        let maps = self.tables.exposure(self.geometry, self.budget)?;
+        maps.spread(self.geometry, self.monitor, &fluences, rows.map(|(_, row)| row).collect())?;
+        Ok(exposures)
+    }
+
+    /// Makes classes ready to be scored.
+    pub fn mixture(
+        &self,
+        images: Arc<Stack>,
+        weights: Vec<f64>,
+        rotates: Vec<bool>,
+    ) -> Result<Mixture> {
+        let space =
+            StateSpace { n_classes: weights.len(), n_rotations: self.geometry.n_rotations() };
+        let own: Vec<usize> = (0..space.n_classes).filter(|&class| self.owns(class)).collect();
+        let maps = self.tables.exposure(self.geometry, self.budget)?;
+        let rows: Vec<&[f64]> = own.iter().map(|&class| &images[class]).collect();
+        let found = maps.totals(self.geometry, self.monitor, &rows)?;
+        let mut totals = memory::zeros(space.n_states())?;
+        let states = own.iter().flat_map(|&class| space.states_of(class));
+        states.zip(found).for_each(|(state, total)| totals[state] = total);
+        self.cluster.add(&mut totals)?;
+        Ok(Mixture { space, images, weights, rotates, totals })
+    }
+
+    /// The last classes of a solution do not rotate.
+    pub fn rotates(&self, n_classes: usize) -> Vec<bool> {
+        (0..n_classes).map(|class| class + self.options.fixed_classes < n_classes).collect()
+    }
+
+    pub fn mixture_of(&self, solution: &Solution) -> Result<Mixture> {
+        let rotates = self.rotates(solution.n_classes());
+        self.mixture(Arc::clone(&solution.images), solution.class_weights.clone(), rotates)
     }
 }

@@ -1,8 +1,8 @@
 //! First backgrounds where none are given: the means of groups of dim frames that look alike.
 
 use super::context::Context;
-use super::state::FrameValues;
-use crate::data::{Stack, memory};
+use super::solution::FrameValues;
+use crate::data::{Stack, memory, stack};
 use crate::error::Result;
 
 /// The share of the frames that count as the dimmest.
@@ -12,7 +12,7 @@ const MOST_SWEEPS: usize = 10;
 /// difference. With one batch, groups could trade their frames back and forth for ever.
 const BATCHES: usize = 8;
 
-struct Member {
+struct DimFrame {
     frame: usize,
     /// Among the dimmest frames of all ranks.
     place: usize,
@@ -20,30 +20,30 @@ struct Member {
 }
 
 pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
-    let (geometry, count) = (context.geometry, context.settings.background_count);
+    let (geometry, count) = (context.geometry, context.options.background_count);
     let mut dimmest = context.gather_active(values, |frame| context.photons[frame])?;
     dimmest.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
     dimmest.truncate(((DIMMEST * dimmest.len() as f64) as usize).max(count));
     let mut members = Vec::new();
     memory::reserve(&mut members, dimmest.len())?;
     members.extend(dimmest.iter().enumerate().filter_map(|(place, &(frame, _))| {
-        Some(Member { frame: context.own_frame(frame)?, place, group: place % count })
+        Some(DimFrame { frame: context.own_frame(frame)?, place, group: place % count })
     }));
 
-    let lit = |member: &Member| {
-        let frame = context.frames.frame(member.frame).iter();
+    let lit = |member: &DimFrame| {
+        let frame = context.frames.frame(member.frame);
         let used = frame.filter(|lit| geometry.uses(lit.pixel as usize));
         used.map(|lit| (lit.pixel as usize, f64::from(lit.count)))
     };
-    let shift = |sums: &mut Stack, member: &Member, sign: f64| {
+    let shift = |sums: &mut Stack, member: &DimFrame, sign: f64| {
         lit(member).for_each(|(i, count)| sums[member.group][i] += sign * count);
     };
     // Half a photon on every pixel keeps the logarithms finite, and the images off 0.
     let mut sums = Stack::filled(count, geometry.n_pixels(), 0.5)?;
     let mut changes = Stack::zeros(count, geometry.n_pixels())?;
     let settle = |sums: &mut Stack, changes: &mut Stack| {
-        context.cluster.sum(changes.values_mut())?;
-        sums.add(changes);
+        context.add_up(changes.values_mut())?;
+        stack::add(sums.values_mut(), changes.values());
         changes.values_mut().fill(0.0);
         let used =
             |image: &[f64]| (0..image.len()).filter(|&i| geometry.uses(i)).map(|i| image[i]).sum();
@@ -53,6 +53,7 @@ pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
     let mut totals = settle(&mut sums, &mut changes)?;
 
     for _ in 0..if count > 1 { MOST_SWEEPS } else { 0 } {
+        context.monitor.check()?;
         let mut moved = false;
         for batch in 0..BATCHES {
             for member in
@@ -76,7 +77,7 @@ pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
             }
             totals = settle(&mut sums, &mut changes)?;
         }
-        if !context.cluster.any(moved)? {
+        if !context.any(moved)? {
             break;
         }
     }

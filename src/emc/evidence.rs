@@ -1,17 +1,17 @@
 //! How far to trust a result: what each class rests on, and which frames fit none.
 
-use rayon::prelude::*;
-
-use super::classes::{self, Origin};
-use super::context::{Context, Mixture, Shots};
+use super::classes::{STARVED, map_merged};
+use super::context::{Context, Engine};
 use super::likeness::Likeness;
 use super::misfit::misfits;
-use super::prior::Halves;
+use super::passes::{self, CLASS_SUMS};
+use super::prior::{Halves, NoiseSource};
 use super::results::Labels;
-use super::state::State;
+use super::shots::Shots;
+use super::solution::Solution;
 use crate::backend::Backend;
-use crate::data::geometry::at_radius;
-use crate::data::{Geometry, Stack, memory};
+use crate::data::geometry::{at_radius, ratio};
+use crate::data::{Geometry, Stack, memory, stack};
 use crate::error::Result;
 
 /// The half sets share one alignment, which lends them some correlation, so the limit is strict.
@@ -36,9 +36,7 @@ pub struct Evidence {
 
 pub fn soft_counts(labels: &Labels) -> Vec<f64> {
     let mut counts = vec![0.0; labels.occupancy.width()];
-    for row in labels.occupancy.rows() {
-        counts.iter_mut().zip(row).for_each(|(count, &share)| *count += f64::from(share));
-    }
+    labels.occupancy.rows().for_each(|row| stack::add(&mut counts, row));
     counts
 }
 
@@ -50,49 +48,41 @@ pub fn n_rings(image_size: usize) -> usize {
 pub fn gather(
     context: &Context,
     backend: &mut dyn Backend,
-    state: &State,
+    solution: &Solution,
     labels: &Labels,
 ) -> Result<Evidence> {
-    let (geometry, values) = (context.geometry, &state.values);
-    let mixture = Mixture::of(context, &state.model)?;
-    let shots =
-        Shots::new(context, context.active(values).map(|frame| context.plain_shot(values, frame)))?;
-    let states = memory::collect(
-        shots.list.iter().map(|shot| labels.fits[shot.frame].map_or(0, |fit| fit.state)),
+    let (geometry, mixture) = (context.geometry, context.mixture_of(solution)?);
+    let shots = Shots::held(context, solution, &mixture, 0..context.photons.len(), |_| 1.0)?;
+    let poses = memory::collect(
+        shots.list.iter().map(|shot| labels.fits[shot.frame].unwrap_or_default().pose),
     )?;
-    let scene = context.scene(&mixture, &state.model.backgrounds, values, &shots, false);
+    let model = passes::model(context, &mixture, &shots, Engine::Direct, CLASS_SUMS)?;
+    let halves = passes::merge(backend, &model, &shots, &poses)?;
 
-    let mut halves = backend.merge(&scene, &states)?;
-    let noise = classes::estimate(context, &mixture, &mut halves, Origin::Posterior, 1.0)?.noise;
-    let mut coverage = halves[0].exposure.duplicate()?;
-    coverage.add(&halves[1].exposure);
-
-    let [_, amplitude] = shots.count_and_sum(context, |shot| shot.amplitude)?;
-    let share = shots.list.iter().map(|shot| shot.amplitude).sum::<f64>()
-        / amplitude.max(f64::MIN_POSITIVE);
-    let mut background: Vec<f64> =
-        scene.typical_background().iter().map(|own| share * own).collect();
-    context.cluster.sum(&mut background)?;
-    let mut ring_correlation = Stack::zeros(mixture.n_classes(), n_rings(geometry.grid.size))?;
-    ring_correlation.par_rows_mut().enumerate().for_each(|(class, rings)| {
-        correlate(
-            geometry,
-            &Halves::of(&halves, class),
-            &mixture.images[class],
-            &background,
-            rings,
-        );
-    });
+    let (prior, n_voxels) = (context.tables.prior(geometry)?, geometry.grid.n_voxels());
+    let width = n_voxels + n_rings(geometry.grid.size);
+    let (rows, noise) = map_merged(context, &model, halves, width, |class, sums, row| {
+        let ((coverage, rings), image) = (row.split_at_mut(n_voxels), &mixture.images[class]);
+        coverage.iter_mut().enumerate().for_each(|(voxel, slot)| *slot = sums.exposure(voxel));
+        let background =
+            model.typical_background.iter().map(|&lift| ratio(lift, model.pattern_factors[class]));
+        correlate(geometry, sums, image, &background.collect::<Vec<_>>(), rings);
+        if sums.photons() < STARVED {
+            return Ok([0.0]);
+        }
+        Ok([prior.apply(sums, NoiseSource::HalfSets, 1.0, &mut memory::copy(image)?)?])
+    })?;
+    let (coverage, ring_correlation) = (rows.columns(0..n_voxels)?, rows.columns(n_voxels..width)?);
     let resolution = ring_correlation
         .rows()
         .map(|rings| last_resolved_ring(rings) as f64 * geometry.grid.voxel_size)
         .collect();
 
     let mut counts = soft_counts(labels);
-    context.cluster.sum(&mut counts)?;
+    context.add_up(&mut counts)?;
     let empty: Vec<bool> = counts.iter().map(|&count| count < EMPTY).collect();
     let distances =
-        Likeness::new(geometry, &mixture.images).excess_distances(context.cluster, &noise)?;
+        Likeness::new(context, &mixture.images)?.excess_distances(context, noise.as_flattened())?;
     let original = |class: usize| {
         let larger =
             (0..counts.len()).filter(|&other| (counts[other], class) > (counts[class], other));
@@ -102,9 +92,9 @@ pub fn gather(
     };
     let duplicate_of = (0..counts.len()).map(original).collect();
 
-    let scores = misfits(&scene, &states)?;
-    let limit = outlier_limit(context.cluster.gather(&scores)?.0);
-    let mut misfit = memory::zeros(values.frames.len())?;
+    let scores = misfits(context, &mixture, &shots, &poses)?;
+    let limit = outlier_limit(context.gather(&scores)?.0);
+    let mut misfit = memory::zeros(context.photons.len())?;
     shots.list.iter().zip(scores).for_each(|(shot, score)| misfit[shot.frame] = score);
     let outlier = memory::collect(misfit.iter().map(|&score| score > limit))?;
     Ok(Evidence { coverage, ring_correlation, resolution, duplicate_of, empty, misfit, outlier })
@@ -121,17 +111,15 @@ fn correlate(
     let mut moments = vec![[0.0; 7]; rings.len()];
     for (voxel, &intensity) in model.iter().enumerate() {
         let (x, y) = geometry.grid.position(voxel);
-        let weight = sums.exposure[0][voxel].min(sums.exposure[1][voxel]);
+        let weight = sums.0[0].exposure[voxel].min(sums.0[1].exposure[voxel]);
         if let Some(moments) =
             moments.get_mut(x.hypot(y).round() as usize).filter(|_| weight > 0.0 && intensity > 0.0)
         {
             // Under background a half set moves the model only by the signal's share of the way.
             // The whole step takes the model, which both halves share, out of the comparison.
             let whole_step = 1.0 + at_radius(background, x.hypot(y)) / intensity;
-            let [a, b] = [0, 1].map(|half| {
-                intensity
-                    + whole_step
-                        * (sums.counts[half][voxel] / sums.exposure[half][voxel] - intensity)
+            let [a, b] = sums.0.each_ref().map(|half| {
+                intensity + whole_step * (half.counts[voxel] / half.exposure[voxel] - intensity)
             });
             moments
                 .iter_mut()

@@ -7,13 +7,13 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use num_complex::Complex32;
-use rayon::prelude::*;
 use rustfft::{Fft, FftPlanner};
 
-use crate::cluster::Cluster;
+use super::context::Context;
 use crate::data::geometry::Turn;
-use crate::data::{Geometry, Stack};
+use crate::data::{Stack, memory};
 use crate::error::Result;
+use crate::parallel;
 
 const MOST_RINGS: usize = 48;
 const SAMPLES: usize = 256;
@@ -32,7 +32,8 @@ pub struct Likeness {
 }
 
 impl Likeness {
-    pub fn new(geometry: &Geometry, images: &Stack) -> Self {
+    pub fn new(context: &Context, images: &Stack) -> Result<Self> {
+        let geometry = context.geometry;
         let exposure =
             geometry.ring_sums(|i| if geometry.orients(i) { geometry.correction[i] } else { 0.0 });
         let step = exposure.len().div_ceil(MOST_RINGS);
@@ -55,6 +56,7 @@ impl Likeness {
         let mut planner = FftPlanner::new();
         let fft = planner.plan_fft_forward(SAMPLES);
         let spectrum = |class: usize| {
+            context.monitor.check()?;
             let mut spectrum = Vec::new();
             for &(radius, weight) in &rings {
                 let amplitude = |turn: &Turn| {
@@ -74,12 +76,10 @@ impl Likeness {
                 .sum::<f64>()
                 .sqrt()
                 .max(1e-30);
-            spectrum.iter().map(|value| value / length as f32).collect()
+            memory::collect(spectrum.iter().map(|value| value / length as f32))
         };
-        Self {
-            spectra: (0..images.n_rows()).into_par_iter().map(spectrum).collect(),
-            fft: planner.plan_fft_forward(ANGLES),
-        }
+        let spectra = parallel::map(0..images.n_rows(), spectrum)?;
+        Ok(Self { spectra, fft: planner.plan_fft_forward(ANGLES) })
     }
 
     /// The distance at each of [`ANGLES`] relative angles.
@@ -94,18 +94,17 @@ impl Likeness {
 
     /// For every two classes, their distance at the best angle, less what their noise explains.
     /// Copies of one class come out negative.
-    pub fn excess_distances(&self, cluster: &Cluster, noise: &[f64]) -> Result<Stack> {
+    pub fn excess_distances(&self, context: &Context, noise: &[f64]) -> Result<Stack> {
         let excess = |a: usize, b: usize| {
             self.by_angle(a, b).fold(f64::MAX, f64::min)
                 - NOISE_MARGIN * (noise[a] + noise[b])
                 - LEAST_DISTANCE
         };
         let n_classes = noise.len();
-        let mut distances = Stack::zeros(n_classes, n_classes)?;
-        distances.par_rows_mut().enumerate().filter(|(a, _)| cluster.owns(*a)).for_each(
-            |(a, row)| row[..=a].iter_mut().enumerate().for_each(|(b, slot)| *slot = excess(a, b)),
-        );
-        cluster.sum(distances.values_mut())?;
+        let (mut distances, _) = context.map_classes(n_classes, n_classes, |a, row| {
+            row[..=a].iter_mut().enumerate().for_each(|(b, slot)| *slot = excess(a, b));
+            Ok([])
+        })?;
         for a in 0..n_classes {
             (0..a).for_each(|b| distances[b][a] = distances[a][b]);
         }
@@ -116,13 +115,13 @@ impl Likeness {
     pub fn distance_when_turned(
         &self,
         class: usize,
-        turns: impl Iterator<Item = (f64, f64)>,
+        angles: impl Iterator<Item = (f64, f64)>,
     ) -> f64 {
         let distances: Vec<f64> = self.by_angle(class, class).collect();
         let at = |angle: f64| {
             distances[(angle.rem_euclid(TAU) / TAU * ANGLES as f64).round() as usize % ANGLES]
         };
-        let (sum, count) = turns.fold((0.0, 0.0), |(sum, count), (angle, times)| {
+        let (sum, count) = angles.fold((0.0, 0.0), |(sum, count), (angle, times)| {
             (sum + times * at(angle), count + times)
         });
         sum / f64::max(count, 1.0)

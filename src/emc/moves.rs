@@ -4,129 +4,131 @@
 //! trial iterations. They are then pruned back, and if no new class outlives an old one, the round
 //! is thrown away.
 
-use super::classes::{self, Origin};
-use super::context::{Context, Mixture, Shots, scramble};
+use super::classes::{self, restrain};
+use super::context::{Context, Engine};
 use super::misfit::misfits;
+use super::passes::{self, CLASS_SUMS};
+use super::prior::NoiseSource;
 use super::pruning::Pruning;
-use super::state::State;
-use crate::backend::{Backend, Shot, Wanted};
-use crate::data::memory;
+use super::random::scramble;
+use super::shots::Shots;
+use crate::backend::{Backend, Mixture, Shot};
+use crate::data::{Pose, Stack, memory};
 use crate::error::Result;
 
 const TRIAL_ITERATIONS: usize = 4;
 /// The share of a class's frames that its child starts from. Rounds take them in turn, since the
 /// hidden kind may be half of the class or a sliver of it.
 const CHILD_SHARES: [f64; 4] = [0.25, 0.06, 0.5, 0.12];
+/// With fewer frames than these, a class cannot be split, and a child is only one frame's noise.
+const PARENT_FRAMES: usize = 4;
+const CHILD_FRAMES: usize = 2;
+/// A round has a child for each class, within these bounds: a few classes may each hide several
+/// kinds, and many make the trial dear. Beyond twice the greater, every second class gets one.
+const CHILDREN: (usize, usize) = (6, 16);
+/// The prior's strength for a child's first image, which must keep some detail to win frames by.
+const CHILD_PRIOR: f64 = 0.75;
 /// A trial uses this share of the frames, but at least so many frames and photons for each class.
 const TRIAL_SHARE: f64 = 0.25;
 const TRIAL_FRAMES: f64 = 200.0;
 const TRIAL_PHOTONS: f64 = 3e5;
 
-/// The classes after a round that moved some, and how many.
+/// The classes after the round of this number, if it moved some, and how many.
 pub fn round(
     context: &Context,
     backend: &mut dyn Backend,
-    state: &State,
     old: &Mixture,
     shots: &Shots,
+    number: u32,
 ) -> Result<Option<(Mixture, usize)>> {
-    let (backgrounds, values, profiled) =
-        (&state.model.backgrounds, &state.values, context.settings.fit_fluence);
-    let shots = subsample(context, state, old.n_classes(), shots)?;
-    let states = memory::collect(
-        shots.list.iter().map(|shot| values.frames[shot.frame].state.unwrap_or(0)),
-    )?;
-    let misfits = misfits(&context.scene(old, backgrounds, values, &shots, profiled), &states)?;
-    let classes = memory::collect(states.iter().map(|state| state % old.n_classes() as u32))?;
-    let (classes, own) = context.cluster.gather_as(&classes, Some(|class| class as u32))?;
-    let (misfits, _) = context.cluster.gather(&misfits)?;
-    let children =
-        choose_children(old.n_classes(), &classes, &misfits, state.search.rounds as usize)?;
+    let (frozen, n_classes) = (&shots.solution.frozen, old.space.n_classes);
+    let (shots, poses) = sample(context, n_classes, shots, number)?;
+    let (misfits, own) = context.gather(&misfits(context, old, &shots, &poses)?)?;
+    let (classes, _) =
+        context.gather(&memory::collect(poses.iter().map(|pose| pose.class() as f64))?)?;
+    let children = choose_children(n_classes, &classes, &misfits, number as usize)?;
     if children.is_empty() {
         return Ok(None);
     }
-
     let parents: Vec<usize> = children.iter().map(|child| child.parent).collect();
-    let mut trial = {
-        let copies = Mixture::new(
-            context,
-            old.images.select(&parents)?,
-            vec![1.0; parents.len()],
-            vec![true; parents.len()],
-        )?;
-        let mut members = Vec::new();
-        for (index, child) in children.iter().enumerate() {
-            memory::reserve(&mut members, child.members.len())?;
-            let member = |shot: usize| {
-                (
-                    shots.list[shot],
-                    (states[shot] as usize / old.n_classes() * parents.len() + index) as u32,
-                )
-            };
-            let own_members = child.members.iter().filter(|shot| own.contains(shot));
-            members.extend(own_members.map(|shot| member(shot - own.start)));
+    let mut members = Vec::new();
+    for (index, child) in children.iter().enumerate() {
+        for shot in
+            child.members.iter().filter(|shot| own.contains(shot)).map(|shot| shot - own.start)
+        {
+            memory::push(
+                &mut members,
+                (shots.list[shot], Pose::new(index, poses[shot].rotation())),
+            )?;
         }
-        let (members, states) = Shots::with_states(context, members)?;
-        let scene = context.scene(&copies, backgrounds, values, &members, profiled);
-        let mut images = old.images.duplicate()?;
-        images.append(
-            &classes::estimate(
-                context,
-                &copies,
-                &mut backend.merge(&scene, &states)?,
-                Origin::Seeds,
-                0.75,
-            )?
-            .images,
-        )?;
-        let n_classes = images.n_rows();
-        Mixture::new(
-            context,
-            images,
-            vec![1.0; n_classes],
-            [old.turns.clone(), copies.turns].concat(),
-        )?
-    };
+    }
+    let mut images = old.images.duplicate()?;
+    images.append(&first_images(context, backend, old, &parents, &shots, members)?)?;
 
-    let mut left = TRIAL_ITERATIONS;
-    loop {
-        let scene = context.scene(&trial, backgrounds, values, &shots, profiled);
-        let mut outcome = backend.pass(&scene, Wanted { class_sums: true, ..Wanted::default() })?;
-        let mut estimate =
-            classes::estimate(context, &trial, &mut outcome.halves, Origin::Posterior, 1.0)?;
-        for class in (0..old.n_classes()).filter(|&class| state.model.frozen[class]) {
-            estimate.images[class].copy_from_slice(&old.images[class]);
-        }
-        left -= 1;
+    let rotates = [old.rotates.clone(), vec![true; parents.len()]].concat();
+    for left in (0..TRIAL_ITERATIONS).rev() {
+        let trial = context.mixture(images.into(), vec![1.0; rotates.len()], rotates.clone())?;
+        let model = passes::model(context, &trial, &shots, context.engine, CLASS_SUMS)?;
+        let found = passes::expect(context, backend, &model, &shots)?;
+        let finish = |class: usize, image: &mut [f64]| {
+            restrain(0.0, frozen.get(class) == Some(&true), &trial.images[class], image);
+        };
+        let estimate =
+            classes::estimate(context, &model, found.halves, NoiseSource::HalfSets, 1.0, finish)?;
         if left == 0 {
             return Pruning::new(
                 context,
-                &state.model.frozen,
+                frozen,
                 &parents,
-                trial.turns,
+                &rotates,
                 estimate,
-                &outcome.fits,
+                &found.class_frames,
+                &found.fits,
             )?
             .finish(context);
         }
-        trial = Mixture::new(context, estimate.images, trial.weights, trial.turns)?;
+        images = estimate.images;
     }
+    Ok(None)
 }
 
-fn subsample(context: &Context, state: &State, n_classes: usize, shots: &Shots) -> Result<Shots> {
-    let [n_shots, photons] = shots.count_and_sum(context, |shot| shot.photons)?;
-    let share = n_classes as f64 * (TRIAL_FRAMES / n_shots).max(TRIAL_PHOTONS / photons);
-    let seed = scramble(context.settings.seed, state.search.rounds as usize);
-    let drawn =
-        |shot: &Shot| context.draw(seed, shot) as f64 <= share.max(TRIAL_SHARE) * u64::MAX as f64;
-    Shots::new(
-        context,
-        shots
-            .list
-            .iter()
-            .copied()
-            .filter(|shot| drawn(shot) && state.values.frames[shot.frame].state.is_some()),
-    )
+/// Each child's image, from its members at the angles that they had in its parent.
+fn first_images(
+    context: &Context,
+    backend: &mut dyn Backend,
+    old: &Mixture,
+    parents: &[usize],
+    shots: &Shots,
+    members: Vec<(Shot, Pose)>,
+) -> Result<Stack> {
+    let images = old.images.select(parents.iter().copied())?;
+    let copies =
+        context.mixture(images.into(), vec![1.0; parents.len()], vec![true; parents.len()])?;
+    let (members, poses) = shots.posed(context, members)?;
+    let model = passes::model(context, &copies, &members, Engine::Direct, CLASS_SUMS)?;
+    let halves = passes::merge(backend, &model, &members, &poses)?;
+    Ok(classes::estimate(context, &model, halves, NoiseSource::Photons, CHILD_PRIOR, |_, _| ())?
+        .images)
+}
+
+/// The shots of a trial, with the poses that they had in the last iteration.
+fn sample<'a>(
+    context: &Context,
+    n_classes: usize,
+    shots: &Shots<'a>,
+    number: u32,
+) -> Result<(Shots<'a>, Vec<Pose>)> {
+    let [n_shots, photons] = context.sum(shots.list.iter().map(|shot| [1.0, shot.photons]))?;
+    let share =
+        (n_classes as f64 * (TRIAL_FRAMES / n_shots).max(TRIAL_PHOTONS / photons)).max(TRIAL_SHARE);
+    let seed = scramble(context.options.seed as u64, number as usize);
+    let drawn = shots
+        .list
+        .iter()
+        .filter(|shot| context.draw(seed, shot.frame) as f64 <= share * u64::MAX as f64);
+    let posed =
+        drawn.filter_map(|&shot| Some((shot, shots.solution.values.frames[shot.frame].pose?)));
+    shots.posed(context, memory::gather(posed)?)
 }
 
 struct Child {
@@ -138,7 +140,7 @@ struct Child {
 /// Gives children to the classes whose frames fit worst.
 fn choose_children(
     n_classes: usize,
-    classes: &[u32],
+    classes: &[f64],
     misfits: &[f64],
     round: usize,
 ) -> Result<Vec<Child>> {
@@ -147,22 +149,20 @@ fn choose_children(
     order.sort_unstable_by(|&a, &b| {
         class_of(a).cmp(&class_of(b)).then(misfits[b].total_cmp(&misfits[a])).then(a.cmp(&b))
     });
-    let mut parents: Vec<&[usize]> = order
-        .chunk_by(|&a, &b| class_of(a) == class_of(b))
-        .filter(|members| members.len() >= 4)
-        .collect();
     let strain =
         |members: &[usize]| members.iter().map(|&shot| misfits[shot].max(0.0)).sum::<f64>();
-    parents.sort_by(|a, b| strain(b).total_cmp(&strain(a)));
-    let n_children =
-        n_classes.clamp(6, 16).max(n_classes / 2).min(CHILD_SHARES.len() * parents.len());
+    let mut parents: Vec<(f64, &[usize])> = order
+        .chunk_by(|&a, &b| class_of(a) == class_of(b))
+        .filter(|members| members.len() >= PARENT_FRAMES)
+        .map(|members| (strain(members), members))
+        .collect();
+    parents.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let n_children = n_classes.clamp(CHILDREN.0, CHILDREN.1).max(n_classes / 2);
     let child = |index: usize| {
-        let members = parents[index % parents.len()];
+        let (_, members) = parents[index % parents.len()];
         let share = CHILD_SHARES[(round + index / parents.len()) % CHILD_SHARES.len()];
-        Ok(Child {
-            parent: class_of(members[0]),
-            members: memory::copy(&members[..((share * members.len() as f64) as usize).max(2)])?,
-        })
+        let count = ((share * members.len() as f64) as usize).max(CHILD_FRAMES);
+        Ok(Child { parent: class_of(members[0]), members: memory::copy(&members[..count])? })
     };
-    (0..n_children).map(child).collect()
+    (0..n_children.min(CHILD_SHARES.len() * parents.len())).map(child).collect()
 }

@@ -4,6 +4,13 @@
 //! a band is kept as far as its power stands above its noise, as in a Wiener filter. A particle of
 //! finite size has no fine speckle, so the upper bands go wherever the data do not insist on them.
 //!
+//! ```text
+//! D        = (counts / exposure - mean) / envelope
+//! N        = the same for half the difference between the half sets
+//! gain     = max(0, 1 - THRESHOLD · strength · <N_band²> / <D_band²>), with <> over nearby rings
+//! estimate = mean + envelope · Σ gain · D_band, kept softly above 0
+//! ```
+//!
 //! The parts that are even and odd under a half turn are judged apart. Many patterns obey Friedel's
 //! law, and their odd part would otherwise grow from noise, as frames pick the side that suits it.
 
@@ -12,12 +19,11 @@ use std::sync::Arc;
 use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
-use super::classes::Origin;
-use super::context::scramble;
-use crate::backend::Sums;
+use super::random::scramble;
 use crate::data::geometry::{at_radius, extend_profile, spread_on_rings};
-use crate::data::{Geometry, memory};
+use crate::data::{Geometry, memory, stack};
 use crate::error::Result;
+use crate::parallel;
 
 /// The centre of the finest band, in cycles a voxel, and the ratio from each band to the next.
 const FINEST: f64 = 0.33;
@@ -29,27 +35,55 @@ const THRESHOLD: f64 = 2.0;
 const ODD_SHARE: f64 = 0.4;
 /// Photons' worth of belief that a ring is as bright as its neighbourhood.
 const RING_BELIEF: f64 = 2.0;
+/// A ring's neighbourhood is this share of all rings to either side.
+const NEIGHBOURHOOD: f64 = 0.1;
+/// The coarsest band holds about so many cycles across the whole image.
+const COARSEST_CYCLES: f64 = 4.0;
+/// A voxel with less than this share of the exposure that is usual on its ring is only grazed. It
+/// makes the rest up from its old departure, lest its noise spread. That is faded, and bounded in
+/// units of the mean, so that it cannot last or grow without photons.
+const GRAZED: f64 = 0.3;
+const OLD_FADE: f64 = 0.8;
+const OLD_BOUND: f64 = 10.0;
+/// Half sets tell the noise only if the smaller has at least this share of the exposure.
+const LEAST_HALF: f64 = 0.1;
+/// Neighbouring bands overlap, so their errors add up to this much more than their sum.
+const BAND_OVERLAP: f64 = 1.5;
+/// No voxel can be known to be darker than the noise, and a photon on a false zero costs dearly. So
+/// the estimate bends away from 0 at this share of the noise, within these shares of the ring's mean.
+const FLOOR_NOISE: f64 = 0.3;
+const FLOOR_BOUNDS: (f64, f64) = (1e-4, 0.1);
 
-/// One class's sums.
-pub struct Halves<'a> {
-    pub counts: [&'a [f64]; 2],
-    pub exposure: [&'a [f64]; 2],
+/// How the noise of an estimate is best judged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NoiseSource {
+    /// From their difference, for frames that were shared out by their posteriors.
+    HalfSets,
+    /// From the counts, for a few frames in given poses.
+    Photons,
 }
 
-impl<'a> Halves<'a> {
-    pub fn of(halves: &'a [Sums; 2], class: usize) -> Self {
-        Self {
-            counts: [0, 1].map(|half| &halves[half].counts[class]),
-            exposure: [0, 1].map(|half| &halves[half].exposure[class]),
-        }
-    }
+/// Some frames merged into one class. `counts / exposure` is their estimate of it.
+pub struct Merged {
+    /// The photons put down to the particle.
+    pub counts: Vec<f64>,
+    /// The photons that an intensity of 1 would have given.
+    pub exposure: Vec<f64>,
+}
 
+pub struct Halves(pub [Merged; 2]);
+
+impl Halves {
     pub fn counts(&self, voxel: usize) -> f64 {
-        self.counts[0][voxel] + self.counts[1][voxel]
+        self.0[0].counts[voxel] + self.0[1].counts[voxel]
     }
 
     pub fn exposure(&self, voxel: usize) -> f64 {
-        self.exposure[0][voxel] + self.exposure[1][voxel]
+        self.0[0].exposure[voxel] + self.0[1].exposure[voxel]
+    }
+
+    pub fn photons(&self) -> f64 {
+        self.0.iter().flat_map(|half| &half.counts).sum()
     }
 }
 
@@ -74,7 +108,6 @@ impl Site {
 }
 
 pub struct Prior {
-    threshold: f64,
     n_rings: usize,
     radii: Vec<f64>,
     /// Ordered by ring.
@@ -107,15 +140,13 @@ struct Radial {
 }
 
 impl Prior {
-    pub fn new(geometry: &Geometry, strength: f64) -> Result<Self> {
+    pub fn new(geometry: &Geometry) -> Result<Self> {
         let (grid, n_rings) = (geometry.grid, geometry.n_rings() + 2);
+        // Lengths with only small factors transform fast.
         let side = (grid.size + 2..)
             .find(|n| [1, 3, 5, 9].contains(&(n >> n.trailing_zeros())))
             .expect("powers of two go on");
-        let radii = memory::collect((0..grid.n_voxels()).map(|voxel| {
-            let (x, y) = grid.position(voxel);
-            (x * x + y * y).sqrt()
-        }))?;
+        let radii = parallel::tabulate(grid.n_voxels(), |voxel| grid.radius(voxel))?;
         let (mut sites, mut areas) = (Vec::new(), vec![0.0; n_rings]);
         memory::reserve(&mut sites, radii.len())?;
         for (voxel, &radius) in
@@ -133,19 +164,17 @@ impl Prior {
             spread_on_rings(&mut areas, radius, 1.0);
         }
         sites.sort_unstable_by_key(|site| (site.ring, site.voxel));
-        // The coarsest band holds the few cycles across the whole image.
-        let n_bands = ((FINEST * grid.size as f64 / 4.0).ln() / BAND_RATIO.ln())
+        let n_bands = ((FINEST * grid.size as f64 / COARSEST_CYCLES).ln() / BAND_RATIO.ln())
             .round()
             .clamp(2.0, 9.0) as usize
             + 1;
-        let band_places = memory::collect((0..side * side).map(|at| {
+        let band_places = parallel::tabulate(side * side, |at| {
             let [u, v] =
                 [at / side, at % side].map(|index| index.min(side - index) as f32 / side as f32);
             (0.5 * ((FINEST * FINEST) as f32 / (u * u + v * v)).ln() / BAND_RATIO.ln() as f32)
                 .clamp(0.0, (n_bands - 1) as f32)
-        }))?;
+        })?;
         Ok(Self {
-            threshold: THRESHOLD * strength,
             n_rings,
             radii,
             sites,
@@ -163,7 +192,7 @@ impl Prior {
             spread_on_rings(&mut counts, self.radii[voxel], sums.counts(voxel));
             spread_on_rings(&mut exposure, self.radii[voxel], sums.exposure(voxel));
         }
-        let width = (self.n_rings as f64 / 10.0).max(2.0);
+        let width = (NEIGHBOURHOOD * self.n_rings as f64).max(2.0);
         let (near_counts, near_exposure) = (smooth(&counts, width), smooth(&exposure, width));
         let mean_of = |ring: usize| {
             (counts[ring] + RING_BELIEF)
@@ -187,31 +216,31 @@ impl Prior {
     fn flatten(
         &self,
         sums: &Halves,
-        origin: Origin,
+        source: NoiseSource,
         radial: &Radial,
         old: &[f64],
         out: &mut [Complex32],
     ) {
-        let share = sums.exposure[0].iter().sum::<f64>() / radial.exposure.iter().sum::<f64>();
-        let from_halves = origin == Origin::Posterior && (0.1..0.9).contains(&share);
+        let share = sums.0[0].exposure.iter().sum::<f64>() / radial.exposure.iter().sum::<f64>();
+        let from_halves = source == NoiseSource::HalfSets && share.min(1.0 - share) >= LEAST_HALF;
         let typical = |ring: usize| {
             let near = ring.saturating_sub(2)..self.n_rings.min(ring + 3);
             near.map(|ring| radial.exposure[ring] / self.areas[ring].max(1.0))
                 .fold(f64::MIN_POSITIVE, f64::max)
         };
-        let enough: Vec<f64> = (0..self.n_rings).map(|ring| 0.3 * typical(ring)).collect();
+        let enough: Vec<f64> = (0..self.n_rings).map(|ring| GRAZED * typical(ring)).collect();
         let per_half = 1.0 / (share * (1.0 - share)).sqrt();
         for site in &self.sites {
             let (voxel, radius) = (site.voxel as usize, self.radii[site.voxel as usize]);
             let (counts, exposure) = (sums.counts(voxel), sums.exposure(voxel));
             if exposure > 1e-6 * enough[site.ring as usize] {
                 let mean = at_radius(&radial.mean, radius);
-                // A voxel that pixels only graze leans on its old value, lest its noise spread.
                 let weight = exposure.max(enough[site.ring as usize]);
                 let departure = counts - exposure * mean
-                    + (weight - exposure) * 0.8 * (old[voxel].min(10.0 * mean) - mean);
+                    + (weight - exposure) * OLD_FADE * (old[voxel].min(OLD_BOUND * mean) - mean);
                 let noise = if from_halves {
-                    (sums.counts[0][voxel] - counts * sums.exposure[0][voxel] / exposure) * per_half
+                    (sums.0[0].counts[voxel] - counts * sums.0[0].exposure[voxel] / exposure)
+                        * per_half
                 } else {
                     counts.sqrt() * if scramble(0, voxel) & 1 == 0 { 1.0 } else { -1.0 }
                 };
@@ -222,43 +251,59 @@ impl Prior {
         }
     }
 
-    /// Two passes of row transforms, each followed by a transposition but for the last.
-    fn transform(
+    /// The 2D transform of the square that `fill` writes, transposed.
+    fn transform(&self, fill: impl FnOnce(&mut [Complex32])) -> Result<Vec<Complex32>> {
+        let [mut rows, mut out] =
+            [memory::zeros(self.side.pow(2))?, memory::zeros(self.side.pow(2))?];
+        let mut scratch = memory::zeros(self.fft.get_inplace_scratch_len())?;
+        fill(&mut rows);
+        self.fft.process_with_scratch(&mut rows, &mut scratch);
+        transpose::transpose(&rows, &mut out, self.side, self.side);
+        self.fft.process_with_scratch(&mut out, &mut scratch);
+        Ok(out)
+    }
+
+    /// What is kept of one band at each site, and the error that this leaves on each ring.
+    fn filter(
         &self,
-        values: &mut [Complex32],
-        out: &mut [Complex32],
-        scratch: &mut [Complex32],
-    ) {
-        self.fft.process_with_scratch(values, scratch);
-        transpose::transpose(values, out, self.side, self.side);
-        self.fft.process_with_scratch(out, scratch);
+        spectrum: &[Complex32],
+        index: usize,
+        threshold: f64,
+    ) -> Result<(Vec<f32>, Vec<f64>)> {
+        // The forward transform of the conjugate is the conjugate of the inverse.
+        let scale = 1.0 / spectrum.len() as f32;
+        let band = self.transform(|square| {
+            for ((out, value), place) in square.iter_mut().zip(spectrum).zip(&self.band_places) {
+                *out = value.conj() * (scale * (1.0 - (place - index as f32).abs()).max(0.0));
+            }
+        })?;
+        let (gains, variance) = self.gains(index, &band, threshold);
+        let kept = |site: &Site| {
+            let (inner, outer) = (gains[site.ring as usize], gains[site.ring as usize + 1]);
+            let gain = |part: usize| inner[part] + site.outward * (outer[part] - inner[part]);
+            let [even, odd] = site.parts(&band);
+            even.re * gain(0) + odd.re * gain(1)
+        };
+        Ok((memory::collect(self.sites.iter().map(kept))?, variance))
     }
 
     /// Replaces `image` by its new estimate, and returns that estimate's noise.
-    pub fn apply(&self, sums: &Halves, origin: Origin, image: &mut [f64]) -> Result<f64> {
+    pub fn apply(
+        &self,
+        sums: &Halves,
+        source: NoiseSource,
+        strength: f64,
+        image: &mut [f64],
+    ) -> Result<f64> {
         let radial = self.radial(sums);
-        let square = || memory::filled(self.side * self.side, Complex32::ZERO);
-        let (mut work, mut spectrum, mut band) = (square()?, square()?, square()?);
-        let mut scratch = memory::filled(self.fft.get_inplace_scratch_len(), Complex32::ZERO)?;
-        self.flatten(sums, origin, &radial, image, &mut work);
-        self.transform(&mut work, &mut spectrum, &mut scratch);
-
-        let mut kept: Vec<f32> = memory::zeros(self.sites.len())?;
-        let mut variance = vec![0.0; self.n_rings];
-        for index in 0..self.n_bands {
-            // The forward transform of the conjugate is the conjugate of the inverse.
-            let scale = 1.0 / spectrum.len() as f32;
-            for ((out, value), place) in work.iter_mut().zip(&spectrum).zip(&self.band_places) {
-                *out = value.conj() * (scale * (1.0 - (place - index as f32).abs()).max(0.0));
-            }
-            self.transform(&mut work, &mut band, &mut scratch);
-            let gains = self.gains(index, &band, &mut variance);
-            for (site, kept) in self.sites.iter().zip(&mut kept) {
-                let (inner, outer) = (gains[site.ring as usize], gains[site.ring as usize + 1]);
-                for (part, value) in site.parts(&band).into_iter().enumerate() {
-                    *kept += value.re * (inner[part] + site.outward * (outer[part] - inner[part]));
-                }
-            }
+        let spectrum =
+            self.transform(|square| self.flatten(sums, source, &radial, image, square))?;
+        let (mut kept, mut variance) = (memory::zeros(self.sites.len())?, vec![0.0; self.n_rings]);
+        for band in parallel::map(0..self.n_bands, |band| {
+            self.filter(&spectrum, band, THRESHOLD * strength)
+        })? {
+            stack::add(&mut kept, &band.0);
+            stack::add(&mut variance, &band.1);
         }
 
         image
@@ -267,16 +312,15 @@ impl Prior {
             .for_each(|(value, &radius)| *value = at_radius(&radial.mean, radius));
         let floor: Vec<f64> = (0..self.n_rings)
             .map(|ring| {
-                (0.3 * variance[ring].sqrt() * radial.envelope[ring])
-                    .min(0.1 * radial.mean[ring])
-                    .max(1e-4 * radial.mean[ring])
+                let (noise, mean) =
+                    (variance[ring].sqrt() * radial.envelope[ring], radial.mean[ring]);
+                (FLOOR_NOISE * noise).min(FLOOR_BOUNDS.1 * mean).max(FLOOR_BOUNDS.0 * mean)
             })
             .collect();
         for (site, &kept) in self.sites.iter().zip(&kept) {
             let (value, radius) =
                 (&mut image[site.voxel as usize], self.radii[site.voxel as usize]);
-            let linear = *value + f64::from(kept) * at_radius(&radial.envelope, radius);
-            // No voxel can be known to be darker than the noise, and a photon on a false zero costs dearly.
+            let linear = *value + kept * at_radius(&radial.envelope, radius);
             let least = at_radius(&floor, radius);
             *value =
                 (0.5 * (linear + (linear * linear + 4.0 * least * least).sqrt())).max(0.5 * least);
@@ -289,9 +333,8 @@ impl Prior {
         }) / over_rings(&|ring| radial.mean[ring]))
     }
 
-    /// How much of a band's even and odd part to keep on each ring. Adds the error that is then
-    /// left to `variance`.
-    fn gains(&self, index: usize, band: &[Complex32], variance: &mut [f64]) -> Vec<[f32; 2]> {
+    /// How much of a band's even and odd part to keep on each ring, and the error that is then left.
+    fn gains(&self, index: usize, band: &[Complex32], threshold: f64) -> (Vec<[f32; 2]>, Vec<f64>) {
         let mut sums = [(); 4].map(|()| vec![0.0; self.n_rings]);
         for ring in self.sites.chunk_by(|a, b| a.ring == b.ring) {
             let mut squares = [0.0; 4];
@@ -305,23 +348,72 @@ impl Prior {
                 .zip(squares)
                 .for_each(|(sums, square)| sums[ring[0].ring as usize] = f64::from(square));
         }
-        // Half of the band's period.
+        // Power is averaged over half of the band's period.
         let width = (0.5 * BAND_RATIO.powi(index as i32) / FINEST).max(3.0);
         let [even_power, even_noise, odd_power, odd_noise] = sums.map(|sums| smooth(&sums, width));
         let areas = smooth(&self.areas, width);
 
         let gains = |ring: usize| {
             let gain = |power: f64, noise: f64| {
-                (1.0 - self.threshold * noise / power.max(f64::MIN_POSITIVE)).max(0.0)
+                (1.0 - threshold * noise / power.max(f64::MIN_POSITIVE)).max(0.0)
             };
             let even = gain(even_power[ring], even_noise[ring]);
-            // Frames that cannot tell the two sides apart hide the odd noise, but would bring it out.
+            // While a class is even, each frame goes half to either side, and the odd noise cancels.
+            // It would be back as soon as frames chose sides, so the even noise stands in for it.
             let odd =
                 gain(odd_power[ring], odd_noise[ring].max(even_noise[ring])).max(ODD_SHARE * even);
-            // Neighbouring bands overlap, so their errors add up to more than their sum.
-            variance[ring] += 1.5 * (even * even_noise[ring] + odd * odd_noise[ring]) / areas[ring];
-            [even as f32, odd as f32]
+            let error =
+                BAND_OVERLAP * (even * even_noise[ring] + odd * odd_noise[ring]) / areas[ring];
+            ([even as f32, odd as f32], error)
         };
-        (0..self.n_rings).map(gains).collect()
+        (0..self.n_rings).map(gains).unzip()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Detector;
+    use crate::data::geometry::Grid;
+
+    /// The half sets are `1 + s·D ± n·N`, where `D` and `N` are one wave at two angles, and so have
+    /// the same power in every band and on every ring. The gain is then `1 - 2 · strength · n² / s²`.
+    #[test]
+    fn a_wave_is_kept_by_its_wiener_gain() {
+        let detector = Detector::new(&[0.0, 39.0], &[0.0, 0.0], None, None).unwrap();
+        let grid = Grid::new(&detector, 1.0, 0).unwrap();
+        let prior =
+            Prior::new(&Geometry::new(&detector, grid, 1, 1, (0.0, 99.0)).unwrap()).unwrap();
+        let wave = |voxel: usize, angle: f64| {
+            let ((x, y), (sin, cos)) = (grid.position(voxel), angle.sin_cos());
+            (0.6 * (x * cos - y * sin)).cos() - (0.6 * (x * sin + y * cos)).cos()
+        };
+        for (noise, strength, gain) in
+            [(0.0, 1.0, 1.0), (0.05, 1.0, 0.5), (0.05, 0.5, 0.75), (0.08, 1.0, 0.0)]
+        {
+            let half = |sign: f64| {
+                let level =
+                    |voxel| 1.0 + 0.1 * wave(voxel, 0.0) + sign * noise * wave(voxel, 0.785);
+                let counts = (0..grid.n_voxels()).map(|voxel| 1e4 * level(voxel)).collect();
+                Merged { counts, exposure: vec![1e4; grid.n_voxels()] }
+            };
+            let mut image = vec![1.0; grid.n_voxels()];
+            prior
+                .apply(
+                    &Halves([half(1.0), half(-1.0)]),
+                    NoiseSource::HalfSets,
+                    strength,
+                    &mut image,
+                )
+                .unwrap();
+            for voxel in (0..grid.n_voxels()).filter(|&voxel| grid.radius(voxel) < 30.0) {
+                let right = 1.0 + gain * 0.1 * wave(voxel, 0.0);
+                assert!(
+                    (image[voxel] - right).abs() < 0.01,
+                    "gain {gain}: {} for {right}",
+                    image[voxel]
+                );
+            }
+        }
     }
 }

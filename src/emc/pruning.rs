@@ -4,9 +4,9 @@
 //! explains, so a split earns nothing by fitting noise or by sitting between two rotations.
 
 use super::classes::{Estimate, add_turned};
-use super::context::{Context, Mixture};
+use super::context::Context;
 use super::likeness::Likeness;
-use crate::backend::Fit;
+use crate::backend::{Fit, Mixture};
 use crate::data::Stack;
 use crate::error::Result;
 
@@ -20,7 +20,7 @@ struct Candidate {
     slot: Option<usize>,
     parent: Option<usize>,
     frozen: bool,
-    turns: bool,
+    rotates: bool,
     photons: f64,
     frames: f64,
     /// Its commonest angle, and what it would lose if all its frames had to take that one.
@@ -41,43 +41,39 @@ impl Pruning {
         context: &Context,
         frozen: &[bool],
         parents: &[usize],
-        turns: Vec<bool>,
+        rotates: &[bool],
         estimate: Estimate,
+        frames: &[f64],
         fits: &[Fit],
     ) -> Result<Self> {
         let (geometry, n_classes) = (context.geometry, frozen.len());
-        let likeness = Likeness::new(geometry, &estimate.images);
-        let mut members = Stack::<f64>::zeros(turns.len(), geometry.n_rotations())?;
-        for state in fits.iter().map(|fit| fit.state as usize) {
-            members[state % turns.len()][state / turns.len()] += 1.0;
-        }
-        context.cluster.sum(members.values_mut())?;
+        let likeness = Likeness::new(context, &estimate.images)?;
+        let mut members = Stack::<f64>::zeros(rotates.len(), geometry.n_rotations())?;
+        fits.iter().for_each(|fit| members[fit.pose.class()][fit.pose.rotation()] += 1.0);
+        context.add_up(members.values_mut())?;
         let commonest_angle = |class: usize| {
             let taken = members[class].iter().enumerate().filter(|(_, count)| **count > 0.0);
             geometry.angle(taken.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |best| best.0))
         };
-        let mut blurs = vec![0.0; turns.len()];
-        for class in (0..turns.len()).filter(|&class| context.cluster.owns(class)) {
+        let (_, blurs) = context.map_classes(rotates.len(), 0, |class, _| {
             let angle = commonest_angle(class);
             let offsets = (0..).map(|rotation| geometry.angle(rotation) - angle);
-            blurs[class] =
-                likeness.distance_when_turned(class, offsets.zip(members[class].iter().copied()));
-        }
-        context.cluster.sum(&mut blurs)?;
+            Ok([likeness.distance_when_turned(class, offsets.zip(members[class].iter().copied()))])
+        })?;
         let candidate = |class: usize| Candidate {
             alive: true,
             slot: (class < n_classes).then_some(class),
             parent: class.checked_sub(n_classes).map(|child| parents[child]),
             frozen: class < n_classes && frozen[class],
-            turns: turns[class],
+            rotates: rotates[class],
             photons: estimate.photons[class],
-            frames: estimate.frames[class],
+            frames: frames[class],
             angle: commonest_angle(class),
-            cost_to_fix: estimate.photons[class] * blurs[class],
+            cost_to_fix: estimate.photons[class] * blurs[class][0],
         };
         Ok(Self {
-            candidates: (0..turns.len()).map(candidate).collect(),
-            distances: likeness.excess_distances(context.cluster, &estimate.noise)?,
+            candidates: (0..rotates.len()).map(candidate).collect(),
+            distances: likeness.excess_distances(context, &estimate.noise)?,
             images: estimate.images,
             n_classes,
         })
@@ -91,7 +87,7 @@ impl Pruning {
     fn easiest_to_fix(&self) -> Option<usize> {
         let free = self
             .alive()
-            .filter(|&class| self.candidates[class].turns && !self.candidates[class].frozen);
+            .filter(|&class| self.candidates[class].rotates && !self.candidates[class].frozen);
         free.min_by(|&a, &b| {
             self.candidates[a].cost_to_fix.total_cmp(&self.candidates[b].cost_to_fix)
         })
@@ -106,12 +102,15 @@ impl Pruning {
     /// The log-likelihood lost when `gone` hands its frames to `kept`, if it may.
     fn merge_cost(&self, gone: usize, kept: usize, cost_to_fix: f64) -> Option<f64> {
         let (a, b) = (&self.candidates[gone], &self.candidates[kept]);
-        if gone == kept || a.frozen || (a.photons > b.photons && !b.frozen && a.turns == b.turns) {
+        if gone == kept
+            || a.frozen
+            || (a.photons > b.photons && !b.frozen && a.rotates == b.rotates)
+        {
             return None;
         }
         let photons = a.photons * b.photons / (a.photons + b.photons).max(f64::MIN_POSITIVE);
         let mut cost = 2.0 * photons * self.distances[gone][kept].max(0.0);
-        match (a.turns, b.turns) {
+        match (a.rotates, b.rotates) {
             (true, false) => cost += a.cost_to_fix,
             (false, _) => cost += cost_to_fix,
             _ => {}
@@ -136,9 +135,9 @@ impl Pruning {
         self.candidates[kept].photons += self.candidates[gone].photons;
         self.candidates[kept].frames += self.candidates[gone].frames;
         let slot = self.candidates[gone].slot;
-        if !self.candidates[gone].turns {
+        if !self.candidates[gone].rotates {
             let stand_in = &mut self.candidates[stand_in?];
-            (stand_in.turns, stand_in.slot) = (false, slot);
+            (stand_in.rotates, stand_in.slot) = (false, slot);
         } else if self.is_heir(gone, kept) {
             self.candidates[kept].slot = slot;
         }
@@ -148,6 +147,7 @@ impl Pruning {
     /// The classes that are left and how many are new, unless none is.
     pub fn finish(mut self, context: &Context) -> Result<Option<(Mixture, usize)>> {
         for _ in self.n_classes..self.candidates.len() {
+            context.monitor.check()?;
             if self.merge_cheapest().is_none() {
                 return Ok(None);
             }
@@ -155,9 +155,9 @@ impl Pruning {
         let holder =
             |slot: usize| self.alive().find(|&class| self.candidates[class].slot == Some(slot));
         let mut newcomers = self.alive().filter(|&class| self.candidates[class].slot.is_none());
-        let turns = context.turns(self.n_classes);
+        let rotates = context.rotates(self.n_classes);
         let moved = (0..self.n_classes)
-            .filter(|&slot| holder(slot).is_none_or(|class| !turns[slot] && class != slot))
+            .filter(|&slot| holder(slot).is_none_or(|class| !rotates[slot] && class != slot))
             .count();
         if moved == 0 {
             return Ok(None);
@@ -165,9 +165,9 @@ impl Pruning {
         let chosen: Vec<usize> = (0..self.n_classes)
             .filter_map(|slot| holder(slot).or_else(|| newcomers.next()))
             .collect();
-        let mut images = self.images.select(&chosen)?;
+        let mut images = self.images.select(chosen.iter().copied())?;
         for (slot, &class) in
-            chosen.iter().enumerate().filter(|&(slot, &class)| !turns[slot] && class != slot)
+            chosen.iter().enumerate().filter(|&(slot, &class)| !rotates[slot] && class != slot)
         {
             images[slot].fill(0.0);
             add_turned(
@@ -179,6 +179,6 @@ impl Pruning {
             );
         }
         let weights = chosen.iter().map(|&class| self.candidates[class].frames.max(1.0)).collect();
-        Ok(Some((Mixture::new(context, images, weights, turns)?, moved)))
+        Ok(Some((context.mixture(images.into(), weights, rotates)?, moved)))
     }
 }

@@ -2,14 +2,18 @@
 
 use std::ops::Range;
 
-use super::context::{Context, Mixture, Shots};
-use super::state::State;
-use crate::backend::{Backend, Fit, Wanted};
+use super::context::{Context, Engine};
+use super::passes::{self, for_each_batch};
+use super::shots::Shots;
+use super::solution::Solution;
+use crate::backend::{Accuracy, Backend, Fit, Request};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 
 /// Values of `logR` that are held at once on the way to a caller's array.
-const CHUNK_VALUES: usize = 1 << 22;
+const MOST_VALUES: usize = 1 << 22;
+const EXACT: Request =
+    Request { accuracy: Accuracy::Exact, class_sums: false, background_sums: false };
 
 #[derive(Default)]
 pub struct Labels {
@@ -19,47 +23,57 @@ pub struct Labels {
     pub occupancy: Stack<f32>,
 }
 
-pub fn label(context: &Context, backend: &mut dyn Backend, state: &State) -> Result<Labels> {
-    let (mixture, values) = (Mixture::of(context, &state.model)?, &state.values);
-    let shots =
-        Shots::new(context, context.active(values).map(|frame| context.plain_shot(values, frame)))?;
-    let scene = context.scene(&mixture, &state.model.backgrounds, values, &shots, false);
-    let outcome =
-        backend.pass(&scene, Wanted { exact: true, occupancy: true, ..Wanted::default() })?;
-    let n_frames = values.frames.len();
-    let mut labels = Labels {
-        fits: memory::filled(n_frames, None)?,
-        occupancy: Stack::zeros(n_frames, mixture.n_classes())?,
-    };
-    for ((shot, &fit), occupancy) in
-        shots.list.iter().zip(&outcome.fits).zip(outcome.occupancy.rows())
-    {
-        labels.fits[shot.frame] = Some(fit);
-        labels.occupancy[shot.frame].copy_from_slice(occupancy);
-    }
-    Ok(labels)
+pub fn label(context: &Context, backend: &mut dyn Backend, solution: &Solution) -> Result<Labels> {
+    let (mixture, n_frames) = (context.mixture_of(solution)?, context.photons.len());
+    let shots = Shots::held(context, solution, &mixture, 0..n_frames, |_| 1.0)?;
+    let model = passes::model(context, &mixture, &shots, context.engine, EXACT)?;
+    let (mut fits, mut occupancy) =
+        (memory::filled(n_frames, None)?, Stack::zeros(n_frames, solution.n_classes())?);
+    for_each_batch(
+        &mut *backend.set_model(&model)?,
+        shots.all(),
+        0..shots.list.len(),
+        |scorer, batch| {
+            let scored = scorer.posteriors()?;
+            for ((shot, fit), shares) in
+                shots.list[batch].iter().zip(scored.fits).zip(scored.occupancy.rows())
+            {
+                fits[shot.frame] = Some(fit);
+                occupancy[shot.frame].copy_from_slice(shares);
+            }
+            Ok(())
+        },
+    )?;
+    Ok(Labels { fits, occupancy })
 }
 
 /// Hands `each` every frame of the range that takes part, with its `logR` and the log prior, by state.
 pub fn for_each_log_likelihood(
     context: &Context,
     backend: &mut dyn Backend,
-    state: &State,
+    solution: &Solution,
     frames: Range<usize>,
     mut each: impl FnMut(usize, &[f64], &[f64]) -> Result<()>,
 ) -> Result<()> {
-    let (mixture, values) = (Mixture::of(context, &state.model)?, &state.values);
-    let chunk = (CHUNK_VALUES / mixture.totals.len()).max(1);
-    for first in frames.clone().step_by(chunk) {
-        let active = (first..frames.end.min(first + chunk))
-            .filter(|&frame| context.takes_part(values, frame));
-        let shots = Shots::new(context, active.map(|frame| context.plain_shot(values, frame)))?;
-        let scene = context.scene(&mixture, &state.model.backgrounds, values, &shots, false);
-        for (shot, row) in shots.list.iter().zip(backend.log_likelihoods(&scene)?.rows()) {
-            each(shot.frame, row, scene.log_prior)?;
-        }
-    }
-    Ok(())
+    let mixture = context.mixture_of(solution)?;
+    let shots = Shots::held(context, solution, &mixture, frames, |_| 1.0)?;
+    let model = passes::model(context, &mixture, &shots, Engine::Direct, EXACT)?;
+    let (mut scorer, step) =
+        (backend.set_model(&model)?, MOST_VALUES.div_ceil(mixture.totals.len()));
+    (0..shots.list.len()).step_by(step).try_for_each(|first| {
+        for_each_batch(
+            &mut *scorer,
+            shots.all(),
+            first..shots.list.len().min(first + step),
+            |scorer, batch| {
+                let rows = scorer.log_likelihoods()?;
+                shots.list[batch]
+                    .iter()
+                    .zip(rows.rows())
+                    .try_for_each(|(shot, row)| each(shot.frame, row, &model.log_prior))
+            },
+        )
+    })
 }
 
 /// The `count` likeliest states with their probabilities, best first. There may be fewer.

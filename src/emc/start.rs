@@ -1,229 +1,259 @@
 //! First guesses from the data: backgrounds, each frame's weights, and the classes.
 
-use rayon::prelude::*;
-
-use super::classes::{self, Origin};
-use super::context::{Context, Mixture, Shots, scramble};
-use super::state::{Frame, State};
-use crate::backend::{Backend, FLOOR, Shot};
-use crate::data::geometry::{at_radius, extend_profile};
-use crate::data::{Stack, memory};
+use super::classes;
+use super::context::{Context, Engine};
+use super::dimmest;
+use super::passes::{self, CLASS_SUMS};
+use super::prior::NoiseSource;
+use super::random::scramble;
+use super::shots::Shots;
+use super::solution::{FrameValue, FrameValues, Solution};
+use crate::backend::Backend;
+use crate::backend::rules::FLOOR;
+use crate::data::geometry::{at_radius, extend_profile, ratio};
+use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
+use crate::options::Method;
+use crate::parallel;
 
 /// A seed takes frames until it has about this many photons.
 const SEED_PHOTONS: f64 = 1000.0;
+/// The prior's strength for a seed, which must keep enough of its noise to differ from the others.
+const SEED_PRIOR: f64 = 0.5;
+/// Steps of the fit to the mean frame, in which a round background is slow to settle.
+const MEAN_STEPS: usize = 100;
+/// And of the fit to each frame: only a few, since its own particle is not the mean one.
+const FRAME_STEPS: usize = 4;
+/// A multiplicative step never leaves 0. So the particle starts with at least this share of each
+/// ring's photons, a frame's weight falls by at most this factor in a step, and no ring ends darker
+/// than this share of the brightest.
+const LEAST_SIGNAL: f64 = 0.05;
+const STEEPEST_FALL: f64 = 0.01;
+const DARKEST_RING: f64 = 1e-6;
+/// Frames in one task.
+const RUN: usize = 512;
 
-/// Fills in whatever the first iteration needs and the user has not given.
-pub fn complete(context: &Context, backend: &mut dyn Backend, state: &mut State) -> Result<()> {
-    let settings = context.settings;
-    if state.model.backgrounds.n_rows() == 0 && settings.background_count > 0 {
-        state.model.backgrounds = super::dimmest::backgrounds(context, &state.values)?;
-        state.values.reset_background_weights(settings.background_count)?;
+/// The solution with whatever the next iteration needs and the user has not given.
+pub fn complete(context: &Context, backend: &mut dyn Backend, old: &Solution) -> Result<Solution> {
+    let (options, mut new) = (context.options, old.duplicate()?);
+    if old.backgrounds.n_rows() == 0 && options.background_count > 0 {
+        new.backgrounds = dimmest::backgrounds(context, &old.values)?.into();
+        new.values.reset_background_weights(options.background_count)?;
     }
-    let unknown = |frame: usize| {
-        let frame = &state.values.frames[frame];
-        needs_fluence(context, frame) || needs_background(context, frame)
+    let is_unknown = |frame: usize| unknowns(context, &new.values.frames[frame]).contains(&true);
+    let is_guessing = options.method == Method::Auto
+        && new.backgrounds.n_rows() > 0
+        && context.any(context.active(&new.values).any(is_unknown))?;
+    if new.has_classes() && !is_guessing {
+        return Ok(new);
+    }
+    let particle = RoundParticle::fit(context, &new)?;
+    let unit =
+        if new.has_classes() { context.mixture_of(&new)?.mean_total() } else { particle.total };
+    particle.guess_weights(context, &new.backgrounds, &mut new.values, unit)?;
+    if !new.has_classes() {
+        new.images = seed(context, backend, &new, &particle)?.into();
+    }
+    Ok(new)
+}
+
+/// Whether a frame's fluence, and whether its background weights, are still to be guessed.
+fn unknowns(context: &Context, frame: &FrameValue) -> [bool; 2] {
+    [
+        context.options.fit_fluence && (!frame.fluence_known || frame.fluence == 0.0),
+        context.options.fit_background_weights && !frame.background_known,
+    ]
+}
+
+/// Each pixel's mean count over the active frames of all ranks.
+fn mean_frame(context: &Context, values: &FrameValues, n_active: f64) -> Result<Vec<f64>> {
+    let (n_pixels, active) = (context.geometry.n_pixels(), memory::gather(context.active(values))?);
+    let mut mean: Vec<f64> = memory::zeros(n_pixels)?;
+    // The sums are whole numbers, so how they are cut changes no bit.
+    let runs: Vec<&[usize]> =
+        active.chunks(RUN.max(active.len() / rayon::current_num_threads())).collect();
+    let sum = |frames: &&[usize]| {
+        let mut sum: Vec<f64> = memory::zeros(n_pixels)?;
+        let lit = frames.iter().flat_map(|&frame| context.frames.frame(frame));
+        lit.for_each(|lit| sum[lit.pixel as usize] += f64::from(lit.count));
+        Ok(sum)
     };
-    let guessing = settings.method == super::Method::Auto
-        && state.model.backgrounds.n_rows() > 0
-        && context.cluster.any(context.active(&state.values).any(unknown))?;
-    if state.model.has_classes() && !guessing {
-        return Ok(());
-    }
-    let round = Round::fit(context, state)?;
-    if state.model.has_classes() {
-        let mixture = Mixture::of(context, &state.model)?;
-        return round.guess_weights(context, state, mixture.photons_for()(None));
-    }
-    round.guess_weights(context, state, round.total)?;
-    state.model.images = seed(context, backend, state, &round)?;
-    Ok(())
-}
-
-fn needs_fluence(context: &Context, frame: &Frame) -> bool {
-    context.settings.fit_fluence && (!frame.fluence_known || frame.fluence == 0.0)
-}
-
-fn needs_background(context: &Context, frame: &Frame) -> bool {
-    context.settings.fit_background_weights && !frame.background_known
+    parallel::in_waves(&runs, size_of::<f64>() * n_pixels, sum, |sums| {
+        sums.iter().for_each(|sum| stack::add(&mut mean, sum));
+        context.monitor.check()
+    })?;
+    context.add_up(&mut mean)?;
+    mean.iter_mut().for_each(|sum| *sum /= n_active);
+    Ok(mean)
 }
 
 /// The mean frame as one round particle over the backgrounds. Whatever in a background is not
 /// round fixes its weight.
-struct Round {
+struct RoundParticle {
     /// The intensity on each ring, for a fluence of 1.
     profile: Vec<f64>,
     /// Its photons on the pixels that orient.
     total: f64,
+    /// Those of the mean frame.
+    mean_signal: f64,
     background_weights: Vec<f64>,
     background_totals: Vec<f64>,
 }
 
-impl Round {
-    fn fit(context: &Context, state: &State) -> Result<Self> {
+impl RoundParticle {
+    fn fit(context: &Context, solution: &Solution) -> Result<Self> {
         let (geometry, backgrounds, values) =
-            (context.geometry, &state.model.backgrounds, &state.values);
-        let cluster = context.cluster;
-        let n_active = cluster.count(context.active(values).count())? as f64;
-        let mean_over_frames = |value: &dyn Fn(usize) -> f64| {
-            cluster.total(context.active(values).map(value).sum()).map(|sum| sum / n_active)
-        };
-        let mut mean: Vec<f64> = memory::zeros(geometry.n_pixels())?;
-        for frame in context.active(values) {
-            context
-                .frames
-                .frame(frame)
-                .iter()
-                .for_each(|lit| mean[lit.pixel as usize] += f64::from(lit.count) / n_active);
-        }
-        cluster.sum(&mut mean)?;
+            (context.geometry, &*solution.backgrounds, &solution.values);
+        let [n_active, n_fluences, fluence, n_unweighted] =
+            context.sum(context.active(values).map(|index| {
+                let frame = &values.frames[index];
+                let [no_fluence, no_weights] = unknowns(context, frame);
+                [
+                    1.0,
+                    f64::from(!no_fluence),
+                    if no_fluence { 0.0 } else { frame.fluence },
+                    no_weights.into(),
+                ]
+            }))?;
+        let (mean, is_free) = (mean_frame(context, values, n_active)?, n_unweighted > 0.0);
         let background_totals: Vec<f64> =
             backgrounds.rows().map(|image| geometry.orient_sum(image)).collect();
-        let mut weights: Vec<f64> = (0..backgrounds.n_rows())
-            .map(|l| mean_over_frames(&|frame| values.background_weights[frame][l]))
-            .collect::<Result<_>>()?;
-        let free = cluster.any(
-            context.active(values).any(|frame| needs_background(context, &values.frames[frame])),
-        )?;
-        // Backgrounds are usually in photons. If these cannot be, start them at half of the light.
-        let share = weights.iter().zip(&background_totals).map(|(b, total)| b * total).sum::<f64>()
-            / geometry.orient_sum(&mean);
-        if free && share > 0.0 && !(0.02..1.0).contains(&share) {
-            weights.iter_mut().for_each(|weight| *weight *= 0.5 / share);
+        let mut weights = vec![0.0; backgrounds.n_rows()];
+        context
+            .active(values)
+            .for_each(|frame| stack::add(&mut weights, &values.background_weights[frame]));
+        context.add_up(&mut weights)?;
+        // A background may come in any unit, so unknown weights start by sharing out all the light.
+        // To start high is safe, since no class can be negative. A round background that started
+        // low would stay in the classes.
+        let share = geometry.orient_sum(&mean) / weights.len() as f64;
+        for (weight, &total) in weights.iter_mut().zip(&background_totals) {
+            *weight = if is_free && total > 0.0 { share / total } else { *weight / n_active };
         }
 
         let background = |weights: &[f64], i: usize| {
             weights.iter().zip(backgrounds.rows()).map(|(b, image)| b * image[i]).sum::<f64>()
         };
-        let exposure = geometry.ring_sums(|i| geometry.correction[i]);
+        let exposure = &geometry.ring_exposure;
         let (photons, explained) =
             (geometry.ring_sums(|i| mean[i]), geometry.ring_sums(|i| background(&weights, i)));
-        let excess = |ring: usize| {
-            (photons[ring] - explained[ring]).max(0.05 * photons[ring]) / exposure[ring].max(FLOOR)
-        };
-        let mut profile: Vec<f64> = (0..exposure.len()).map(excess).collect();
+        let excess =
+            |ring: usize| (photons[ring] - explained[ring]).max(LEAST_SIGNAL * photons[ring]);
+        let mut profile: Vec<f64> =
+            (0..exposure.len()).map(|ring| ratio(excess(ring), exposure[ring])).collect();
         let signal = |profile: &[f64], i: usize| {
             geometry.correction[i] * at_radius(profile, geometry.radii[i])
         };
-        let mut ratios: Vec<f64> = memory::zeros(geometry.n_pixels())?;
-        for _ in 0..if weights.is_empty() { 0 } else { 100 } {
-            ratios.par_iter_mut().enumerate().for_each(|(i, ratio)| {
-                *ratio = if geometry.uses(i) {
-                    mean[i] / (signal(&profile, i) + background(&weights, i)).max(FLOOR)
-                } else {
-                    0.0
-                };
-            });
+        for _ in 0..if weights.is_empty() { 0 } else { MEAN_STEPS } {
+            context.monitor.check()?;
+            let ratios = parallel::tabulate(geometry.n_pixels(), |i| {
+                mean[i] / (signal(&profile, i) + background(&weights, i)).max(FLOOR)
+            })?;
             let gains = geometry.ring_sums(|i| geometry.correction[i] * ratios[i]);
-            (0..profile.len())
-                .for_each(|ring| profile[ring] *= gains[ring] / exposure[ring].max(FLOOR));
-            for (l, image) in
-                backgrounds.rows().enumerate().filter(|&(l, _)| free && background_totals[l] > 0.0)
+            (0..profile.len()).for_each(|ring| profile[ring] *= ratio(gains[ring], exposure[ring]));
+            for (l, image) in backgrounds
+                .rows()
+                .enumerate()
+                .filter(|&(l, _)| is_free && background_totals[l] > 0.0)
             {
-                weights[l] *= (0..image.len())
-                    .filter(|&i| geometry.orients(i))
-                    .map(|i| image[i] * ratios[i])
-                    .sum::<f64>()
-                    / background_totals[l];
+                let orienting = (0..image.len()).filter(|&i| geometry.orients(i));
+                weights[l] *=
+                    orienting.map(|i| image[i] * ratios[i]).sum::<f64>() / background_totals[l];
             }
         }
 
-        let fluence = mean_over_frames(&|frame| {
-            if needs_fluence(context, &values.frames[frame]) {
-                1.0
-            } else {
-                values.frames[frame].fluence
-            }
-        })?;
-        extend_profile(&mut profile, &exposure);
-        let least = (1e-6 * profile.iter().copied().fold(0.0, f64::max)).max(FLOOR);
-        profile.iter_mut().for_each(|value| *value = value.max(least) / fluence.max(FLOOR));
-        let total = (0..geometry.n_pixels())
+        extend_profile(&mut profile, exposure);
+        let least =
+            DARKEST_RING * profile.iter().copied().fold(FLOOR / geometry.mean_correction, f64::max);
+        let fluence = if fluence > 0.0 { fluence / n_fluences } else { 1.0 };
+        profile.iter_mut().for_each(|value| *value = value.max(least) / fluence);
+        let total: f64 = (0..geometry.n_pixels())
             .filter(|&i| geometry.orients(i))
             .map(|i| signal(&profile, i))
             .sum();
-        Ok(Self { profile, total, background_weights: weights, background_totals })
+        Ok(Self {
+            profile,
+            total,
+            mean_signal: total * fluence,
+            background_weights: weights,
+            background_totals,
+        })
     }
 
     /// Fits the unknown weights of each frame against the round particle. `unit` is the photons
     /// that a fluence of 1 will give.
-    fn guess_weights(&self, context: &Context, state: &mut State, unit: f64) -> Result<()> {
-        let backgrounds = &state.model.backgrounds;
-        let n_weights = 1 + backgrounds.n_rows();
-        let mut guesses = Stack::zeros(state.values.frames.len(), n_weights)?;
-        let values = &state.values;
-        guesses
-            .par_rows_mut()
-            .enumerate()
-            .filter(|(frame, _)| context.takes_part(values, *frame))
-            .for_each(|(index, weights)| {
-                let frame = &values.frames[index];
-                let free = [needs_fluence(context, frame), needs_background(context, frame)];
-                weights[0] = if free[0] { self.total } else { frame.fluence * unit };
-                weights[1..].copy_from_slice(if free[1] {
-                    &self.background_weights
-                } else {
-                    &values.background_weights[index]
-                });
-                if n_weights == 1 && free[0] {
-                    weights[0] = context.photons[index];
-                } else if free.contains(&true) {
-                    self.refine(context, backgrounds, index, free, weights);
+    fn guess_weights(
+        &self,
+        context: &Context,
+        backgrounds: &Stack,
+        values: &mut FrameValues,
+        unit: f64,
+    ) -> Result<()> {
+        let frames = values.frames.iter_mut().zip(values.background_weights.rows_mut()).enumerate();
+        let mut frames = memory::gather(
+            frames.filter(|(d, (frame, _))| context.photons[*d] > 0.0 && !frame.excluded),
+        )?;
+        parallel::each(frames.chunks_mut(RUN), |frames| {
+            context.monitor.check()?;
+            for (index, (frame, background_weights)) in frames {
+                let is_free = unknowns(context, frame);
+                let mut signal =
+                    if is_free[0] { context.photons[*index] } else { frame.fluence * unit };
+                if is_free[1] {
+                    background_weights.copy_from_slice(&self.background_weights);
                 }
-            });
-        for (index, weights) in guesses.rows().enumerate() {
-            if context.takes_part(&state.values, index) {
-                let frame = &mut state.values.frames[index];
-                if needs_fluence(context, frame) {
-                    (frame.fluence, frame.state) = (weights[0] / unit, None);
+                if is_free.contains(&true) && !background_weights.is_empty() {
+                    signal = if is_free[0] { self.mean_signal } else { signal };
+                    self.refine(
+                        context,
+                        backgrounds,
+                        *index,
+                        is_free,
+                        &mut signal,
+                        background_weights,
+                    );
                 }
-                state.values.background_weights[index].copy_from_slice(&weights[1..]);
+                if is_free[0] {
+                    (frame.fluence, frame.pose) = (signal / unit, None);
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
-    /// A few steps only, since the frame's own particle is not the mean one. `weights` holds the
-    /// signal photons and then the background weights.
     fn refine(
         &self,
         context: &Context,
         backgrounds: &Stack,
         frame: usize,
-        free: [bool; 2],
+        is_free: [bool; 2],
+        signal: &mut f64,
         weights: &mut [f64],
     ) {
         let geometry = context.geometry;
-        let mut shapes = vec![0.0; weights.len()];
-        for _ in 0..4 {
-            let mut gains = vec![0.0; weights.len()];
-            for lit in context
-                .frames
-                .frame(frame)
-                .iter()
-                .filter(|lit| geometry.orients(lit.pixel as usize))
+        for _ in 0..FRAME_STEPS {
+            let (mut signal_gain, mut gains) = (0.0, vec![0.0; weights.len()]);
+            for lit in
+                context.frames.frame(frame).filter(|lit| geometry.orients(lit.pixel as usize))
             {
                 let i = lit.pixel as usize;
-                shapes[0] = geometry.correction[i] * at_radius(&self.profile, geometry.radii[i])
+                let shape = geometry.correction[i] * at_radius(&self.profile, geometry.radii[i])
                     / self.total;
-                shapes[1..]
+                let background: f64 =
+                    backgrounds.rows().zip(&*weights).map(|(image, b)| b * image[i]).sum();
+                let ratio = f64::from(lit.count) / (*signal * shape + background).max(FLOOR);
+                signal_gain += ratio * shape;
+                gains
                     .iter_mut()
                     .zip(backgrounds.rows())
-                    .for_each(|(shape, image)| *shape = image[i]);
-                let ratio = f64::from(lit.count)
-                    / shapes
-                        .iter()
-                        .zip(&*weights)
-                        .map(|(shape, weight)| shape * weight)
-                        .sum::<f64>()
-                        .max(FLOOR);
-                gains.iter_mut().zip(&shapes).for_each(|(gain, shape)| *gain += ratio * shape);
+                    .for_each(|(gain, image)| *gain += ratio * image[i]);
             }
-            let totals = std::iter::once(&1.0).chain(&self.background_totals);
-            for (which, total) in
-                totals.enumerate().filter(|&(which, total)| free[which.min(1)] && *total > 0.0)
+            *signal *= if is_free[0] { signal_gain.max(STEEPEST_FALL) } else { 1.0 };
+            for ((weight, gain), &total) in
+                weights.iter_mut().zip(gains).zip(&self.background_totals)
             {
-                weights[which] *= (gains[which] / total).max(0.01);
+                *weight *=
+                    if is_free[1] && total > 0.0 { (gain / total).max(STEEPEST_FALL) } else { 1.0 };
             }
         }
     }
@@ -233,38 +263,42 @@ impl Round {
 fn seed(
     context: &Context,
     backend: &mut dyn Backend,
-    state: &State,
-    round: &Round,
+    solution: &Solution,
+    particle: &RoundParticle,
 ) -> Result<Stack> {
-    let (grid, n_classes) = (context.geometry.grid, state.model.class_weights.len());
-    let mut images = Stack::zeros(n_classes, grid.n_voxels())?;
-    images.par_rows_mut().for_each(|image| {
-        for (voxel, value) in image.iter_mut().enumerate() {
-            let (x, y) = grid.position(voxel);
-            *value = at_radius(&round.profile, x.hypot(y));
-        }
-    });
-    let mixture = Mixture::new(context, images, vec![1.0; n_classes], context.turns(n_classes))?;
+    let (grid, n_classes) = (context.geometry.grid, solution.n_classes());
+    let round = parallel::tabulate(grid.n_voxels(), |voxel| {
+        at_radius(&particle.profile, grid.radius(voxel))
+    })?;
+    let images =
+        Stack::from_values(1, round.len(), round).select(std::iter::repeat_n(0, n_classes))?;
+    let mixture =
+        context.mixture(images.into(), vec![1.0; n_classes], context.rotates(n_classes))?;
 
-    let shot = |frame: usize| context.plain_shot(&state.values, frame);
-    let signal = |shot: Shot| (shot.amplitude * round.total).min(shot.photons);
-    let mut order = context.gather_active(&state.values, |frame| signal(shot(frame)))?;
-    order
-        .sort_unstable_by_key(|&(frame, _)| scramble(context.settings.seed.wrapping_add(1), frame));
-    let mut pool = order.iter().cycle();
-    let mut members: Vec<(Shot, u32)> = Vec::new();
+    let signal = |frame: usize| {
+        (solution.values.frames[frame].fluence * particle.total).min(context.photons[frame])
+    };
+    let mut order = context.gather_active(&solution.values, signal)?;
+    order.sort_unstable_by_key(|&(frame, _)| {
+        scramble((context.options.seed as u64).wrapping_add(1), frame)
+    });
+    let shots = Shots::held(context, solution, &mixture, 0..context.photons.len(), |_| 1.0)?;
+    let (mut pool, mut members) = (order.iter().cycle(), Vec::new());
     for class in 0..n_classes {
         let mut photons = 0.0;
-        for &(frame, signal) in pool.by_ref().take(order.len().div_ceil(n_classes)) {
-            members.extend(context.own_frame(frame).map(|frame| (shot(frame), class as u32)));
+        for &(place, signal) in pool.by_ref().take(order.len().div_ceil(n_classes)) {
+            if let Some(frame) = context.own_frame(place) {
+                memory::push(&mut members, (shots.of_frame(context, frame), Pose::new(class, 0)))?;
+            }
             photons += signal;
             if photons >= SEED_PHOTONS {
                 break;
             }
         }
     }
-    let (shots, states) = Shots::with_states(context, members)?;
-    let scene = context.scene(&mixture, &state.model.backgrounds, &state.values, &shots, false);
-    let mut halves = backend.merge(&scene, &states)?;
-    Ok(classes::estimate(context, &mixture, &mut halves, Origin::Seeds, 0.5)?.images)
+    let (shots, poses) = shots.posed(context, members)?;
+    let model = passes::model(context, &mixture, &shots, Engine::Direct, CLASS_SUMS)?;
+    let halves = passes::merge(backend, &model, &shots, &poses)?;
+    Ok(classes::estimate(context, &model, halves, NoiseSource::Photons, SEED_PRIOR, |_, _| ())?
+        .images)
 }

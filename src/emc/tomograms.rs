@@ -1,178 +1,174 @@
-//! The classic search for each tomogram pixel, when ranks share the frames and there is background.
+//! The classic search for each tomogram pixel, a group of states at a time.
 //!
-//! It looks for the `W >= 0` where `Σ P K w / (w W + background)` falls to `Σ P w`. That is not
-//! linear in the frames, so a backend cannot find its part alone: the ranks add up every step.
+//! It looks for the `X >= 0` where `Σ P K n / (n X + background)` falls to `Σ P n`, for shots of
+//! signal `n`. Under background that is not linear in the frames, so the ranks add up every step.
 
-use rayon::prelude::*;
+use std::ops::Range;
 
 use super::context::Context;
-use crate::backend::search::{MOST_STEPS, Search};
-use crate::backend::{Backend, CLASSIC_NEGLIGIBLE, Scene, Sums};
+use super::line_search::{LineSearch, MOST_STEPS};
+use super::passes::for_each_batch;
+use crate::backend::{Batch, Member, Model, Scorer};
 use crate::data::{Stack, memory};
 use crate::error::Result;
+use crate::parallel;
 
-/// Tomogram pixels that are searched at once, and values of `logR` that are held at once.
-const VALUES: usize = 1 << 20;
+/// Tomogram pixels that are searched at once.
+const VALUES: usize = 1 << 19;
 
-struct Member {
-    state: u32,
-    shot: usize,
-    probability: f64,
-}
-
-/// A weight under which all add up to at most `allowance`. It must be the one that a backend finds,
-/// since a voxel that only one faint state sees takes that state's value in full.
-fn cut(weights: &[f64], allowance: f64) -> f64 {
-    let mut cut = allowance / 4.0;
-    while weights.iter().filter(|&&weight| weight < cut).sum::<f64>() > allowance {
-        cut /= 6.0;
-    }
-    cut
-}
-
-/// This rank's members of the states from `first` on, by state, and where those states end: after
-/// as many whole groups as fit the memory limit, and at least one.
-fn members_from(
-    context: &Context,
-    backend: &mut dyn Backend,
-    scene: &Scene,
-    first: usize,
+/// The posteriors of all shots, in as many whole groups of states as fit the memory limit. The
+/// groups are the same on every rank, though each holds as many as its own memory allows.
+pub struct Membership {
+    states: Range<usize>,
     group: usize,
-) -> Result<(Vec<Member>, usize)> {
-    let (mut members, mut end) = (Vec::new(), scene.n_states());
-    let step = VALUES.div_ceil(scene.n_states());
-    for (start, shots) in (0..).step_by(step).zip(scene.shots.chunks(step)) {
-        let mut rows =
-            backend.log_likelihoods(&Scene { shots, half: shots.len() / 2, ..*scene })?;
-        for (index, shot) in shots.iter().enumerate() {
-            let row = &mut rows[index];
-            let temper = |(value, prior): (&mut f64, &f64)| {
-                *value = f64::from(shot.beta) * *value + prior;
-                *value
-            };
-            let peak = row.iter_mut().zip(scene.log_prior).map(temper).fold(f64::MIN, f64::max);
-            row.iter_mut().for_each(|value| *value = (*value - peak).exp());
-            let sum: f64 = row.iter().sum();
-            let least = cut(row, f64::from(CLASSIC_NEGLIGIBLE) * sum);
-            memory::reserve(&mut members, end - first)?;
-            members.extend((first..end).filter(|&state| row[state] >= least).map(|state| Member {
-                state: state as u32,
-                shot: start + index,
-                probability: row[state] / sum,
-            }));
-            while 4 * size_of_val(&members[..]) > context.memory_limit && end - first > group {
-                end = first + (end - first).div_ceil(2 * group) * group;
-                members.retain(|member| (member.state as usize) < end);
+    room: usize,
+    /// Each batch's shots, and its members ordered by state.
+    batches: Vec<(Range<usize>, Vec<Member>)>,
+}
+
+/// Those in some states, among members that are ordered by state.
+fn within<'a>(members: &'a [Member], states: &Range<usize>) -> &'a [Member] {
+    let start = |state: usize| members.partition_point(|member| (member.state as usize) < state);
+    &members[start(states.start)..start(states.end)]
+}
+
+impl Membership {
+    pub fn new(context: &Context, states: Range<usize>) -> Self {
+        let (group, room) = (VALUES.div_ceil(context.geometry.n_pixels()), context.budget.cache);
+        Self { states, group, room: room / size_of::<Member>(), batches: Vec::new() }
+    }
+
+    pub fn add(&mut self, shots: Range<usize>, mut members: Vec<Member>) -> Result<()> {
+        members.sort_unstable_by_key(|member| (member.state, member.shot));
+        memory::push(&mut self.batches, (shots, memory::copy(within(&members, &self.states))?))?;
+        while self.states.len() > self.group
+            && self.batches.iter().map(|(_, members)| members.len()).sum::<usize>() > self.room
+        {
+            self.states.end =
+                self.states.start + self.states.len().div_ceil(2 * self.group) * self.group;
+            for (_, members) in &mut self.batches {
+                memory::keep(members, 0..within(members, &self.states).len());
             }
         }
+        Ok(())
     }
-    members.par_sort_unstable_by_key(|member| (member.state, member.shot));
-    Ok((members, end))
+
+    /// `[Σ P K q, Σ P K q²]` over this rank's shots, for the tomograms from the state `first` on.
+    fn slopes<'a>(
+        &self,
+        scorer: &mut dyn Scorer<'a>,
+        all: Batch<'a>,
+        weights: &Stack,
+        first: usize,
+        tomograms: &Stack,
+    ) -> Result<Stack<[f64; 2]>> {
+        let mut slopes = Stack::zeros(tomograms.n_rows(), tomograms.width())?;
+        for (shots, members) in &self.batches {
+            let members = within(members, &(first..first + tomograms.n_rows()));
+            for_each_batch(scorer, all, shots.clone(), |scorer, batch| {
+                let places = (batch.start - shots.start) as u32..(batch.end - shots.start) as u32;
+                let own = members.iter().filter(|member| places.contains(&member.shot));
+                let own = memory::gather(
+                    own.map(|&member| Member { shot: member.shot - places.start, ..member }),
+                )?;
+                scorer.tomogram_slopes(&own, &weights.select(batch)?, first, tomograms, &mut slopes)
+            })?;
+        }
+        Ok(slopes)
+    }
 }
 
-/// The tomograms of some states, each with its `Σ P w`.
-fn search_group(
+/// The photons of the new tomograms on the class grid, for the owners of the classes, and each
+/// state's `Σ P n`. `weights` has each shot's new signal and background weights.
+pub fn merge<'a>(
     context: &Context,
-    scene: &Scene,
+    model: &Model,
+    scorer: &mut dyn Scorer<'a>,
+    all: Batch<'a>,
     weights: &Stack,
-    members: &[&[Member]],
-) -> Result<(Stack<Search>, Vec<f64>)> {
-    let (cluster, n_pixels) = (context.cluster, scene.geometry.n_pixels());
-    let lit = |member: &Member| {
-        let (frame, probability) =
-            (scene.frames.frame(scene.shots[member.shot].frame), member.probability);
-        frame.iter().map(move |lit| (lit.pixel as usize, probability * f64::from(lit.count)))
-    };
-    let cost = |member: &Member| member.probability * weights[member.shot][0];
-    let mut costs: Vec<f64> =
-        members.iter().map(|members| members.iter().map(cost).sum()).collect();
-    cluster.sum(&mut costs)?;
-    let mut photons = Stack::<f64>::zeros(members.len(), n_pixels)?;
-    photons.par_rows_mut().zip(members).for_each(|(photons, members)| {
-        let lit = members.iter().filter(|member| cost(member) > 0.0).flat_map(lit);
-        lit.for_each(|(pixel, count)| photons[pixel] += count);
-    });
-    cluster.sum(photons.values_mut())?;
-    let unknowns = memory::collect(photons.values().iter().enumerate().map(|(at, &photons)| {
-        let is_open = photons > 0.0 && scene.geometry.uses(at % n_pixels);
-        Search::from(if is_open { photons / costs[at / n_pixels] } else { 0.0 })
-    }))?;
-    let mut unknowns = Stack::from_values(members.len(), n_pixels, unknowns);
+    mut held: Membership,
+) -> Result<(Stack, Vec<f64>)> {
+    let (geometry, space, n_states) = (model.geometry, model.space, model.space.n_states());
+    let mut counts = Stack::zeros(space.n_classes, geometry.grid.n_voxels())?;
+    let mut signal: Vec<f64> = memory::zeros(n_states)?;
+    // At these weights and a tomogram of 1, the first sum is the photons.
+    let mut counting = Stack::zeros(weights.n_rows(), weights.width())?;
+    counting
+        .rows_mut()
+        .zip(weights.rows())
+        .for_each(|(row, weights)| row[0] = f64::from(weights[0] > 0.0));
+    for first in (0..n_states).step_by(held.group) {
+        if first == held.states.end {
+            held = Membership::new(context, first..n_states);
+            for_each_batch(scorer, all, 0..all.shots.len(), |scorer, batch| {
+                scorer.posteriors()?;
+                held.add(batch, scorer.members()?)
+            })?;
+        }
+        let states = first..n_states.min(first + held.group);
+        for (shots, members) in &held.batches {
+            for member in within(members, &states) {
+                signal[member.state as usize] +=
+                    f64::from(member.probability) * weights[shots.start + member.shot as usize][0];
+            }
+        }
+        context.add_up(&mut signal[states.clone()])?;
+        let mut tomograms = Stack::filled(states.len(), geometry.n_pixels(), 1.0)?;
+        let sums = held.slopes(scorer, all, &counting, first, &tomograms)?;
+        let is_used = |at: usize| f64::from(geometry.uses(at % geometry.n_pixels()));
+        let mut photons =
+            parallel::tabulate(sums.values().len(), |at| is_used(at) * sums.values()[at][0])?;
+        drop(sums);
+        // Without background, the photons are the answer as they are.
+        if model.n_backgrounds() > 0 {
+            let slopes = |tomograms: &Stack| held.slopes(scorer, all, weights, first, tomograms);
+            search(context, &signal[states.clone()], &mut photons, &mut tomograms, slopes)?;
+        }
+        let photons = Stack::from_values(states.len(), geometry.n_pixels(), photons);
+        let is_own = |class: usize| model.n_backgrounds() == 0 || context.owns(class);
+        parallel::each(
+            counts.rows_mut().enumerate().filter(|(class, _)| is_own(*class)),
+            |(class, counts)| {
+                for state in space.states_of(class).filter(|state| states.contains(state)) {
+                    for (pixel, &count) in
+                        photons[state - first].iter().enumerate().filter(|(_, n)| **n > 0.0)
+                    {
+                        geometry.tap(pixel, space.pose(state).rotation()).spread(count, counts);
+                    }
+                }
+                Ok(())
+            },
+        )?;
+    }
+    context.add_up_for_classes(&mut counts, space.n_classes, geometry.grid.n_voxels())?;
+    Ok((counts, signal))
+}
 
-    let mut open = memory::collect(0..unknowns.values().len())?;
-    for _ in 0..MOST_STEPS {
-        scene.check_interrupt()?;
-        open.retain(|&at| !unknowns.values()[at].done);
-        if open.is_empty() {
+/// Turns this rank's `photons` on some tomograms into those of all ranks that are the particle's.
+fn search(
+    context: &Context,
+    costs: &[f64],
+    photons: &mut [f64],
+    tomograms: &mut Stack,
+    mut slopes: impl FnMut(&Stack) -> Result<Stack<[f64; 2]>>,
+) -> Result<()> {
+    context.add_up(photons)?;
+    let cost = |at: usize| costs[at / context.geometry.n_pixels()];
+    let lit = photons.iter().enumerate().filter(|(_, photons)| **photons > 0.0);
+    let mut open =
+        memory::gather(lit.map(|(at, &photons)| (at, LineSearch::new(photons, cost(at)))))?;
+    for step in 0..=MOST_STEPS {
+        open.iter().for_each(|(at, search)| photons[*at] = cost(*at) * search.x);
+        open.retain(|(_, search)| !search.done);
+        if open.is_empty() || step == MOST_STEPS {
             break;
         }
-        unknowns.par_rows_mut().zip(members).for_each(|(unknowns, members)| {
-            for member in *members {
-                let (fluence, backgrounds) = (weights[member.shot][0], &weights[member.shot][1..]);
-                for (pixel, count) in lit(member) {
-                    if unknowns[pixel].done {
-                        continue;
-                    }
-                    let background: f64 = backgrounds
-                        .iter()
-                        .zip(scene.backgrounds.rows())
-                        .map(|(b, image)| b * image[pixel])
-                        .sum();
-                    unknowns[pixel].add(count, fluence, background);
-                }
-            }
-        });
-        let mut terms = memory::collect(open.iter().map(|&at| unknowns.values()[at].terms))?;
-        cluster.sum(terms.as_flattened_mut())?;
-        for (&at, terms) in open.iter().zip(terms) {
-            let unknown = &mut unknowns.values_mut()[at];
-            unknown.terms = terms;
-            unknown.step(costs[at / n_pixels]);
-        }
+        tomograms.values_mut().fill(0.0);
+        open.iter().for_each(|(at, search)| tomograms.values_mut()[*at] = search.x);
+        let all = slopes(tomograms)?;
+        let mut sums = memory::collect(open.iter().map(|(at, _)| all.values()[*at]))?;
+        context.add_up(sums.as_flattened_mut())?;
+        open.iter_mut().zip(sums).for_each(|((_, search), sums)| search.step(sums));
     }
-    Ok((unknowns, costs))
-}
-
-/// This rank's part of the class sums. `weights` has each shot's new fluence and background weights.
-pub fn search(
-    context: &Context,
-    backend: &mut dyn Backend,
-    scene: &Scene,
-    weights: &Stack,
-) -> Result<Sums> {
-    let (geometry, n_classes, n_states) = (scene.geometry, scene.n_classes(), scene.n_states());
-    let mut counts = Stack::zeros(n_classes, scene.images.width())?;
-    let mut fluences = Stack::zeros(geometry.n_rotations(), n_classes)?;
-    let mut class_frames = vec![0.0; n_classes];
-    // The groups are the same on every rank, though each holds as many as its own memory allows.
-    let group = VALUES.div_ceil(geometry.n_pixels());
-    let (mut held, mut held_until) = (Vec::new(), 0);
-    for first in (0..n_states).step_by(group) {
-        if first == held_until {
-            held.clear();
-            (held, held_until) = members_from(context, backend, scene, first, group)?;
-        }
-        let states = first..n_states.min(first + group);
-        let start = |state: usize| held.partition_point(|member| (member.state as usize) < state);
-        let members: Vec<_> =
-            states.clone().map(|state| &held[start(state)..start(state + 1)]).collect();
-        let (tomograms, costs) = search_group(context, scene, weights, &members)?;
-        for (index, state) in states.enumerate() {
-            let (class, rotation) = scene.class_and_rotation(state);
-            class_frames[class] +=
-                members[index].iter().map(|member| member.probability).sum::<f64>();
-            if context.cluster.owns(state) {
-                fluences[rotation][class] = costs[index];
-                for (pixel, found) in
-                    tomograms[index].iter().enumerate().filter(|(_, found)| found.x > 0.0)
-                {
-                    geometry
-                        .tap(pixel, rotation)
-                        .spread(costs[index] * found.x, &mut counts[class]);
-                }
-            }
-        }
-    }
-    let exposure = scene.exposure.spread(geometry, &fluences)?;
-    Ok(Sums { counts, exposure, background_counts: Stack::default(), class_frames })
+    Ok(())
 }

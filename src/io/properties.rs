@@ -27,7 +27,9 @@ fn read_photons(path: &Path, picks: Option<&[bool]>) -> Result<Frames> {
 
 fn frames_of<'a>(rows: impl Iterator<Item = &'a Vec<i32>>) -> Frames {
     let mut frames = Frames::empty(9).unwrap();
-    rows.for_each(|row| frames.push_dense(row.iter().map(|&count| count.into())).unwrap());
+    rows.for_each(|row| {
+        frames.push_sparse((0..).zip(row.iter().map(|&count| count.into()))).unwrap()
+    });
     frames
 }
 

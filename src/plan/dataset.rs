@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::fields::Number;
 use super::parts::Plan;
 use crate::cluster::Cluster;
-use crate::data::Detector;
 use crate::data::snapshot::{Element, Item};
+use crate::data::{Detector, StateSpace};
 use crate::emc::evidence::{self, Evidence};
 use crate::emc::results::Labels;
-use crate::emc::{Record, Search, State};
+use crate::emc::{Progress, Record, Solution};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -126,7 +126,7 @@ impl Dataset {
                 Axis::Background => plan.n_backgrounds(),
                 Axis::Pixel => plan.n_pixels(),
                 Axis::Iteration => plan.history.len(),
-                Axis::Stage => plan.timers.0.len(),
+                Axis::Stage => plan.timers.stages.len(),
             })
         };
         self.axes.iter().map(length).collect()
@@ -156,11 +156,11 @@ impl Reader<'_> {
         Item::new(self.element, &self.dataset.shape(self)?, values.map(Number::real)).map(Some)
     }
 
-    pub fn solution(&self) -> Result<&State> {
+    pub fn solution(&self) -> Result<&Solution> {
         Ok(&self.run.solution)
     }
 
-    pub fn progress(&self) -> Result<Search> {
+    pub fn progress(&self) -> Result<Progress> {
         Ok(self.run.progress)
     }
 
@@ -176,14 +176,14 @@ impl Reader<'_> {
 /// The parts of a plan, while the datasets of a result file fill them in.
 pub struct Loaded {
     pub detector: Detector,
-    pub solution: State,
-    pub progress: Search,
+    pub solution: Solution,
+    pub progress: Progress,
     pub history: Vec<Record>,
     pub photons: Vec<f64>,
     pub labels: Labels,
     pub evidence: Evidence,
     pub frames_checksum: u64,
-    /// What it takes to turn an angle into a state.
+    /// What it takes to turn angles and states into poses.
     pub angle_step: f64,
-    pub n_rotations: usize,
+    pub space: StateSpace,
 }

@@ -3,13 +3,13 @@
 use std::sync::Mutex;
 
 use super::pool::Pool;
-use crate::backend::Exposure;
-use crate::backend::cpu::Cpu;
+use crate::backend::cpu::{Budget, Cpu};
 use crate::backend::gpu::Opened;
 use crate::cluster::Node;
 use crate::data::Geometry;
 use crate::data::cache::{Cache, Stamp};
 use crate::data::geometry::Grid;
+use crate::emc::Tables;
 use crate::emc::evidence::Evidence;
 use crate::emc::results::Labels;
 use crate::options::{BackendChoice, SimdChoice};
@@ -31,16 +31,12 @@ pub type ResultsKey = (DataKey, Stamp);
 #[derive(Default)]
 pub struct Derived {
     pub geometry: Cache<GeometryKey, Geometry>,
-    /// By its bytes too.
-    pub exposure: Cache<(GeometryKey, usize), Exposure>,
+    pub tables: Tables,
     /// By its threads.
     pub pool: Cache<usize, Pool>,
-    /// By its threads and bytes too.
-    pub cpu: Cache<(GeometryKey, SimdChoice, usize, usize), Mutex<Cpu>>,
+    pub cpu: Cache<(SimdChoice, Budget), Mutex<Cpu>>,
     /// By the options `backend`, `device` and `memory_limit`. None is the CPU.
     pub gpu: Cache<(BackendChoice, i64, usize, Node), Mutex<Option<Opened>>>,
-    /// The frames that a backend saw last, and whether it was the GPU.
-    pub seen: Cache<(Stamp, bool), ()>,
     pub photons: Cache<DataKey, Vec<f64>>,
     pub labels: Cache<ResultsKey, Labels>,
     pub evidence: Cache<ResultsKey, Evidence>,

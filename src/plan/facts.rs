@@ -1,8 +1,8 @@
 //! Facts: read-only values that say what is in force.
 
 use super::parts::Plan;
-use crate::backend::Engine;
 use crate::cluster::Cluster;
+use crate::emc::Engine;
 use crate::error::{Result, error};
 use crate::names;
 use crate::options::{OPTIONS, Value};

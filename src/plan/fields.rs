@@ -1,5 +1,7 @@
 //! How the fields of a plan become the numbers of an array, and back.
 
+use std::sync::Arc;
+
 use bytemuck::Zeroable;
 
 use crate::data::snapshot::Item;
@@ -83,5 +85,15 @@ impl<T: Number + Zeroable + Send + Sync> Field for Stack<T> {
     fn from_item(item: &Item) -> Result<Self> {
         let shape = item.shape();
         Ok(Self::from_values(shape[0], shape[1..].iter().product(), Vec::from_item(item)?))
+    }
+}
+
+impl Field for Arc<Stack> {
+    fn numbers(&self) -> impl ExactSizeIterator<Item = impl Number> {
+        Stack::numbers(self)
+    }
+
+    fn from_item(item: &Item) -> Result<Self> {
+        Stack::from_item(item).map(Arc::new)
     }
 }

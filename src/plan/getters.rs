@@ -7,10 +7,10 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2, Array3, Axis};
 
 use super::parts::Plan;
-use crate::backend::FLOOR;
+use crate::backend::rules::FLOOR;
 use crate::cluster::Cluster;
 use crate::data::memory;
-use crate::emc::State;
+use crate::emc::Solution;
 use crate::emc::evidence::{self, Evidence};
 use crate::emc::results::{self, Labels};
 use crate::error::{Result, ensure, error};
@@ -41,7 +41,7 @@ pub struct Posterior {
 
 impl Plan {
     pub(super) fn require_classes(&self) -> Result<()> {
-        let has_classes = self.run.solution.model.has_classes();
+        let has_classes = self.run.solution.has_classes();
         ensure!(has_classes, State, "there are no classes yet: iterate first, or set them");
         Ok(())
     }
@@ -75,8 +75,8 @@ impl Plan {
 
     pub(super) fn gather_evidence(&self, cluster: &Cluster) -> Result<Evidence> {
         let labels = self.labels()?;
-        self.compute(cluster, |context, backend, state| {
-            evidence::gather(context, backend, state, &labels)
+        self.compute(cluster, |context, backend, solution| {
+            evidence::gather(context, backend, solution, &labels)
         })
     }
 
@@ -87,9 +87,9 @@ impl Plan {
         frames: &Range<usize>,
         mut each: impl FnMut(usize, &[f64], &[f64]) -> Result<()> + Send,
     ) -> Result<()> {
-        self.compute(&Cluster::ALONE, |context, backend, state| {
+        self.compute(&Cluster::ALONE, |context, backend, solution| {
             let each = |frame, values: &_, prior: &_| each(frame - frames.start, values, prior);
-            results::for_each_log_likelihood(context, backend, state, frames.clone(), each)
+            results::for_each_log_likelihood(context, backend, solution, frames.clone(), each)
         })
     }
 
@@ -109,15 +109,14 @@ impl Plan {
     }
 
     pub(super) fn assigned(&self) -> Result<Assignments> {
-        let (labels, n_classes, step) =
-            (self.labels()?, self.n_classes() as u32, self.angle_step());
+        let (labels, step) = (self.labels()?, self.angle_step());
         let fits = || labels.fits.iter();
         Ok(Assignments {
             classes: memory::collect(
-                fits().map(|fit| fit.map_or(-1, |fit| (fit.state % n_classes) as i32)),
+                fits().map(|fit| fit.map_or(-1, |fit| fit.pose.class() as i32)),
             )?,
             angles: memory::collect(
-                fits().map(|fit| fit.map_or(0.0, |fit| step * f64::from(fit.state / n_classes))),
+                fits().map(|fit| fit.map_or(0.0, |fit| step * fit.pose.rotation() as f64)),
             )?,
             probabilities: memory::collect(
                 fits().map(|fit| fit.map_or(0.0, |fit| fit.probability.into())),
@@ -129,13 +128,12 @@ impl Plan {
     /// the same value at every rotation.
     pub fn log_likelihoods(&mut self, frames: Range<usize>) -> Result<Array3<f64>> {
         self.require_frames(&frames)?;
-        let n_classes = self.n_classes();
-        let mut out = memory::zero_array((frames.len(), n_classes, self.problem.n_rotations))?;
-        let n_rotating = n_classes - self.options.fixed_classes;
+        let space = self.space();
+        let mut out = memory::zero_array((frames.len(), space.n_classes, space.n_rotations))?;
+        let n_rotating = space.n_classes - self.options.fixed_classes;
         self.for_each_log_likelihood(&frames, |frame, values, _| {
             for ((class, rotation), slot) in out.index_axis_mut(Axis(0), frame).indexed_iter_mut() {
-                *slot =
-                    values[if class < n_rotating { rotation * n_classes + class } else { class }];
+                *slot = values[space.state(class, if class < n_rotating { rotation } else { 0 })];
             }
             Ok(())
         })?;
@@ -145,9 +143,8 @@ impl Plan {
     /// The `n_states` likeliest states of each frame, best first.
     pub fn posterior(&mut self, frames: Range<usize>, n_states: usize) -> Result<Posterior> {
         self.require_frames(&frames)?;
-        let (shape, n_classes, step) =
-            ((frames.len(), n_states), self.n_classes(), self.angle_step());
-        let most = n_classes * self.problem.n_rotations;
+        let (shape, space, step) = ((frames.len(), n_states), self.space(), self.angle_step());
+        let most = space.n_states();
         ensure!(
             (1..=most).contains(&n_states),
             Argument,
@@ -162,8 +159,8 @@ impl Plan {
         self.for_each_log_likelihood(&frames, |frame, values, log_prior| {
             let leading = results::leading_states(values, log_prior, n_states)?;
             for (rank, (state, probability)) in leading.into_iter().enumerate() {
-                out.classes[[frame, rank]] = (state % n_classes) as i32;
-                out.angles[[frame, rank]] = step * (state / n_classes) as f64;
+                out.classes[[frame, rank]] = space.pose(state).class() as i32;
+                out.angles[[frame, rank]] = step * space.pose(state).rotation() as f64;
                 out.probabilities[[frame, rank]] = probability;
             }
             Ok(())
@@ -177,14 +174,13 @@ impl Plan {
         self.require_frames(&(frame..frame.saturating_add(1)))?;
         let mut counts = memory::zero_array(self.n_pixels())?;
         if let Some(fit) = self.labels()?.fits[frame] {
-            let (geometry, State { model, values, .. }) = (self.geometry()?, &**self.run.solution);
-            let (state, n_classes) = (fit.state as usize, self.n_classes());
-            let (image, weights) =
-                (&model.images[state % n_classes], &values.background_weights[frame]);
+            let (geometry, Solution { images, backgrounds, values, .. }) =
+                (self.geometry()?, &**self.run.solution);
+            let (image, weights) = (&images[fit.pose.class()], &values.background_weights[frame]);
             for (i, count) in counts.iter_mut().enumerate().filter(|(i, _)| geometry.uses(*i)) {
                 let signal =
-                    values.frames[frame].fluence * geometry.expected(image, i, state / n_classes);
-                let backgrounds = model.backgrounds.rows().zip(weights);
+                    values.frames[frame].fluence * geometry.expected(image, i, fit.pose.rotation());
+                let backgrounds = backgrounds.rows().zip(weights);
                 let background: f64 = backgrounds.map(|(image, weight)| weight * image[i]).sum();
                 *count = (signal + background).max(FLOOR);
             }

@@ -4,10 +4,11 @@ use std::time::Instant;
 
 use super::parts::Plan;
 use super::run::{Run, shared};
-use crate::backend::Stage;
-use crate::data::memory;
+use crate::backend::monitor::Stage;
+use crate::data::{memory, stack};
 use crate::emc::{self, Record};
 use crate::error::Result;
+use crate::parallel;
 
 /// How far a call should iterate, with the most iterations that it may make.
 #[derive(Clone, Copy)]
@@ -76,24 +77,33 @@ impl Plan {
             return Ok(false);
         }
         // No rank keeps the iteration unless all have finished it.
-        let (grid, warnings, ((solution, record), timers)) = cluster.together("iterate", || {
-            memory::reserve(&mut self.history, 1)?;
-            let warnings = if self.history.is_empty() { self.idle_input()? } else { Vec::new() };
-            let outcome = self.compute(&cluster, |context, backend, solution| {
-                backend.take_timers();
-                Ok((emc::iterate(context, backend, solution, progress)?, backend.take_timers()))
+        let (grid, warnings, ((solution, progress, record), stages, shared_seconds)) = cluster
+            .together("iterate", || {
+                memory::reserve(&mut self.history, 1)?;
+                let warnings =
+                    if self.history.is_empty() { self.idle_input()? } else { Vec::new() };
+                let outcome = self.compute(&cluster, |context, backend, solution| {
+                    let iterate = || emc::iterate(context, backend, solution, progress);
+                    let (outcome, shared_seconds) = parallel::with_shared_seconds(iterate);
+                    Ok((outcome?, context.monitor.seconds(), shared_seconds))
+                })?;
+                Ok((self.grid()?, warnings, outcome))
             })?;
-            Ok((self.grid()?, warnings, outcome))
-        })?;
         self.warn(warnings);
-        let progress = solution.search;
         self.run = Run { solution: shared(solution), progress, grid: Some(grid), saved: None };
 
         let seconds = start.elapsed().as_secs_f64();
         self.history.push(Record { seconds, ..record });
-        self.timers.add(timers);
-        self.timers.0[Stage::Update as usize] += (seconds - timers.0.iter().sum::<f64>()).max(0.0);
+        stack::add(&mut self.timers.stages, &stages);
+        self.timers.stages[Stage::Update as usize] +=
+            (seconds - stages.iter().sum::<f64>()).max(0.0);
+        self.timers.shared += shared_seconds;
         Ok(true)
+    }
+
+    /// The seconds of all iterations so far in which every thread could work.
+    pub(crate) fn shared_seconds(&self) -> f64 {
+        self.timers.shared
     }
 
     /// Warnings about input that will have no effect.

@@ -5,18 +5,23 @@ use std::sync::Arc;
 use super::derived::{DataKey, GeometryKey, ResultsKey};
 use super::parts::Plan;
 use super::pool::{Pool, available_threads};
-use crate::backend::cpu::{Cpu, Level, cheaper_engine};
+use crate::backend::cpu::cost::{self, Shape};
+use crate::backend::cpu::{Budget, Cpu, Level};
 use crate::backend::gpu::{Api, Opened, Request};
-use crate::backend::{Backend, Ceilings, Engine, Exposure, Shape};
+use crate::backend::monitor::Monitor;
+use crate::backend::polar::Rings;
+use crate::backend::{Backend, Ceilings};
 use crate::cluster::Cluster;
 use crate::data::geometry::Grid;
 use crate::data::{Geometry, memory};
-use crate::emc::{Context, Settings, State};
+use crate::emc::{Context, Engine, Solution};
 use crate::error::Result;
 use crate::options::{BackendChoice, EngineChoice, Method};
+use crate::parallel;
 
-/// The default for each thread's buffers. More only spreads the cost of the tables thinner.
-const BYTES_A_THREAD: usize = 96 << 20;
+/// The program with HDF5, and what a thread's tasks leave with the allocator.
+const PROGRAM_BYTES: usize = 20 << 20;
+const THREAD_BYTES: usize = 3 << 20;
 
 impl Plan {
     pub(super) fn grid(&self) -> Result<Grid> {
@@ -56,11 +61,11 @@ impl Plan {
     pub(super) fn photons(&self) -> Result<Arc<Vec<f64>>> {
         self.derived.photons.get(self.data_key()?, || {
             let (geometry, frames) = (self.geometry()?, self.frames()?);
-            memory::collect((0..frames.n_frames()).map(|frame| {
-                let lit = frames.frame(frame).iter();
-                let orienting = lit.filter(|lit| geometry.orients(lit.pixel as usize));
+            parallel::tabulate(frames.n_frames(), |frame| {
+                let orienting =
+                    frames.frame(frame).filter(|lit| geometry.orients(lit.pixel as usize));
                 orienting.map(|lit| u64::from(lit.count)).sum::<u64>() as f64
-            }))
+            })
         })
     }
 
@@ -88,11 +93,11 @@ impl Plan {
         }
     }
 
-    /// Bytes for the exposure maps and for the backend.
-    fn memory_shares(&self) -> (usize, usize) {
+    /// The exposure maps get a third of a limit too.
+    fn budget(&self) -> Budget {
         match self.options.memory_limit {
-            0 => (BYTES_A_THREAD * self.threads().min(16), BYTES_A_THREAD * self.threads()),
-            limit => (limit / 3, limit - limit / 3),
+            0 => Budget::for_threads(self.threads()),
+            limit => Budget { batch: limit / 3, cache: limit / 3 },
         }
     }
 
@@ -146,20 +151,29 @@ impl Plan {
 
     /// All ranks choose alike, since the engines' results differ by more than rounding.
     pub(super) fn engine(&self) -> Result<Engine> {
-        let (options, census, geometry) = (&self.options, self.census(), self.geometry()?);
+        let census = self.census();
+        let needs_direct =
+            self.options.method == Method::Classic || census.n_gpus > 0 || self.has_gpu()?;
+        if needs_direct {
+            Ok(Engine::Direct)
+        } else {
+            self.cpu_engine(census.n_frames, census.n_entries)
+        }
+    }
+
+    fn cpu_engine(&self, n_frames: usize, n_entries: usize) -> Result<Engine> {
+        let (options, geometry) = (&self.options, self.geometry()?);
         let shape = Shape {
-            n_frames: census.n_frames,
-            n_entries: census.n_entries,
+            n_frames,
+            n_entries,
             n_classes: self.n_classes(),
             n_backgrounds: self.n_backgrounds().max(options.background_count),
             has_moves: options.split_merge && options.fit_classes,
         };
         Ok(match options.engine {
-            _ if options.method == Method::Classic => Engine::Direct,
-            _ if census.n_gpus > 0 || self.has_gpu()? => Engine::Direct,
-            EngineChoice::Direct => Engine::Direct,
             EngineChoice::Harmonic => Engine::Harmonic,
-            EngineChoice::Auto => cheaper_engine(&geometry, &shape),
+            EngineChoice::Auto if cost::favours_harmonic(&geometry, &shape) => Engine::Harmonic,
+            _ => Engine::Direct,
         })
     }
 
@@ -167,40 +181,33 @@ impl Plan {
     pub(super) fn compute<T: Send>(
         &self,
         cluster: &Cluster,
-        work: impl FnOnce(&Context, &mut dyn Backend, &State) -> Result<T> + Send,
+        work: impl FnOnce(&Context, &mut dyn Backend, &Solution) -> Result<T> + Send,
     ) -> Result<T> {
-        let (frames, geometry, key) = (self.frames()?, self.geometry()?, self.geometry_key()?);
-        let (derived, threads, engine) = (&self.derived, self.threads(), self.engine()?);
-        let (for_exposure, for_backend) = self.memory_shares();
-        let pool = derived.pool.get(threads, || Pool::new(threads))?;
-        let expose = || pool.run(|| Exposure::new(&geometry, for_exposure));
+        let (derived, threads, budget) = (&self.derived, self.threads(), self.budget());
         let context = Context {
-            settings: &Settings::of(&self.options),
-            geometry: &geometry,
-            exposure: &*derived.exposure.get((key, for_exposure), expose)?,
-            frames,
+            frames: self.frames()?,
+            options: &self.options,
+            geometry: &*self.geometry()?,
+            tables: &derived.tables,
             photons: &self.photons()?,
-            engine,
-            interrupt: &self.interrupt,
+            engine: self.engine()?,
+            monitor: &Monitor::new(&self.interrupt),
             cluster,
             first_frame: self.census().first_frame,
-            memory_limit: for_backend,
+            budget,
         };
-        let (solution, seen) = (&self.run.solution, (frames.stamp(), self.has_gpu()?));
+        let (pool, solution) =
+            (derived.pool.get(threads, || Pool::new(threads))?, &self.run.solution);
         let run = |backend: &mut dyn Backend| {
-            derived.seen.get(seen, || Ok(()).map(|()| backend.forget_frames()))?;
             let (stand_in, serve_sums) = cluster.relay();
             let relayed =
                 move || work(&Context { cluster: &stand_in, ..context }, backend, solution);
             pool.run_beside(relayed, serve_sums)
         };
+        let new_cpu = || Ok(Cpu::new(self.level()?, budget));
         self.with_gpu(|gpu| match gpu {
             Some(gpu) => run(&mut *gpu.backend),
-            None => derived.cpu.lend(
-                (key, self.options.simd, threads, for_backend),
-                || Ok(Cpu::new(self.level()?, for_backend)),
-                |cpu| run(cpu),
-            ),
+            None => derived.cpu.lend((self.options.simd, budget), new_cpu, |cpu| run(cpu)),
         })
     }
 
@@ -208,20 +215,31 @@ impl Plan {
         self.compute(&Cluster::ALONE, |_, backend, _| backend.ceilings())
     }
 
-    /// About the most bytes that a run on such frames would hold.
+    /// The multiply-adds that the harmonic engine takes to score one frame against one class.
+    pub(crate) fn harmonic_multiply_adds(&self) -> Result<usize> {
+        self.geometry().map(|geometry| cost::multiply_adds(&geometry, &Rings::new(&geometry)))
+    }
+
+    /// About the most bytes that a run on such frames would hold on the CPU. The bytes for each
+    /// item are counted from the structures, and rounded up to cover measured runs.
     pub(crate) fn memory_estimate(&self, n_frames: usize, n_entries: usize) -> Result<usize> {
-        let (n_classes, n_voxels) = (self.n_classes() as f64, self.grid()?.n_voxels() as f64);
-        let (n_frames, n_entries) = (n_frames as f64, n_entries as f64);
-        let (n_backgrounds, n_rotations) =
-            (self.n_backgrounds() as f64, self.problem.n_rotations as f64);
-        let (for_exposure, for_backend) = self.memory_shares();
-        let exposure = (8.0 * n_voxels * n_rotations).min(for_exposure as f64);
-        let buffers =
-            (4.0 * n_frames * n_classes * n_rotations + 8.0 * n_entries).min(for_backend as f64);
+        let (geometry, Budget { batch, cache }) = (self.geometry()?, self.budget());
+        let is_harmonic = self.cpu_engine(n_frames, n_entries)? == Engine::Harmonic;
+        let (n_backgrounds, n_voxels) =
+            (self.n_backgrounds().max(self.options.background_count), geometry.grid.n_voxels());
         // A round of class moves holds up to twice the classes.
-        let images = 2.0 * n_classes * n_voxels * (60.0 + 12.0 * self.threads() as f64);
-        let frames = 8.0 * n_entries + n_frames * (200.0 + 12.0 * n_classes + 32.0 * n_backgrounds);
-        let pixels = self.n_pixels() as f64 * (150.0 + 32.0 * n_backgrounds);
-        Ok((exposure + buffers + images + frames + pixels) as usize)
+        let (n_classes, n_rotations) = (2 * self.n_classes(), geometry.n_rotations());
+        let spectrum = if is_harmonic { 8 * Rings::new(&geometry).spectrum_length() } else { 0 };
+        let bytes = [
+            PROGRAM_BYTES + self.threads() * THREAD_BYTES,
+            5 * n_entries / 2 + n_frames * (250 + 6 * n_classes + 32 * n_backgrounds),
+            self.n_pixels() * (200 + 32 * n_backgrounds),
+            n_classes * (72 * n_voxels + 12 * spectrum) + 200 * n_voxels,
+            (8 * n_voxels * n_rotations * (1 + usize::from(geometry.has_merge_only)))
+                .min(cache.max(batch)),
+            (n_frames * (4 * n_classes * n_rotations + spectrum) + 20 * n_entries).min(batch),
+            if n_backgrounds == 0 { (n_frames * spectrum).min(cache) } else { 0 },
+        ];
+        Ok(bytes.into_iter().fold(0, usize::saturating_add))
     }
 }

@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicBool;
 
 use super::derived::Derived;
 use super::run::{Run, Shared};
-use crate::backend::Timers;
+use crate::backend::monitor::STAGES;
 use crate::cluster::Cluster;
-use crate::data::{Detector, Frames};
+use crate::data::{Detector, Frames, StateSpace};
 use crate::emc::Record;
 use crate::error::{Result, ensure, error};
 use crate::io::result::FrameOrigin;
@@ -43,6 +43,14 @@ pub struct Problem {
     pub frames: Option<Shared<Frames>>,
     /// The files that frames were last read from. Its checksum tells whether it still applies.
     pub origin: Option<Arc<FrameOrigin>>,
+}
+
+/// The seconds that the iterations have taken.
+#[derive(Clone, Copy, Default)]
+pub struct Timers {
+    pub stages: [f64; STAGES],
+    /// Those in which all threads could work.
+    pub shared: f64,
 }
 
 /// What all ranks have together.
@@ -125,11 +133,15 @@ impl Plan {
     }
 
     pub(super) fn n_classes(&self) -> usize {
-        self.run.solution.model.class_weights.len()
+        self.run.solution.n_classes()
+    }
+
+    pub(super) fn space(&self) -> StateSpace {
+        StateSpace { n_classes: self.n_classes(), n_rotations: self.problem.n_rotations }
     }
 
     pub(super) fn n_backgrounds(&self) -> usize {
-        self.run.solution.model.backgrounds.n_rows()
+        self.run.solution.backgrounds.n_rows()
     }
 
     pub(super) fn n_pixels(&self) -> usize {

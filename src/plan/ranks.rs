@@ -6,7 +6,7 @@ use super::parts::{Census, Plan};
 use crate::cluster::{Cluster, mpi};
 use crate::data::detector::{BAD, GOOD};
 use crate::data::{Frames, memory};
-use crate::emc::Search;
+use crate::emc::Progress;
 use crate::error::{Result, ensure, error};
 use crate::options::{EngineChoice, Method, OPTIONS, Scope};
 
@@ -109,7 +109,7 @@ impl Plan {
         for (name, holds) in [
             ("a schedule of beta", self.options.has_schedule()),
             ("learning of backgrounds", self.options.learns_backgrounds()),
-            ("the array classes", self.run.solution.model.has_classes()),
+            ("the array classes", self.run.solution.has_classes()),
         ] {
             let _ = writeln!(own, "{name} is {}", if holds { "set" } else { "not set" });
         }
@@ -117,7 +117,7 @@ impl Plan {
     }
 
     fn require_same_values(&self) -> Result<()> {
-        let (detector, model) = (self.detector()?, &self.run.solution.model);
+        let (detector, model) = (self.detector()?, &self.run.solution);
         let mask = memory::collect(detector.mask.iter().map(|&mask| mask.into()))?;
         let frozen: Vec<f64> = model.frozen.iter().map(|&frozen| frozen.into()).collect();
         let (by_pixel, all) = (&detector.mask[..], &[GOOD][..]);
@@ -149,7 +149,7 @@ impl Plan {
         }
         let step = progress.annealing_step;
         let annealing = if progress.formed { "over".into() } else { format!("at step {step}") };
-        let counts = Search {
+        let counts = Progress {
             best_log_likelihood: progress.best_log_likelihood.and(Some(0.0)),
             ..*progress
         };

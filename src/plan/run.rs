@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::data::cache::Stamped;
 use crate::data::geometry::Grid;
 use crate::data::memory;
-use crate::emc::{FrameValues, Model, Search, State};
+use crate::emc::{FrameValues, Progress, Solution};
 use crate::error::Result;
 
 /// A large value whose clones are free, and keep its stamp.
@@ -18,8 +18,8 @@ pub fn shared<T>(value: T) -> Shared<T> {
 
 #[derive(Clone)]
 pub struct Run {
-    pub solution: Shared<State>,
-    pub progress: Search,
+    pub solution: Shared<Solution>,
+    pub progress: Progress,
     /// Fixed once classes exist.
     pub grid: Option<Grid>,
     /// From loading until the run has its frames, or iterates on others.
@@ -32,7 +32,7 @@ pub struct SavedRun {
     pub checksum: u64,
     /// Set aside while the plan holds other frames, which may be the first batches of the right
     /// ones, or one rank's share of them.
-    set_aside: Option<(Shared<State>, Search)>,
+    set_aside: Option<(Shared<Solution>, Progress)>,
     /// A rank learns that its frames are the right ones only in the next collective call. What the
     /// host has changed since it gave them must then hold. The latest change is last.
     changes: Vec<Change>,
@@ -57,24 +57,26 @@ impl SavedRun {
 }
 
 /// Copies the solution first, if it has another holder.
-fn unshared(solution: &mut Shared<State>) -> Result<&mut State> {
+fn unshared(solution: &mut Shared<Solution>) -> Result<&mut Solution> {
     if Arc::get_mut(solution).is_none() {
-        let (model, values) = (solution.model.duplicate()?, solution.values.duplicate()?);
-        *solution = shared(State { model, values, search: solution.search });
+        *solution = shared(solution.duplicate()?);
     }
     Ok(Arc::get_mut(solution).expect("it has one holder").edit())
 }
 
 /// What was fitted to the old classes says nothing about new ones.
 pub fn forget_poses(values: &mut FrameValues) {
-    values.frames.iter_mut().for_each(|frame| frame.fluence_known &= frame.state.take().is_none());
+    values.frames.iter_mut().for_each(|frame| frame.fluence_known &= frame.pose.take().is_none());
 }
 
 impl Run {
     pub fn new(n_classes: usize) -> Self {
-        let (model, progress) = (Model::new(n_classes), Search::default());
-        let solution = shared(State { model, values: FrameValues::default(), search: progress });
-        Self { solution, progress, grid: None, saved: None }
+        Self {
+            solution: shared(Solution::new(n_classes)),
+            progress: Progress::default(),
+            grid: None,
+            saved: None,
+        }
     }
 
     /// Call when the problem has changed under the search.
@@ -87,7 +89,7 @@ impl Run {
     }
 
     /// The solution, for the host to change.
-    pub fn edit(&mut self, change: Change) -> Result<&mut State> {
+    pub fn edit(&mut self, change: Change) -> Result<&mut Solution> {
         unshared(&mut self.solution)?;
         self.reopen(change);
         unshared(&mut self.solution)
@@ -105,10 +107,17 @@ impl Run {
         Ok(())
     }
 
-    pub fn add_frames(&mut self, added: FrameValues) -> Result<()> {
+    /// Takes the values of more frames, if `append` can add those.
+    pub fn add_frames(
+        &mut self,
+        added: FrameValues,
+        append: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let values = &mut unshared(&mut self.solution)?.values;
         memory::reserve(&mut values.frames, added.frames.len())?;
+        let n_before = values.frames.len();
         values.background_weights.append(&added.background_weights)?;
+        append().inspect_err(|_| values.background_weights.keep(0..n_before))?;
         values.frames.extend(added.frames);
         self.frames_changed();
         Ok(())
@@ -158,7 +167,7 @@ impl Run {
 }
 
 /// Gives `current` the saved backgrounds and frames' values, but for those that the host has set.
-fn merge(current: &mut State, saved: &mut State, changes: &[Change]) {
+fn merge(current: &mut Solution, saved: &mut Solution, changes: &[Change]) {
     for change in changes {
         let pairs = saved.values.frames.iter_mut().zip(&current.values.frames);
         match change {
@@ -181,7 +190,7 @@ fn merge(current: &mut State, saved: &mut State, changes: &[Change]) {
         current.values.background_weights = std::mem::take(&mut saved.values.background_weights);
     }
     // Weights that were given for another number of backgrounds keep those.
-    if current.values.background_weights.width() == saved.model.backgrounds.n_rows() {
-        current.model.backgrounds = std::mem::take(&mut saved.model.backgrounds);
+    if current.values.background_weights.width() == saved.backgrounds.n_rows() {
+        current.backgrounds = std::mem::take(&mut saved.backgrounds);
     }
 }

@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::data::geometry::{Grid, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE};
 use crate::data::snapshot::{Element, Item, Snapshot, shaped};
 use crate::data::{Detector, memory};
-use crate::emc::{FrameValues, Model, Record, Search, State, evidence};
+use crate::emc::{FrameValues, Progress, Record, Solution, evidence};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::io::in_file;
 use crate::io::result::{self, OCCUPANCY, ResultFile};
@@ -135,18 +135,18 @@ impl Plan {
             "dataset classes has images {size} voxels wide"
         );
         ensure!(n_backgrounds <= MAX_BACKGROUNDS, File, "it has {n_backgrounds} backgrounds");
-        let (model, values) = (Model::new(file.n_classes), FrameValues::new(file.n_frames, 0)?);
+        let values = FrameValues::new(file.n_frames, 0)?;
         let mut loaded = Loaded {
             detector: Detector { x: vec![], y: vec![], correction: vec![], mask: vec![] },
-            solution: State { model, values, search: Search::default() },
-            progress: Search::default(),
+            solution: Solution { values, ..Solution::new(file.n_classes) },
+            progress: Progress::default(),
             history: memory::filled(length_in(snapshot, Axis::Iteration), Record::default())?,
             photons: Vec::new(),
             labels: Default::default(),
             evidence: Default::default(),
             frames_checksum: 0,
             angle_step: plan.angle_step(),
-            n_rotations: plan.problem.n_rotations,
+            space: plan.space(),
         };
         for dataset in stored().filter(|dataset| with_results || dataset.path != OCCUPANCY) {
             let Some(item) = snapshot.items.get(dataset.path) else {
@@ -157,7 +157,7 @@ impl Plan {
             (dataset.place.load)(&mut loaded, item)
                 .map_err(|cause| cause.at(format_args!("dataset {}", dataset.path)))?;
         }
-        let weights = &loaded.solution.model.class_weights;
+        let weights = &loaded.solution.class_weights;
         ensure!(weights.iter().sum::<f64>() > 0.0, File, "dataset class/weight is all 0");
 
         let Detector { x, y, correction, mask } = &loaded.detector;

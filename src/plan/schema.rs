@@ -6,8 +6,8 @@ use super::fields::{Field, Number};
 use super::parts::Plan;
 use crate::backend::Fit;
 use crate::cluster::Cluster;
-use crate::data::memory;
 use crate::data::snapshot::Item;
+use crate::data::{Pose, memory};
 use crate::emc::evidence::soft_counts;
 use crate::error::{Result, ensure, error};
 use crate::io::result::OCCUPANCY;
@@ -75,13 +75,13 @@ pub const SCHEMA: &[Dataset] = {
         dataset("frames/angle", &[Frame], Reals, BEST_ANGLE),
         dataset("frames/probability", &[Frame], Reals, of_fits!(probability)),
 
-        dataset("classes", &[Class, X, Y], Amounts, Place { read: class_images, ..field!(solution.model.images) }).set_by(Plan::set_classes)
+        dataset("classes", &[Class, X, Y], Amounts, Place { read: class_images, ..field!(solution.images) }).set_by(Plan::set_classes)
             .public("classes", "The class images. Setting them skips seeding and annealing"),
-        dataset("class/weight", &[Class], Amounts, field!(solution.model.class_weights)).set_by(Plan::set_class_weights)
+        dataset("class/weight", &[Class], Amounts, field!(solution.class_weights)).set_by(Plan::set_class_weights)
             .public("class_weights", "Each class's prior probability; scaled to add up to 1"),
-        dataset("class/frozen", &[Class], Flags, field!(solution.model.frozen)).set_by(Plan::set_frozen)
+        dataset("class/frozen", &[Class], Flags, field!(solution.frozen)).set_by(Plan::set_frozen)
             .public("frozen", "1 for a class whose image must not change"),
-        dataset("backgrounds", &[Background, Pixel], Amounts, field!(solution.model.backgrounds)).set_by(Plan::set_flat_backgrounds)
+        dataset("backgrounds", &[Background, Pixel], Amounts, field!(solution.backgrounds)).set_by(Plan::set_flat_backgrounds)
             .public("backgrounds", "The background images, in photons for a weight of 1"),
         dataset("frames/fluence", &[Frame], Amounts, Place { read: fluences, ..column!(solution.values.frames, fluence) }).set_by(Plan::set_fluence)
             .public("fluence", "Each frame's fluence"),
@@ -129,7 +129,7 @@ pub const SCHEMA: &[Dataset] = {
             .public("history_moves", "Classes replaced by a split and a merge"),
         dataset("history/seconds", &[Iteration], Reals, column!(history, seconds))
             .public("history_seconds", "Wall time"),
-        dataset("", &[Stage], Reals, derived(|from| from.give(from.timers.0.into_iter())))
+        dataset("", &[Stage], Reals, derived(|from| from.give(from.timers.stages.into_iter())))
             .public("stage_seconds", "Iterations' time in: expand, transform frames, score, normalise, accumulate, compress, all else"),
 
         dataset("search/classes_given", &[], Flags, field!(progress.formed)),
@@ -140,7 +140,7 @@ pub const SCHEMA: &[Dataset] = {
         dataset("search/quiet", &[], Counts, field!(progress.quiet)),
         dataset("search/best_log_likelihood", &[], Reals, BEST_LOG_LIKELIHOOD).optional(),
         dataset(OPTIONS_GIVEN, &[], Text, derived(options_given)),
-        dataset("search/state", &[Frame], States, column!(solution.values.frames, state)),
+        dataset("search/state", &[Frame], States, LAST_STATE),
         dataset("search/fluence_known", &[Frame], Flags, column!(solution.values.frames, fluence_known)),
         dataset("search/background_known", &[Frame], Flags, column!(solution.values.frames, background_known)),
         dataset("search/idle_weights", &[Idle], Amounts, IDLE_WEIGHTS).optional(),
@@ -178,7 +178,10 @@ const CHECKSUM: Place = Place {
 const LIKELIEST_CLASS: Place = Place {
     read: |from| from.give(from.assigned()?.classes.into_iter()),
     load: |to, item| {
-        let fit = |class| Option::from_real(class).map(|state| Fit { state, ..Fit::default() });
+        let fit = |class| {
+            Option::from_real(class)
+                .map(|class| Fit { pose: Pose::new(class, 0), ..Fit::default() })
+        };
         memory::collect(item.numbers().map(fit)).map(|fits| to.labels.fits = fits)
     },
 };
@@ -186,11 +189,21 @@ const LIKELIEST_CLASS: Place = Place {
 const BEST_ANGLE: Place = Place {
     read: |from| from.give(from.assigned()?.angles.into_iter()),
     load: |to, item| {
-        let (step, n_rotations) = (to.angle_step, to.n_rotations);
-        let n_classes = to.solution.model.class_weights.len();
+        let (step, n_rotations) = (to.angle_step, to.space.n_rotations);
         fill_fits(to, item, |fit, angle| {
-            fit.state += ((angle / step).round() as usize % n_rotations * n_classes) as u32;
+            fit.pose = Pose::new(fit.pose.class(), (angle / step).round() as usize % n_rotations);
         })
+    },
+};
+
+const LAST_STATE: Place = Place {
+    read: |from| {
+        let (frames, space) = (from.solution()?.values.frames.iter(), from.space());
+        from.give(frames.map(|frame| frame.pose.map(|pose| space.state_of(pose))))
+    },
+    load: |to, item| {
+        let pose = |state| Option::from_real(state).map(|state| to.space.pose(state));
+        fill(&mut to.solution.values.frames, item, |frame, state| frame.pose = pose(state))
     },
 };
 
@@ -227,7 +240,7 @@ const IDLE_WEIGHTS: Place = Place {
 
 fn class_images(from: &Reader) -> Result<Option<Item>> {
     from.require_classes()?;
-    from.give(from.solution()?.model.images.numbers())
+    from.give(from.solution()?.images.numbers())
 }
 
 fn fluences(from: &Reader) -> Result<Option<Item>> {

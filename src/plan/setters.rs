@@ -45,7 +45,7 @@ impl Plan {
         }
         if detector.n_pixels() != self.n_pixels() {
             let solution = self.run.edit(Change::Other)?;
-            (solution.values, solution.model.backgrounds) = Default::default();
+            (solution.values, solution.backgrounds) = Default::default();
             (self.problem.frames, self.run.saved) = (None, None);
         }
         self.problem.detector = Some(shared(detector));
@@ -66,9 +66,8 @@ impl Plan {
         let added = self.values_for(&more)?;
         let Some(frames) = &mut self.problem.frames else { return self.set_frames(more) };
         let frames = Arc::get_mut(frames).expect("no call that adds frames is undone").edit();
-        frames.reserve(more.n_frames(), more.n_entries())?;
-        self.run.add_frames(added)?;
-        frames.append(more)?;
+        let all = 0..more.n_frames();
+        self.run.add_frames(added, || frames.append(more, all))?;
         self.resume_alone()
     }
 
@@ -115,7 +114,7 @@ impl Plan {
         }
         let weights = Stack::filled(self.n_frames(), count, 1.0)?;
         let solution = self.run.edit(Change::Backgrounds)?;
-        (solution.model.backgrounds, solution.values.background_weights) = (backgrounds, weights);
+        (solution.backgrounds, solution.values.background_weights) = (backgrounds.into(), weights);
         solution.values.frames.iter_mut().for_each(|frame| frame.background_known = false);
         Ok(())
     }
@@ -126,7 +125,7 @@ impl Plan {
     pub(super) fn set_classes(&mut self, values: Vec<f64>) -> Result<()> {
         let (grid, n_classes) = (self.grid()?, self.n_classes());
         let solution = self.run.edit(Change::Classes)?;
-        solution.model.images = Stack::from_values(n_classes, grid.n_voxels(), values);
+        solution.images = Stack::from_values(n_classes, grid.n_voxels(), values).into();
         forget_poses(&mut solution.values);
         (self.run.grid, self.run.progress.formed) = (Some(grid), true);
         Ok(())
@@ -136,13 +135,13 @@ impl Plan {
         let sum: f64 = values.iter().sum();
         ensure!(sum > 0.0, Argument, "class_weights are all 0");
         let shares = values.iter().map(|weight| weight / sum);
-        self.run.edit(Change::Other)?.model.class_weights = shares.collect();
+        self.run.edit(Change::Other)?.class_weights = shares.collect();
         Ok(())
     }
 
     pub(super) fn set_frozen(&mut self, values: Vec<f64>) -> Result<()> {
         let flags = values.iter().map(|&flag| flag == 1.0);
-        self.run.edit(Change::Other)?.model.frozen = flags.collect();
+        self.run.edit(Change::Other)?.frozen = flags.collect();
         Ok(())
     }
 

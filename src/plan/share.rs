@@ -33,11 +33,12 @@ fn rebalance(survey: &Survey, cluster: &Cluster, frames: &mut Frames) -> Result<
     let (costs, held) = cluster.gather(&memory::collect((0..frames.n_frames()).map(cost))?)?;
     let share = balanced(&costs, cluster);
     let [first, end] = [share.start, share.end].map(|at| at.clamp(held.start, held.end));
-    frames.keep(first - held.start..end - held.start);
     // The ranks that read these first have counted their faults.
     let mut counter = survey.counter()?;
-    frames.prepend(survey.frames(share.start..share.end.min(first), &mut counter)?)?;
-    frames.append(survey.frames(share.start.max(end)..share.end, &mut counter)?)?;
+    let own =
+        std::mem::replace(frames, survey.frames(share.start..share.end.min(first), &mut counter)?);
+    frames.append(own, first - held.start..end - held.start)?;
+    frames.append(survey.frames(share.start.max(end)..share.end, &mut counter)?, 0..usize::MAX)?;
     Ok(share.start)
 }
 
@@ -64,7 +65,6 @@ pub fn read(
         counter.add_up(|tallies| cluster.sum(tallies))?;
         first_frame = rebalance(&survey, cluster, &mut frames)?;
     }
-    frames.release_spare();
     origin.frames_checksum = format!("{:016x}", cluster.checksum(&frames)?);
     survey.into_input(origin, excluded, frames, first_frame, &counter)
 }

@@ -31,6 +31,22 @@ static void dense_in_every_type(void) {
     }
 }
 
+static void junk_on_an_ignored_pixel(void) {
+    uint8_t mask[PIXELS] = {[7] = 2};
+    float frame[PIXELS] = {[7] = NAN, [8] = 3};
+    int64_t offsets[] = {0, 2}, length;
+    int32_t pixels[] = {7, 8}, counts[] = {-1, 4};
+    emc2d_plan *plan = plan_with_detector(&data);
+    REFUSED(emc2d_set_frames_dense(plan, 1, EMC2D_F32, frame, PIXELS), ARGUMENT, "pixel 7 holds");
+    OK(emc2d_set_detector(plan, PIXELS, data.x, data.y, NULL, mask));
+    OK(emc2d_set_frames_dense(plan, 1, EMC2D_F32, frame, PIXELS));
+    OK(emc2d_add_frames_sparse(plan, 1, 2, offsets, pixels, counts));
+    double *photons = fetch(plan, "photons", &length);
+    CHECK(length == 2 && photons[0] == 3 && photons[1] == 4);
+    free(photons);
+    emc2d_plan_destroy(plan);
+}
+
 static void batches_of_both_forms(void) {
     enum { FIRST = 13, REST = FRAMES - FIRST };
     emc2d_plan *plan = plan_with_detector(&data);
@@ -90,6 +106,7 @@ static void correction_from_geometry(void) {
 int main(void) {
     make_data(&data);
     dense_in_every_type();
+    junk_on_an_ignored_pixel();
     batches_of_both_forms();
     one_entry_a_photon_backwards_then_overwritten();
     backgrounds_set_and_removed();

@@ -95,6 +95,10 @@ fn count(log: &str, line: &str) -> usize {
     log.lines().filter(|found| *found == line).count()
 }
 
+fn bytes(log: &str, copy: &str) -> usize {
+    log.lines().filter_map(|line| line.strip_prefix(copy)?.trim().parse::<usize>().ok()).sum()
+}
+
 fn peak(log: &str) -> usize {
     log.lines().find_map(|line| line.strip_prefix("peak ")).unwrap().parse().unwrap()
 }
@@ -104,6 +108,8 @@ fn peak(log: &str) -> usize {
 fn stand_in_sees_every_kernel_launched_as_its_ptx_declares() {
     let (plain, mixed) = (StandIn::new("--photons 50000"), StandIn::new("--background-photons 50"));
     let mut logs = plain.call(0, "bench --backend cuda --frames 9 --radius 8 --repeats 1", &[]).1;
+    // Downloads give no state any members, so only the check of `auto` has some to search over.
+    logs += &plain.call(0, &format!("{RUN} --iterations 1"), &[]).1;
     for limit in [0, 100_000] {
         let flags = format!("--iterations 1 --memory-limit {limit}");
         logs += &plain.run(0, &flags, &[]).1;
@@ -128,13 +134,22 @@ fn stand_in_sees_buffers_made_once_and_copies_beside_kernels() {
     let [short, long] = [2, 5].map(|n| stand_in.run(0, &format!("--iterations {n}"), &[]).1);
     assert_eq!(count(&short, "cuMemAlloc_v2"), count(&long, "cuMemAlloc_v2"));
     assert!(count(&short, "launch score") < count(&long, "launch score"));
+    // Frames alone go through pinned memory, and these go once.
+    assert!(bytes(&short, "pinned upload") > 0);
+    assert_eq!(bytes(&short, "pinned upload"), bytes(&long, "pinned upload"));
 
     let free = peak(&short) * 4 / 5;
     let tight = stand_in.run(0, "--iterations 2", &[("STAND_IN_FREE", &free.to_string())]).1;
     assert!(peak(&tight) <= free * 3 / 5 + 1000, "{} of {free}", peak(&tight));
-    assert!(
-        count(&tight, "pinned copy beside kernels") > count(&short, "pinned copy beside kernels")
-    );
+
+    // Frames stay only if they take at most half the limit.
+    let limit = bytes(&short, "pinned upload") * 2 - 2;
+    let [few, more] =
+        [2, 5].map(|n| stand_in.run(0, &format!("--iterations {n} --memory-limit {limit}"), &[]).1);
+    assert_eq!(count(&few, "cuMemAlloc_v2"), count(&more, "cuMemAlloc_v2"));
+    // Only the first batch of a run of shots has no kernels to travel beside.
+    let sent = few.lines().filter(|line| line.starts_with("pinned upload")).count();
+    assert!(count(&few, "pinned copy beside kernels") > sent / 2, "of {sent}");
 }
 
 #[test]
@@ -143,9 +158,9 @@ fn stand_in_failures_come_back_as_errors_and_all_is_released() {
     let stand_in = StandIn::new("");
     let said = stand_in.run(1, "--iterations 1", &[("STAND_IN_MEMORY", "200000")]).0;
     assert_has(&said, &["Stand-in 0", "out of memory", "memory_limit"]);
-    let calls = "cuDevicePrimaryCtxRetain 1, cuStreamCreate 2, cuMemGetInfo_v2 1, cuMemHostAlloc 3, cuModuleLoadData 2, \
+    let calls = "cuDevicePrimaryCtxRetain 1, cuStreamCreate 2, cuMemGetInfo_v2 1, cuMemHostAlloc 1, cuModuleLoadData 2, \
         cuModuleGetFunction 3, cuLaunchKernel 30, cuMemcpyHtoDAsync_v2 14, cuMemcpyDtoHAsync_v2 6, cuMemsetD8Async 2, \
-        cuEventCreate 9, cuEventRecord 9, cuStreamWaitEvent 2, cuEventSynchronize 4";
+        cuEventCreate 9, cuEventRecord 9, cuEventSynchronize 4";
     for call in calls.split(", ") {
         let said =
             stand_in.run(1, "--iterations 2", &[("STAND_IN_FAIL", &format!("{call} 700"))]).0;

@@ -13,6 +13,7 @@ mod geometry;
 mod launched;
 mod loading;
 mod masks;
+mod memory;
 mod nexus;
 mod outputs;
 mod project;

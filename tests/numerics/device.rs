@@ -34,7 +34,7 @@ fn assert_runs_agree(problem: &Problem, options: &Options, memory_limit: &str, i
 
 #[test]
 #[ignore = "needs a device"]
-fn runs_from_seeding_on_match_the_cpu_in_one_chunk_and_in_many() {
+fn runs_from_seeding_on_match_the_cpu_in_one_batch_and_in_many() {
     for backgrounds in 0..4 {
         // More frames than a group takes, and more states than two tiles hold.
         let recipe =
@@ -46,18 +46,26 @@ fn runs_from_seeding_on_match_the_cpu_in_one_chunk_and_in_many() {
     }
 }
 
-#[test]
-#[ignore = "needs a device"]
-fn new_frames_replace_those_on_the_device() {
-    let [first, second] = [1, 2].map(|seed| Recipe { seed, ..SMALL }.make());
+/// Two iterations, with a change between them to something that the device keeps.
+fn assert_change_is_seen(what: &str, change: impl Fn(&mut Plan)) {
+    let problem = Recipe { seed: 1, ..SMALL }.make();
     let [mut found, mut right] = [backend(), "cpu".into()].map(|backend| {
-        let mut plan = first.plan(&[("backend", &backend), ("engine", "direct")]);
+        let mut plan = problem.plan(&[("backend", &backend), ("engine", "direct")]);
         plan.iterate(1).unwrap();
-        plan.set_frames(second.frames()).unwrap();
+        change(&mut plan);
         plan.iterate(1).unwrap();
         plan
     });
-    assert_same_model(&mut found, &mut right, "new frames");
+    assert_same_model(&mut found, &mut right, what);
+}
+
+#[test]
+#[ignore = "needs a device"]
+fn new_frames_and_a_new_mask_replace_those_on_the_device() {
+    let other = Recipe { seed: 2, ..SMALL }.make();
+    assert_change_is_seen("new frames", |plan| plan.set_frames(other.frames()).unwrap());
+    let radius = 3.0 * other.experiment.voxel_size;
+    assert_change_is_seen("new mask", |plan| plan.set("orient_min_radius", radius).unwrap());
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub fn backend() -> String {
 }
 
 /// Not 1, so that a position which is left in the detector's unit shows.
-const VOXEL_SIZE: f64 = 0.4;
+pub const VOXEL_SIZE: f64 = 0.4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Recipe {
@@ -225,6 +225,12 @@ impl Problem {
         plan.set_detector(self.detector()).unwrap();
         plan.set_frames(self.frames()).unwrap();
         plan.set_backgrounds(self.model.backgrounds.view()).unwrap();
+        // A test that names an engine must get it. A device has only the direct one.
+        if let Some((_, engine)) = options.iter().rfind(|option| option.0 == "engine") {
+            let is_on_cpu = plan.get("active_backend").unwrap().to_string() == "cpu";
+            let found = plan.get("active_engine").unwrap().to_string();
+            assert_eq!(found, if is_on_cpu { engine } else { "direct" });
+        }
         plan
     }
 

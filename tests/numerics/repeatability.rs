@@ -6,7 +6,7 @@ use emc2d::Plan;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::problem::{Options, Problem, Recipe, SMALL, current_model, fetch};
+use crate::problem::{Options, Problem, Recipe, SMALL, backend, current_model, fetch};
 
 /// Enough for annealing and class moves to have had their turn.
 const ITERATIONS: usize = 10;
@@ -75,5 +75,34 @@ proptest! {
         paused.iterate(1).unwrap();
         straight.iterate(1 + legs.iter().map(|leg| leg.1).sum::<usize>()).unwrap();
         prop_assert!(outcome(&mut paused) == outcome(&mut straight));
+    }
+}
+
+#[test]
+fn any_number_of_threads_gives_the_same_bits() {
+    let setups: [(usize, &Options); 7] = [
+        (0, &[("engine", "direct")]),
+        (0, &[("engine", "harmonic")]),
+        (0, &[("engine", "harmonic"), ("fixed_classes", "1"), ("memory_limit", "3000000")]),
+        (2, &[("engine", "direct"), ("fit_backgrounds", "1")]),
+        (2, &[("engine", "harmonic"), ("fit_backgrounds", "1")]),
+        (1, &[("engine", "harmonic"), ("fit_fluence", "0"), ("memory_limit", "3000000")]),
+        (1, &[("method", "classic"), ("beta", "1")]),
+    ];
+    for (backgrounds, options) in setups.into_iter().filter(|_| backend() == "cpu") {
+        // Enough frames for several batches, and for several tasks on each table.
+        let (frames, iterations) = if options[0].0 == "method" { (100, 2) } else { (4500, 6) };
+        let problem =
+            Recipe { frames, backgrounds, rotations: 30, brightness: 0.3, ..SMALL }.make();
+        let [one, two, many] = ["1", "2", "13"].map(|threads| {
+            let mut plan = problem
+                .unstarted_plan(&[options, &[("threads", threads), ("beta_growth", "3")]].concat());
+            plan.iterate(iterations).unwrap();
+            (
+                outcome(&mut plan),
+                ["occupancy", "coverage", "misfit"].map(|name| plan.array(name).unwrap()),
+            )
+        });
+        assert!(one == two && one == many, "{options:?} under {backgrounds}");
     }
 }

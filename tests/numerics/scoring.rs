@@ -1,4 +1,5 @@
-//! The getters against float64: expand, score and normalise.
+//! The getters against float64: expand, score and normalise. These classes are noise, which only the
+//! direct engine is made for.
 
 use emc2d::Plan;
 use ndarray::{Array1, Array3, ArrayView1, Axis, s};
@@ -33,7 +34,7 @@ fn for_each_plan(check: impl Fn(&Problem, &mut Plan, &Array3<f64>, &Array3<f64>,
     for (recipe, problem) in problems() {
         let scores = problem.experiment.log_likelihoods(&problem.model);
         let posterior = problem.experiment.posterior(&scores, &problem.model.class_weights, 1.0);
-        for (setup, mut plan) in problem.plans(&[]) {
+        for (setup, mut plan) in problem.plans(&[("engine", "direct")]) {
             check(&problem, &mut plan, &scores, &posterior, &format!("{recipe:?} {setup}"));
         }
     }
@@ -168,7 +169,7 @@ fn bright_frames_keep_the_differences_between_leading_states() {
         let occupancy = posterior.sum_axis(Axis(2));
         assert!(occupancy.iter().filter(|share| (0.05..0.95).contains(*share)).count() > 6);
 
-        for (setup, mut plan) in problem.plans(&[]) {
+        for (setup, mut plan) in problem.plans(&[("engine", "direct")]) {
             let what = (backgrounds, setup);
             assert_close(&fetch(&mut plan, "occupancy"), &occupancy, (0.01, 0.1), &what);
             let error = plan.log_likelihoods(0..scores.dim().0).unwrap() - &scores;

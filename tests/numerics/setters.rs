@@ -178,3 +178,21 @@ fn a_refused_call_changes_nothing() {
         assert!(outcome(&mut plan) == outcome(&mut undisturbed), "{words}");
     }
 }
+
+#[test]
+fn an_ignored_pixel_of_dense_frames_may_hold_what_is_no_count() {
+    let problem = RECIPE.make();
+    let pixel_of = |mask| problem.experiment.mask.iter().position(|&own| own == mask).unwrap();
+    let with = |pixel: usize, value: f64| {
+        let mut counts = problem.experiment.counts.clone();
+        counts[[3, pixel]] = value;
+        emc2d::Frames::from_dense_masked(counts.view(), &problem.detector())
+    };
+    for value in [f64::NAN, -1.0, 0.5, f64::INFINITY] {
+        assert_eq!(with(pixel_of(2), value).unwrap(), with(pixel_of(2), 0.0).unwrap());
+        let refusal = with(pixel_of(1), value).unwrap_err().to_string();
+        assert!(refusal.contains(&format!("frame 3: pixel {} holds", pixel_of(1))), "{refusal}");
+    }
+    // A count is kept, since a later mask may use the pixel.
+    assert_eq!(with(pixel_of(2), 1000.0).unwrap(), problem.frames());
+}

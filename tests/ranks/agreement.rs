@@ -241,7 +241,7 @@ fn one_ranks_gpu_puts_all_on_the_direct_engine() {
 }
 
 #[test]
-fn an_iteration_exchanges_five_models_whatever_the_frames() {
+fn an_iteration_exchanges_at_most_five_models_whatever_the_frames() {
     let exchanged = |ends: &[usize]| {
         on_ranks(ends, |_, rank| {
             let summed = rank.values_summed.clone();
@@ -257,7 +257,7 @@ fn an_iteration_exchanges_five_models_whatever_the_frames() {
     };
     let (values, model) = exchanged(TWO);
     assert_eq!(exchanged(&[10, 20]).0, values);
-    assert!((5 * model..5 * model + 2000).contains(&values), "{values} for a model of {model}");
+    assert!((model..5 * model + 2000).contains(&values), "{values} for a model of {model}");
 }
 
 #[test]

@@ -4,3 +4,4 @@ mod engines;
 mod evidence;
 mod mixture;
 mod search;
+mod units;

@@ -11,6 +11,15 @@ use rand_pcg::Pcg64;
 pub const RADIUS: f64 = 18.0;
 pub const ROTATIONS: usize = 60;
 
+fn backend() -> String {
+    std::env::var("EMC2D_TEST_BACKEND").unwrap_or("cpu".into())
+}
+
+/// Those of the backend under test.
+pub fn engines() -> &'static [&'static str] {
+    if backend() == "cpu" { &["direct", "harmonic"] } else { &["direct"] }
+}
+
 /// Point scatterers with phases of their own, which break Friedel's law. Every pattern has the
 /// same envelope, so only its speckle tells it from the others.
 struct Pattern(Vec<[f64; 3]>);
@@ -121,11 +130,14 @@ impl Mixture {
     pub fn plan(&self, n_classes: usize, options: &[(&str, &str)]) -> Plan {
         let mut plan = self.without_frames(Plan::new(n_classes, ROTATIONS).unwrap(), options);
         plan.set_frames(self.frames()).unwrap();
+        let [named, found] =
+            ["engine", "active_engine"].map(|name| plan.get(name).unwrap().to_string());
+        assert!(named == found || !engines().contains(&named.as_str()), "{found} runs for {named}");
         plan
     }
 
     pub fn without_frames(&self, mut plan: Plan, options: &[(&str, &str)]) -> Plan {
-        plan.set("backend", std::env::var("EMC2D_TEST_BACKEND").unwrap_or("cpu".into())).unwrap();
+        plan.set("backend", backend()).unwrap();
         options.iter().for_each(|&(name, value)| plan.set(name, value).unwrap());
         let (x, y): (Vec<f64>, Vec<f64>) = self.pixels.iter().copied().unzip();
         plan.set_detector(Detector::new(&x, &y, None, None).unwrap()).unwrap();

@@ -15,7 +15,8 @@
 #include <string.h>
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_IMAGE = 200, NOT_FOUND = 500 };
-enum { MOST_STREAMS = 16, MOST_OBJECTS = 1 << 20, MOST_PARAMETERS = 32 };
+enum { MOST_STREAMS = 16, MOST_OBJECTS = 1 << 20, MOST_PARAMETERS = 32, PLACE_BITS = 40 };
+typedef uint64_t Address;
 typedef enum { GONE, CONTEXT, STREAM, EVENT, MODULE, FUNCTION, BUFFER, PINNED } Kind;
 
 // How far each stream is known to have come.
@@ -141,8 +142,16 @@ static Object *pinned_at(const void *address) {
     return NULL;
 }
 
-static int copy(Object *buffer, char *bytes, size_t size, Object *stream, int is_download) {
-    REQUIRE(is(buffer, BUFFER) && is(stream, STREAM) && size > 0 && size <= buffer->size && n_copies < 4096);
+// A device address is a buffer's number, with a place in that buffer below it.
+static Object *buffer_at(Address address) { return &objects[(address >> PLACE_BITS) % MOST_OBJECTS]; }
+static size_t place_of(Address address) { return address % (1ull << PLACE_BITS); }
+static int is_buffer(Address address) { return is(buffer_at(address), BUFFER) && place_of(address) == 0; }
+
+static int copy(Address address, char *bytes, size_t size, Object *stream, int is_download) {
+    Object *buffer = buffer_at(address);
+    REQUIRE(is(buffer, BUFFER) && is(stream, STREAM) && n_copies < 4096);
+    REQUIRE(size > 0 && place_of(address) + size <= buffer->size);
+    fprintf(record, "%s %zu\n", is_download ? "download" : pinned_at(bytes) ? "pinned upload" : "upload", size);
     uint64_t tick = enqueue(stream);
     REQUIRE(use(buffer, stream));
     Object *pinned = pinned_at(bytes);
@@ -200,19 +209,22 @@ int cuMemGetInfo_v2(size_t *free, size_t *total) {
     return 0;
 }
 
-int cuMemAlloc_v2(Object **out, size_t size) {
+int cuMemAlloc_v2(Address *out, size_t size) {
     IN_CONTEXT();
     REQUIRE(size > 0);
     if (allocated + size > (size_t)setting("STAND_IN_MEMORY", 8ul << 30)) return OUT_OF_MEMORY;
     allocated += size;
     if (allocated > most_allocated) most_allocated = allocated;
-    (*out = make(BUFFER))->size = size;
+    Object *buffer = make(BUFFER);
+    buffer->size = size;
+    *out = (Address)(buffer - objects) << PLACE_BITS;
     return 0;
 }
 
-int cuMemFree_v2(Object *buffer) {
+int cuMemFree_v2(Address address) {
     IN_CONTEXT();
-    REQUIRE(is(buffer, BUFFER) && knows(&host, &buffer->clock));
+    Object *buffer = buffer_at(address);
+    REQUIRE(is_buffer(address) && knows(&host, &buffer->clock));
     allocated -= buffer->size;
     buffer->kind = GONE;
     return 0;
@@ -235,12 +247,13 @@ int cuMemFreeHost(void *address) {
     return 0;
 }
 
-int cuMemcpyHtoDAsync_v2(Object *to, char *from, size_t size, Object *stream) { IN_CONTEXT(); return copy(to, from, size, stream, 0); }
-int cuMemcpyDtoHAsync_v2(char *to, Object *from, size_t size, Object *stream) { IN_CONTEXT(); return copy(from, to, size, stream, 1); }
+int cuMemcpyHtoDAsync_v2(Address to, char *from, size_t size, Object *stream) { IN_CONTEXT(); return copy(to, from, size, stream, 0); }
+int cuMemcpyDtoHAsync_v2(char *to, Address from, size_t size, Object *stream) { IN_CONTEXT(); return copy(from, to, size, stream, 1); }
 
-int cuMemsetD8Async(Object *buffer, unsigned char value, size_t size, Object *stream) {
+int cuMemsetD8Async(Address address, unsigned char value, size_t size, Object *stream) {
     IN_CONTEXT();
-    REQUIRE(is(buffer, BUFFER) && is(stream, STREAM) && value == 0 && size <= buffer->size);
+    Object *buffer = buffer_at(address);
+    REQUIRE(is_buffer(address) && is(stream, STREAM) && value == 0 && size <= buffer->size);
     enqueue(stream);
     REQUIRE(use(buffer, stream));
     return 0;
@@ -263,13 +276,6 @@ int cuEventRecord(Object *event, Object *stream) {
     IN_CONTEXT();
     REQUIRE(is(event, EVENT) && is(stream, STREAM));
     event->clock = stream->clock;
-    return 0;
-}
-
-int cuStreamWaitEvent(Object *stream, Object *event, unsigned flags) {
-    IN_CONTEXT();
-    REQUIRE(is(event, EVENT) && is(stream, STREAM) && flags == 0);
-    merge(&stream->clock, &event->clock);
     return 0;
 }
 
@@ -330,8 +336,8 @@ int cuLaunchKernel(Object *function, unsigned gx, unsigned gy, unsigned gz, unsi
         int expected = function->parameter_sizes[i];
         REQUIRE(expected != 0 && at % 8 == 0 && at + (expected < 0 ? 8 : expected) <= size);
         if (expected < 0) {
-            Object *buffer = *(Object **)((char *)extra[1] + at);
-            REQUIRE(is(buffer, BUFFER) && use(buffer, stream));
+            Address address = *(Address *)((char *)extra[1] + at);
+            REQUIRE(is_buffer(address) && use(buffer_at(address), stream));
         }
         at += expected < 0 ? 8 : expected;
     }

@@ -2,13 +2,12 @@
 
 use std::hint::black_box;
 
-use rayon::prelude::*;
-
 use super::simd::{Isa, LANES, Level, vectorised};
-use crate::backend::Ceilings;
-use crate::backend::timers::best_rate;
+use crate::backend::interface::Ceilings;
+use crate::backend::monitor::best_rate;
 use crate::data::memory;
 use crate::error::Result;
+use crate::parallel;
 
 const ROUNDS: usize = 1 << 23;
 /// Well beyond the caches.
@@ -43,9 +42,10 @@ pub fn measure(level: Level) -> Result<Ceilings> {
     let (from, mut to) = (memory::filled(COPIED_BYTES, 1u8)?, memory::zeros(COPIED_BYTES)?);
     let share = COPIED_BYTES.div_ceil(rayon::current_num_threads());
     let copies = best_rate(|| {
-        let parts = to.par_chunks_mut(share).zip(from.par_chunks(share));
-        parts.for_each(|(to, from)| black_box(to).copy_from_slice(from));
-        Ok(())
+        parallel::each(to.chunks_mut(share).zip(from.chunks(share)), |(to, from)| {
+            black_box(to).copy_from_slice(from);
+            Ok(())
+        })
     })?;
     Ok(Ceilings {
         multiply_adds: arithmetic * work as f64,

@@ -1,11 +1,26 @@
 //! What each way of doing the work costs, in rough AVX-512 clock cycles. Choices come from these
 //! and never from a timer, so that a run gives the same bits every time.
 
-use super::direct::TILE;
-use super::harmonic::Layout;
 use super::simd::LANES;
-use crate::backend::{Engine, Shape};
+use super::tables::{TILE, Tables};
+use crate::backend::polar::Rings;
 use crate::data::Geometry;
+
+/// Bytes that the CPU may use beside the frames, the model and its sums.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Budget {
+    /// For the frames that are being worked on. It decides how sums are cut, and so the last bits.
+    pub batch: usize,
+    /// For frames' spectra, which the harmonic engine keeps between passes. It changes no bit.
+    pub cache: usize,
+}
+
+impl Budget {
+    /// A batch then holds some thousands of frames, and the direct engine's tables cost it about 3 %.
+    pub const fn for_threads(threads: usize) -> Self {
+        Self { batch: 96 << 20, cache: threads * (112 << 20) }
+    }
+}
 
 /// One lit pixel in one state, by the sampler.
 pub const SAMPLED: f64 = 14.0;
@@ -14,12 +29,27 @@ const SHORTLIST: f64 = 10.0;
 
 /// A frame's loop overheads and the traffic of its scores, for each tile.
 const TILE_VISIT: f64 = 700.0;
-/// What two threads keep of the frames' spectra. The choice must not depend on the real number.
-const KEPT_BYTES: f64 = 170e6;
+/// The choice of engine must not depend on the machine, so it supposes this one.
+const SUPPOSED: Budget = Budget::for_threads(2);
+/// The frames that typically share one expansion of the direct engine's tables.
+const TABLE_FRAMES: f64 = 2000.0;
+/// Spreading one lit pixel onto the rings, and transforming one sample there.
+const SPREAD: f64 = 16.0;
+const TRANSFORM: f64 = 3.5;
+/// Expanding and compressing one sample of one class.
+const CLASS_SAMPLE: f64 = 100.0;
+/// The harmonic products reach five sixths of the peak.
+const MULTIPLY_ADD: f64 = 1.2;
 
 /// Scoring one lit pixel against a tile.
-pub fn tile_score(mixed: bool) -> f64 {
+fn tile_score(mixed: bool) -> f64 {
     if mixed { 14.0 } else { 11.0 }
+}
+
+/// The longest list of states that the sampler scores faster than the tiles, with a few more for
+/// the tables that it saves.
+pub fn longest_list(tables: &Tables) -> usize {
+    (tables.n_tiles() as f64 * tile_score(tables.is_mixed) / SAMPLED) as usize + 16
 }
 
 /// Accumulating one lit pixel into a tile.
@@ -27,57 +57,64 @@ pub fn tile_accumulate(mixed: bool) -> f64 {
     if mixed { 40.0 } else { 16.0 }
 }
 
-/// Expanding or compressing one tile on the whole detector.
+/// Expanding or compressing one tile on the whole detector: for each pixel a fixed part, and the
+/// taps of each line of classes.
 pub fn tile_table(geometry: &Geometry, n_classes: usize) -> f64 {
     let lines = (TILE * n_classes.div_ceil(LANES)).div_ceil(n_classes);
     geometry.n_pixels() as f64 * (50.0 + 10.0 * lines as f64)
 }
 
-fn multiply_adds(geometry: &Geometry, layout: &Layout) -> usize {
-    4 * layout.spectrum_length() + layout.n_harmonics() * geometry.n_rotations()
-}
-
 /// In the harmonic products of one frame and one class, in either direction.
-pub fn harmonic_multiply_adds(geometry: &Geometry) -> usize {
-    multiply_adds(geometry, &Layout::new(geometry))
+pub fn multiply_adds(geometry: &Geometry, rings: &Rings) -> usize {
+    4 * rings.spectrum_length() + rings.n_harmonics() * geometry.n_rotations()
 }
 
 /// One frame through the harmonic products, in either direction.
-pub fn products(geometry: &Geometry, layout: &Layout, n_classes: usize) -> f64 {
-    1.2 * (multiply_adds(geometry, layout) * n_classes.div_ceil(LANES)) as f64
+pub fn products(geometry: &Geometry, rings: &Rings, n_classes: usize) -> f64 {
+    MULTIPLY_ADD * (multiply_adds(geometry, rings) * n_classes.div_ceil(LANES)) as f64
 }
 
-/// Adding one frame's spectrum to a few classes, a state at a time.
-pub fn narrow(layout: &Layout, n_classes: usize, n_states: usize) -> f64 {
-    (1.5 * (n_classes * layout.spectrum_length()) as f64)
-        + (n_states * (40 + layout.n_harmonics())) as f64
+/// Adding one frame's spectrum to a few classes, after summing their phases a state at a time.
+pub fn narrow(rings: &Rings, n_classes: usize, n_states: usize) -> f64 {
+    (1.5 * (n_classes * rings.spectrum_length()) as f64)
+        + (n_states * (40 + rings.n_harmonics())) as f64
 }
 
-/// The engine that should be faster on a problem of this shape.
-pub fn cheaper_engine(geometry: &Geometry, shape: &Shape) -> Engine {
+/// What the cost of a run depends on, beside the geometry.
+pub struct Shape {
+    pub n_frames: usize,
+    pub n_entries: usize,
+    pub n_classes: usize,
+    pub n_backgrounds: usize,
+    pub has_moves: bool,
+}
+
+/// Whether the harmonic engine should be faster than the direct one.
+pub fn favours_harmonic(geometry: &Geometry, shape: &Shape) -> bool {
     let (n_frames, mixed) = (shape.n_frames.max(1) as f64, shape.n_backgrounds > 0);
     let entries = shape.n_entries as f64 / n_frames;
     let direct = |n_classes: usize| {
         let n_tiles = (n_classes * geometry.n_rotations()).div_ceil(TILE) as f64;
-        let tables = tile_table(geometry, n_classes) / (n_frames / 2.0).min(2000.0);
+        let tables = tile_table(geometry, n_classes) / (n_frames / 2.0).min(TABLE_FRAMES);
         n_tiles * (entries * tile_score(mixed) + TILE_VISIT + tables)
     };
 
-    let layout = Layout::new(geometry);
-    let length = layout.spectrum_length() as f64;
-    let kept = if mixed { 0.0 } else { (KEPT_BYTES / (8.0 * length * n_frames)).min(1.0) };
-    let afresh = 16.0 * entries + 3.5 * layout.n_samples as f64;
+    let rings = Rings::new(geometry);
+    let length = rings.spectrum_length() as f64;
+    let kept =
+        if mixed { 0.0 } else { (SUPPOSED.cache as f64 / (8.0 * length * n_frames)).min(1.0) };
+    let afresh = SPREAD * entries + TRANSFORM * rings.n_samples as f64;
     // Pixels that do not orient make the update transform each frame again, and that is never kept.
     let again = if geometry.has_merge_only && !mixed { afresh } else { 0.0 };
     let transform = kept * 2.0 * length + (1.0 - kept) * afresh + again;
     let rescoring = if mixed { SHORTLIST * SAMPLED * entries } else { 0.0 };
     let harmonic = |n_classes: usize| {
-        let classes = 100.0 * (layout.n_samples * n_classes) as f64 / n_frames;
-        transform + products(geometry, &layout, n_classes) + classes + rescoring
+        let classes = CLASS_SAMPLE * (rings.n_samples * n_classes) as f64 / n_frames;
+        transform + products(geometry, &rings, n_classes) + classes + rescoring
     };
 
     // A run with class moves spends about as long in trials, which have twice the classes.
     let passes = &[shape.n_classes, 2 * shape.n_classes][..1 + usize::from(shape.has_moves)];
     let saving: f64 = passes.iter().map(|&n_classes| direct(n_classes) - harmonic(n_classes)).sum();
-    if saving > 0.0 { Engine::Harmonic } else { Engine::Direct }
+    saving > 0.0
 }

@@ -1,24 +1,32 @@
 //! One frame in one state at a time: each lit pixel samples the class image where it falls.
 //! This is the cheap way when few states matter.
 
-use super::posterior::{Pair, Posterior};
-use super::simd::{Isa, LANES, Line, floats, floats_mut, grow, vectorised};
+use super::credits::Credits;
+use super::scores::Scores;
+use super::simd::{Isa, LANES, Lanes, floats, floats_mut, grow, vectorised};
 use super::tables::{Tables, Taps};
-use crate::backend::tally::Tally;
-use crate::backend::{BRIGHT, FLOOR, Shot};
+use crate::backend::batch::{Batch, Shot};
+use crate::backend::interface::{Member, Sums};
+use crate::backend::monitor::Stage;
+use crate::backend::rules::{BRIGHT, FLOOR, LEADER_MARGIN};
 use crate::data::detector::{GOOD, MERGE_ONLY};
 use crate::data::geometry::Turn;
+use crate::data::{Stack, memory, stack};
 use crate::error::Result;
+use crate::parallel;
+
+/// A task takes about so many terms for each voxel, which dwarfs clearing and adding its image.
+const TERMS_A_VOXEL: usize = 24;
 
 /// Sixteen lit pixels. Padding has a count of 0.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Group {
-    x: Line,
-    y: Line,
-    /// `amplitude · C`
-    signal: Line,
-    background: Line,
-    count: Line,
+    x: Lanes,
+    y: Lanes,
+    /// `signal · c`
+    signal: Lanes,
+    background: Lanes,
+    count: Lanes,
     pixel: [u32; LANES],
 }
 
@@ -28,23 +36,17 @@ pub struct Sampler {
     /// The groups of pixels that orient come first.
     n_orienting: usize,
     n_groups: usize,
-    /// `Σ P K / T` for each lit pixel.
-    ratios: Vec<Line>,
-    /// One class's gain. Each voxel holds its own share and its three neighbours', so that a
-    /// photon is one addition.
-    quads: Vec<[f32; 4]>,
 }
 
 impl Sampler {
-    fn unpack(&mut self, tables: &Tables, shot: &Shot) -> Result<()> {
-        let scene = tables.scene;
-        let lit = scene.frames.frame(shot.frame);
+    fn unpack(&mut self, tables: &Tables, batch: Batch, shot: &Shot) -> Result<()> {
+        let (model, lit, pixels) = (tables.model, batch.lit(shot), &tables.pixels[..]);
         grow(&mut self.groups, lit.len() / LANES + 3)?;
         let mut next = 0;
         for mask in [GOOD, MERGE_ONLY] {
-            if mask == GOOD || scene.geometry.has_merge_only {
-                for lit in lit {
-                    let pixel = &tables.pixels[lit.pixel as usize];
+            if mask == GOOD || model.geometry.has_merge_only {
+                for lit in lit.clone() {
+                    let pixel = &pixels[lit.pixel as usize];
                     let (group, lane) = (&mut self.groups[next / LANES], next % LANES);
                     group.x.0[lane] = pixel.x;
                     group.y.0[lane] = pixel.y;
@@ -64,10 +66,10 @@ impl Sampler {
         }
         self.n_groups = next / LANES;
         for group in &mut self.groups[..self.n_groups] {
-            group.signal.0.iter_mut().for_each(|signal| *signal *= shot.amplitude as f32);
-            group.background = Line([FLOOR as f32; LANES]);
+            group.signal.0.iter_mut().for_each(|signal| *signal *= shot.signal as f32);
+            group.background = Lanes([FLOOR as f32; LANES]);
         }
-        for (image, weight) in scene.backgrounds.rows().zip(&scene.background_weights[shot.frame]) {
+        for (image, weight) in model.backgrounds.rows().zip(batch.weights(shot)) {
             for group in &mut self.groups[..self.n_groups] {
                 for (background, &pixel) in group.background.0.iter_mut().zip(&group.pixel) {
                     *background += (weight * image[pixel as usize]) as f32;
@@ -78,30 +80,20 @@ impl Sampler {
     }
 
     /// The exact `logR` of the shot that is unpacked.
-    fn log_likelihood(&self, tables: &Tables, shot: &Shot, state: usize) -> f64 {
-        let scene = tables.scene;
+    fn log_likelihood(&self, tables: &Tables, batch: Batch, shot: &Shot, state: usize) -> f64 {
+        let model = tables.model;
         let sum = if shot.photons > BRIGHT {
-            let (class, rotation) = scene.class_and_rotation(state);
-            let fluence = shot.amplitude * scene.scale(state);
-            let lit = scene
-                .frames
-                .frame(shot.frame)
-                .iter()
-                .map(|lit| (lit.pixel as usize, f64::from(lit.count)));
-            let terms =
-                lit.filter(|&(pixel, _)| scene.geometry.orients(pixel)).map(|(pixel, count)| {
-                    let signal =
-                        fluence * scene.geometry.expected(&scene.images[class], pixel, rotation);
-                    count * (signal + scene.background(shot.frame, pixel)).max(FLOOR).ln()
-                });
-            terms.sum()
+            let (tomogram, weights) = (model.tomogram(state), batch.weights(shot));
+            let expected = |pixel| shot.signal * tomogram(pixel) + model.background(weights, pixel);
+            let lit = batch.lit(shot).filter(|lit| model.geometry.orients(lit.pixel as usize));
+            lit.map(|lit| f64::from(lit.count) * expected(lit.pixel as usize).max(FLOOR).ln()).sum()
         } else {
             vectorised!(
                 tables.level,
                 score(&self.groups[..self.n_orienting], &View::new(tables, state))
             )
         };
-        sum - tables.expected(shot, state)
+        sum - model.expected_photons(&batch, shot, model.total(state))
     }
 
     /// Exact log-likelihoods of every state that could matter, given scores whose error is
@@ -110,112 +102,146 @@ impl Sampler {
     pub fn rescore(
         &mut self,
         tables: &Tables,
+        batch: Batch,
         shot: &Shot,
-        posterior: &Posterior,
+        scores: &Scores,
         slack: f32,
         limit: usize,
     ) -> Result<Option<Vec<(u32, f64)>>> {
-        // A state this far behind has 2e-5 of the leader's probability.
-        let margin = 11.0 / shot.beta + slack;
-        let best = posterior.best_score(tables);
+        let margin = LEADER_MARGIN / shot.beta + slack;
+        let best = scores.best_score(tables);
         let mut depth = margin;
         let mut exact: Vec<(u32, f64)> = Vec::new();
         loop {
-            let Some(leaders) = posterior.leaders(tables, best - depth, limit) else {
+            let Some(leaders) = scores.leaders(tables, best - depth, limit) else {
                 return Ok(None);
             };
             if leaders.len() <= exact.len() {
                 return Ok(Some(exact).filter(|exact| !exact.is_empty()));
             }
             if exact.is_empty() {
-                self.unpack(tables, shot)?;
+                self.unpack(tables, batch, shot)?;
             }
             let known = |state: u32| {
                 exact.binary_search_by_key(&state, |pair| pair.0).ok().map(|at| exact[at].1)
             };
             let value = |state: u32| {
-                known(state).unwrap_or_else(|| self.log_likelihood(tables, shot, state as usize))
+                known(state)
+                    .unwrap_or_else(|| self.log_likelihood(tables, batch, shot, state as usize))
             };
             exact = leaders.into_iter().map(|state| (state, value(state))).collect();
 
-            let errors = exact.iter().map(|&(state, value)| {
-                value - f64::from(floats(&posterior.scores)[state as usize])
-            });
+            let errors = exact
+                .iter()
+                .map(|&(state, value)| value - f64::from(floats(&scores.values)[state as usize]));
             let (low, high) = errors
                 .fold((f64::MAX, f64::MIN), |(low, high), error| (low.min(error), high.max(error)));
             depth = depth.max(margin + (high - low) as f32);
         }
     }
+}
 
-    /// Adds the pairs to the tally, and empties the list.
-    pub fn accumulate(
-        &mut self,
-        tables: &Tables,
-        shots: &[Shot],
-        pairs: &mut Vec<Pair>,
-        tally: &mut Tally,
-    ) -> Result<()> {
-        let scene = tables.scene;
-        let size = scene.geometry.grid.size;
-        let class_of = |pair: &Pair| pair.state % scene.n_classes() as u32;
-        // A class at a time keeps its image and its gain in cache.
-        pairs.sort_unstable_by_key(|pair| (class_of(pair), pair.shot, pair.state));
-        grow(&mut self.quads, size * size)?;
-        for of_class in pairs.chunk_by(|a, b| class_of(a) == class_of(b)) {
-            scene.check_interrupt()?;
-            self.quads.fill([0.0; 4]);
-            for of_shot in of_class.chunk_by(|a, b| a.shot == b.shot) {
-                self.accumulate_shot(tables, &shots[of_shot[0].shot as usize], of_shot, tally)?;
-            }
-            if tally.wants_classes() {
-                let gain = &mut tally.gain[class_of(&of_class[0]) as usize];
-                for (corner, quad) in self.quads[..size * size - size - 1].iter().enumerate() {
-                    for (step, &value) in [0, 1, size, size + 1].into_iter().zip(quad) {
-                        gain[corner + step] += f64::from(value);
-                    }
-                }
+/// What some shots add to one class.
+struct Part {
+    class: usize,
+    gain: Vec<f32>,
+    /// By rotation.
+    signal: Vec<f64>,
+    credits: Credits,
+}
+
+fn same_shot(a: &Member, b: &Member) -> bool {
+    a.shot == b.shot
+}
+
+/// Adds the members to `sums` and to `photons[shot][l]`. Each shot's must lie together.
+pub fn accumulate(
+    tables: &Tables,
+    batch: Batch,
+    members: &[Member],
+    sums: &mut Sums,
+    photons: &mut Stack,
+) -> Result<()> {
+    let (model, space, n_voxels) =
+        (tables.model, tables.model.space, tables.model.patterns.width());
+    // A class at a time keeps its image and its gain in cache.
+    let mut by_class = vec![Vec::new(); space.n_classes];
+    for &member in members {
+        memory::push(&mut by_class[space.pose(member.state as usize).class()], member)?;
+    }
+    let mut runs = Vec::new();
+    for members in &by_class {
+        let (mut start, mut end, mut terms) = (0, 0, 0);
+        for of_shot in members.chunk_by(same_shot) {
+            end += of_shot.len();
+            terms += (1 + of_shot.len()) * batch.lit(&batch.shots[of_shot[0].shot as usize]).len();
+            if terms >= TERMS_A_VOXEL * n_voxels || end == members.len() {
+                memory::push(&mut runs, &members[start..end])?;
+                (start, terms) = (end, 0);
             }
         }
-        pairs.clear();
-        Ok(())
     }
+    let bytes = 4 * n_voxels + 8 * space.n_rotations + Credits::bytes(model, 0);
+    let add = |parts: Vec<Part>| {
+        parts.iter().try_for_each(|part| part.credits.add_to(sums, photons))?;
+        if !model.request.class_sums {
+            return Ok(());
+        }
+        let signal = sums.signal.or_zeros(space.n_rotations, space.n_classes)?;
+        for part in &parts {
+            signal.rows_mut().zip(&part.signal).for_each(|(row, more)| row[part.class] += more);
+        }
+        let gains = sums.gain.or_zeros(space.n_classes, n_voxels)?.rows_mut().enumerate();
+        let classes = parts[0].class..=parts[parts.len() - 1].class;
+        parallel::each(gains.filter(|(class, _)| classes.contains(class)), |(class, gain)| {
+            let own = parts.iter().filter(|part| part.class == class);
+            own.for_each(|part| stack::add(gain, &part.gain));
+            Ok(())
+        })
+    };
+    parallel::in_waves(&runs, bytes, |run| accumulate_run(tables, batch, run), add)
+}
 
-    fn accumulate_shot(
-        &mut self,
-        tables: &Tables,
-        shot: &Shot,
-        pairs: &[Pair],
-        tally: &mut Tally,
-    ) -> Result<()> {
-        let scene = tables.scene;
-        self.unpack(tables, shot)?;
-        grow(&mut self.ratios, self.n_groups)?;
-        let ratios = &mut self.ratios[..self.n_groups];
+fn accumulate_run(tables: &Tables, batch: Batch, members: &[Member]) -> Result<Part> {
+    let (model, space, size) = (tables.model, tables.model.space, tables.model.geometry.grid.size);
+    let (mut clock, mut sampler, mut ratios) =
+        (model.monitor.task()?, Sampler::default(), Vec::new());
+    let n_voxels = if model.request.class_sums { size * size } else { 0 };
+    // Each voxel holds its own share and its three neighbours', so that a photon is one addition.
+    let mut quads: Vec<[f32; 4]> = memory::zeros(n_voxels)?;
+    let mut part = Part {
+        class: space.pose(members[0].state as usize).class(),
+        gain: memory::zeros(n_voxels)?,
+        signal: memory::zeros(space.n_rotations)?,
+        credits: Credits::new(model, members.chunk_by(same_shot).map(|of_shot| of_shot[0].shot))?,
+    };
+    for (nth, of_shot) in members.chunk_by(same_shot).enumerate() {
+        let shot = &batch.shots[of_shot[0].shot as usize];
+        sampler.unpack(tables, batch, shot)?;
+        let groups = &sampler.groups[..sampler.n_groups];
+        grow(&mut ratios, groups.len())?;
+        let ratios = &mut ratios[..groups.len()];
         floats_mut(ratios).fill(0.0);
-        let groups = &self.groups[..self.n_groups];
-        for pair in pairs {
-            let view = View::new(tables, pair.state as usize);
-            let quads = tally.wants_classes().then_some(&mut self.quads[..]);
+        for &Member { state, probability, .. } in of_shot {
+            let view = View::new(tables, state as usize);
             let photons = vectorised!(
                 tables.level,
-                spread(groups, self.n_orienting, &view, pair.probability, ratios, quads)
+                spread(groups, sampler.n_orienting, &view, probability, ratios, &mut quads)
             );
-            let amplitude = if scene.profiled {
-                f64::from(photons)
+            part.signal[space.pose(state as usize).rotation()] += if model.is_profiled() {
+                photons.into()
             } else {
-                f64::from(pair.probability) * shot.amplitude
+                f64::from(probability) * shot.signal
             };
-            tally.amplitudes.values_mut()[pair.state as usize] += amplitude;
         }
         let pixels = groups.iter().flat_map(|group| group.pixel).map(|pixel| pixel as usize);
-        tally.credit_backgrounds(
-            scene,
-            pairs[0].shot as usize,
-            shot,
-            pixels.zip(floats(ratios).iter().copied()),
-        );
-        Ok(())
+        part.credits.credit(model, batch, nth, pixels.zip(floats(ratios).iter().copied()));
     }
+    for (corner, step) in [0, 1, size, size + 1].into_iter().enumerate() {
+        part.gain.iter_mut().skip(step).zip(&quads).for_each(|(sum, quad)| *sum += quad[corner]);
+    }
+    clock.lap(Stage::Accumulate);
+    Ok(part)
 }
 
 /// A class image in one state.
@@ -228,12 +254,11 @@ struct View<'a> {
 
 impl<'a> View<'a> {
     fn new(tables: &'a Tables, state: usize) -> Self {
-        let geometry = tables.scene.geometry;
-        let (class, rotation) = tables.scene.class_and_rotation(state);
+        let (geometry, pose) = (tables.model.geometry, tables.model.space.pose(state));
         Self {
-            image: &tables.images[class],
+            image: &tables.model.patterns[pose.class()],
             size: geometry.grid.size,
-            turn: geometry.turns[rotation],
+            turn: geometry.rotations[pose.rotation()],
             scale: floats(&tables.scale)[state],
         }
     }
@@ -258,7 +283,7 @@ fn score<S: Isa>(isa: S, groups: &[Group], view: &View) -> f64 {
     total
 }
 
-/// `ratios += P K / T` and `quads += A'(P K / T · ∂T / ∂ A I)`. Returns the photons on orienting
+/// `ratios += P K / T` and `quads += A'(P K / T · ∂T / ∂ A U)`, unless that is empty. Returns the photons on orienting
 /// pixels that are put down to the particle.
 #[inline(always)]
 fn spread<S: Isa>(
@@ -267,8 +292,8 @@ fn spread<S: Isa>(
     n_orienting: usize,
     view: &View,
     probability: f32,
-    ratios: &mut [Line],
-    mut quads: Option<&mut [[f32; 4]]>,
+    ratios: &mut [Lanes],
+    quads: &mut [[f32; 4]],
 ) -> f32 {
     /// Groups worked out before any is spread, so that their long chains of arithmetic overlap.
     const RUN: usize = 8;
@@ -290,7 +315,7 @@ fn spread<S: Isa>(
             corners[index] = taps.corners;
             weights[index] = isa.interleave(taps.weights(gain));
         }
-        if let Some(quads) = &mut quads {
+        if !quads.is_empty() {
             let used = groups.len() * LANES;
             for (&corner, weights) in
                 corners.as_flattened()[..used].iter().zip(weights.as_flattened())

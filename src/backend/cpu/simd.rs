@@ -14,24 +14,24 @@ use crate::error::{Result, error};
 pub const LANES: usize = 16;
 
 /// A [`Vector`] in memory: one cache line.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub struct Line(pub [f32; LANES]);
+pub struct Lanes(pub [f32; LANES]);
 
-impl Line {
+impl Lanes {
     pub const ZERO: Self = Self([0.0; LANES]);
 }
 
-pub fn floats(lines: &[Line]) -> &[f32] {
+pub fn floats(lines: &[Lanes]) -> &[f32] {
     bytemuck::cast_slice(lines)
 }
 
-pub fn floats_mut(lines: &mut [Line]) -> &mut [f32] {
+pub fn floats_mut(lines: &mut [Lanes]) -> &mut [f32] {
     bytemuck::cast_slice_mut(lines)
 }
 
 /// Lines that hold `length` floats, and one more so that a load may start at any of them.
-pub fn padded_lines(length: usize) -> Result<Vec<Line>> {
+pub fn padded_lines(length: usize) -> Result<Vec<Lanes>> {
     memory::zeros(length.div_ceil(LANES) + 1)
 }
 
@@ -41,6 +41,16 @@ pub fn grow<T: Zeroable>(buffer: &mut Vec<T>, length: usize) -> Result<()> {
         *buffer = Vec::new();
         *buffer = memory::zeros(length)?;
     }
+    Ok(())
+}
+
+/// Makes a work buffer so long, with arbitrary contents. It keeps its room unless much is spare.
+pub fn resize<T: Zeroable + Copy>(buffer: &mut Vec<T>, length: usize) -> Result<()> {
+    if !(length..=length + length / 4).contains(&buffer.capacity()) {
+        *buffer = Vec::new();
+        *buffer = memory::zeros(length + length / 8)?;
+    }
+    buffer.resize(length, T::zeroed());
     Ok(())
 }
 
@@ -56,7 +66,7 @@ pub trait Isa: Simd {
     }
 
     #[inline(always)]
-    fn load(self, line: &Line) -> Vector<Self> {
+    fn load(self, line: &Lanes) -> Vector<Self> {
         Vector { isa: self, parts: cast(line.0) }
     }
 
@@ -68,7 +78,7 @@ pub trait Isa: Simd {
 
     /// Each lane's four values side by side.
     #[inline(always)]
-    fn interleave(self, lines: [Line; 4]) -> [[f32; 4]; LANES] {
+    fn interleave(self, lines: [Lanes; 4]) -> [[f32; 4]; LANES] {
         let mut quads = [[0.0; 4]; LANES];
         for (lane, quad) in quads.iter_mut().enumerate() {
             *quad = [lines[0].0[lane], lines[1].0[lane], lines[2].0[lane], lines[3].0[lane]];
@@ -82,7 +92,7 @@ pub trait Isa: Simd {
     /// Every `index + 1` must be inside `values`, and under 2³¹.
     #[inline(always)]
     unsafe fn gather_pairs(self, values: &[f32], indices: &[u32; LANES]) -> [Vector<Self>; 2] {
-        let (mut first, mut second) = (Line::ZERO, Line::ZERO);
+        let (mut first, mut second) = (Lanes::ZERO, Lanes::ZERO);
         for (lane, &index) in indices.iter().enumerate() {
             // SAFETY: the caller's promise.
             let pair = unsafe { values.get_unchecked(index as usize..index as usize + 2) };
@@ -281,8 +291,8 @@ impl<S: Isa> Vector<S> {
     }
 
     #[inline(always)]
-    pub fn line(self) -> Line {
-        Line(cast(self.parts))
+    pub fn line(self) -> Lanes {
+        Lanes(cast(self.parts))
     }
 
     #[inline(always)]

@@ -1,13 +1,19 @@
-//! A scene in the float32 layouts that the kernels read. All workers share one.
+//! A model in the float32 layouts that the kernels read.
 
-use super::simd::{Isa, LANES, Level, Line, Vector, floats_mut, padded_lines};
-use crate::backend::reference::Reference;
-use crate::backend::{NEVER, Scene, Shot};
+use std::sync::Arc;
+
+use super::simd::{Isa, LANES, Lanes, Level, Vector, floats_mut, padded_lines};
+use crate::backend::model::Model;
+use crate::backend::rules::NEVER;
+use crate::data::Geometry;
 use crate::data::geometry::Turn;
-use crate::data::{Stack, memory};
 use crate::error::Result;
+use crate::parallel;
 
-#[derive(Clone, Copy)]
+/// States in a tile: a frame's sums over them stay in registers.
+pub const TILE: usize = 64;
+
+#[derive(Clone, Copy, bytemuck::Zeroable)]
 pub struct Pixel {
     pub x: f32,
     pub y: f32,
@@ -15,21 +21,33 @@ pub struct Pixel {
     pub mask: u8,
 }
 
-pub struct Tables<'a> {
-    pub scene: &'a Scene<'a>,
-    pub level: Level,
-    pub pixels: Vec<Pixel>,
-    pub images: Stack<f32>,
-    pub reference: Reference,
-    /// `ln(C · reference)`
-    pub log_reference: Vec<f64>,
-    pub scale: Vec<Line>,
-    pub log_prior: Vec<Line>,
-    pub excess_total: Vec<Line>,
+impl Pixel {
+    pub fn all(geometry: &Geometry) -> Result<Vec<Self>> {
+        parallel::tabulate(geometry.n_pixels(), |i| Self {
+            x: geometry.positions[i].0 as f32,
+            y: geometry.positions[i].1 as f32,
+            correction: geometry.relative_correction(i) as f32,
+            mask: geometry.mask[i],
+        })
+    }
 }
 
-fn state_lines(n_states: usize, padding: f32, value: impl Fn(usize) -> f64) -> Result<Vec<Line>> {
-    let mut lines = padded_lines(n_states.next_multiple_of(super::direct::TILE))?;
+pub struct Tables<'a> {
+    pub model: &'a Model<'a>,
+    pub level: Level,
+    pub pixels: Arc<Vec<Pixel>>,
+    /// Whether the direct engine must add a background, or the floor, to each term.
+    pub is_mixed: bool,
+    pub scale: Vec<Lanes>,
+    pub log_prior: Vec<Lanes>,
+    /// Each state's total, less the mean one.
+    pub excess_total: Vec<Lanes>,
+}
+
+/// A value for each state, padded to whole tiles.
+pub fn by_state(model: &Model, padding: f32, value: impl Fn(usize) -> f64) -> Result<Vec<Lanes>> {
+    let n_states = model.space.n_states();
+    let mut lines = padded_lines(n_states.next_multiple_of(TILE))?;
     for (state, slot) in floats_mut(&mut lines).iter_mut().enumerate() {
         *slot = if state < n_states { (value(state) as f32).max(NEVER) } else { padding };
     }
@@ -37,29 +55,15 @@ fn state_lines(n_states: usize, padding: f32, value: impl Fn(usize) -> f64) -> R
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(scene: &'a Scene<'a>, level: Level) -> Result<Self> {
-        let geometry = scene.geometry;
-        let (n_states, n_classes) = (scene.n_states(), scene.n_classes());
-        let reference = Reference::new(scene)?;
-        let pixels = (0..geometry.n_pixels()).map(|i| Pixel {
-            x: geometry.positions[i].0 as f32,
-            y: geometry.positions[i].1 as f32,
-            correction: geometry.correction[i] as f32,
-            mask: geometry.mask[i],
-        });
-        let images = memory::collect(scene.images.values().iter().map(|&value| value as f32))?;
+    pub fn new(model: &'a Model<'a>, level: Level, pixels: Arc<Vec<Pixel>>) -> Result<Self> {
         Ok(Self {
-            scene,
+            model,
             level,
-            pixels: memory::collect(pixels)?,
-            images: Stack::from_values(n_classes, scene.images.width(), images),
-            log_reference: memory::collect(
-                reference.pixels.iter().zip(&geometry.correction).map(|(r, c)| (r * c).ln()),
-            )?,
-            scale: state_lines(n_states, 1.0, |state| scene.scale(state))?,
-            log_prior: state_lines(n_states, NEVER, |state| scene.log_prior[state])?,
-            excess_total: state_lines(n_states, 0.0, |state| reference.excess_total(scene, state))?,
-            reference,
+            pixels,
+            is_mixed: model.is_mixed(),
+            scale: by_state(model, 1.0, |state| model.scale[state])?,
+            log_prior: by_state(model, NEVER, |state| model.log_prior[state])?,
+            excess_total: by_state(model, 0.0, |state| model.total(state) - model.mean_total)?,
         })
     }
 
@@ -68,15 +72,13 @@ impl<'a> Tables<'a> {
         self.log_prior.len()
     }
 
-    /// Lines that hold a value for every class.
-    pub fn class_lines(&self) -> usize {
-        self.scene.n_classes().div_ceil(LANES)
+    pub fn n_tiles(&self) -> usize {
+        self.model.space.n_states().div_ceil(TILE)
     }
 
-    /// `Σ T` over the pixels that orient.
-    pub fn expected(&self, shot: &Shot, state: usize) -> f64 {
-        self.reference.mean_expected(self.scene, shot)
-            + shot.amplitude * self.reference.excess_total(self.scene, state)
+    /// Lines that hold a value for every class.
+    pub fn class_lines(&self) -> usize {
+        self.model.space.n_classes.div_ceil(LANES)
     }
 }
 
@@ -109,7 +111,7 @@ impl<S: Isa> Taps<S> {
 
     /// For the voxels at `corner`, `+ 1`, `+ size` and `+ size + 1`, times `value`.
     #[inline(always)]
-    pub fn weights(&self, value: Vector<S>) -> [Line; 4] {
+    pub fn weights(&self, value: Vector<S>) -> [Lanes; 4] {
         let far = value * self.along_x;
         let near = value - far;
         let (near_far, far_far) = (near * self.along_y, far * self.along_y);

@@ -1,100 +1,110 @@
 //! A small problem that a device must get right before `auto` trusts it.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 
 use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use crate::backend::cpu::{Cpu, Level};
-use crate::backend::{Backend, Engine, Exposure, Outcome, Scene, Shot, Sums, Wanted};
+use crate::backend::cpu::{Budget, Cpu, Level};
+use crate::backend::monitor::Monitor;
+use crate::backend::{
+    Accuracy, Backend, Batch, Brightness, Member, Mixture, Model, Request, Shot, Typical,
+};
 use crate::data::geometry::Grid;
-use crate::data::{Detector, Frames, Geometry, Stack};
+use crate::data::{Detector, Frames, Geometry, Pose, Stack, StateSpace};
 use crate::error::{Result, ensure};
 
 const SIDE: usize = 15;
+const N_PIXELS: usize = SIDE * SIDE;
 const N_FRAMES: usize = 70;
-const N_CLASSES: usize = 3;
-const N_ROTATIONS: usize = 23;
+/// More states than a tile holds, and than there are frames.
+const SPACE: StateSpace = StateSpace { n_classes: 3, n_rotations: 25 };
 /// Of the largest value.
 const TOLERANCE: f64 = 2e-3;
 
-fn parts(outcome: &Outcome) -> [(&'static str, Vec<f64>); 5] {
-    let halves = |stack: fn(&Sums) -> &Stack| {
-        outcome.halves.each_ref().map(|sums| stack(sums).values()).concat()
-    };
-    [
-        ("log-likelihoods", outcome.fits.iter().map(|fit| fit.log_likelihood).collect()),
-        ("occupancies", outcome.occupancy.values().iter().map(|&share| share.into()).collect()),
-        ("background photons", outcome.background_photons.values().to_vec()),
-        ("class sums", halves(|sums| &sums.counts)),
-        ("exposures", halves(|sums| &sums.exposure)),
-    ]
+type Results = BTreeMap<&'static str, Vec<f64>>;
+
+fn results(backend: &mut dyn Backend, model: &Model, mut shots: Batch) -> Result<Results> {
+    let (mut scorer, mut results) = (backend.set_model(model)?, Results::new());
+    let mut note = |name, values: &[f64]| results.entry(name).or_default().extend(values);
+    let tomograms = Stack::filled(SPACE.n_states(), N_PIXELS, 0.5)?;
+    let mut slopes = Stack::zeros(SPACE.n_states(), N_PIXELS)?;
+    while let Some(first) = shots.shots.first() {
+        let (n_shots, scored) = (scorer.load(shots)?, scorer.posteriors()?);
+        scored.fits.iter().for_each(|fit| note("log-likelihoods", &[fit.log_likelihood]));
+        scored.occupancy.values().iter().for_each(|&share| note("occupancies", &[share.into()]));
+        note("background photons", scorer.accumulate()?.values());
+
+        // Each shot has two states, in steps, so the members are in order both ways.
+        let member =
+            |k| Member { shot: k / 2, state: first.frame as u32 + k - k / 2, probability: 0.5 };
+        let members: Vec<Member> = (0..2 * n_shots as u32).map(member).collect();
+        let weights = Stack::filled(n_shots, 1 + model.n_backgrounds(), 2.0)?;
+        note("weights' slopes", scorer.weight_slopes(&members, &weights, 0)?.as_flattened());
+        scorer.tomogram_slopes(&members, &weights, 0, &tomograms, &mut slopes)?;
+        shots = shots.part(n_shots..shots.shots.len());
+    }
+    let sums = scorer.take_sums()?;
+    note("tomograms' slopes", slopes.values().as_flattened());
+    note("class sums", sums.gain.values());
+    note("signals", sums.signal.values());
+    note("background sums", sums.background_gain.values());
+    Ok(results)
 }
 
 pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
-    let (rng, n_pixels) = (&mut Pcg64::seed_from_u64(0), SIDE * SIDE);
+    let rng = &mut Pcg64::seed_from_u64(0);
     let (x, y): (Vec<f64>, Vec<f64>) =
-        (0..n_pixels).map(|i| ((i / SIDE) as f64 - 6.7, (i % SIDE) as f64 - 7.2)).unzip();
+        (0..N_PIXELS).map(|i| ((i / SIDE) as f64 - 6.7, (i % SIDE) as f64 - 7.2)).unzip();
     let detector = Detector::new(&x, &y, None, None)?;
-    let geometry = Geometry::new(
-        &detector,
-        Grid::new(&detector, 1.0, 0)?,
-        N_ROTATIONS,
-        1,
-        (0.0, f64::INFINITY),
-    )?;
-    let exposure = Exposure::new(&geometry, 1 << 20)?;
-    let counts = Array2::from_shape_simple_fn((N_FRAMES, n_pixels), || rng.random_range(0..3u8));
-    let frames = Frames::from_dense(counts.view())?;
-    let mut random = |n_rows: usize, width: usize| {
-        Stack::from_values(
-            n_rows,
-            width,
-            (0..n_rows * width).map(|_| rng.random_range(0.5..1.5)).collect(),
-        )
-    };
-    let images = random(N_CLASSES, geometry.grid.n_voxels());
-    let totals = exposure.totals(&geometry, &images)?;
+    let grid = Grid::new(&detector, 1.0, 0)?;
+    let geometry = Geometry::new(&detector, grid, SPACE.n_rotations, 1, (0.0, f64::INFINITY))?;
+    let counts = Array2::from_shape_simple_fn((N_FRAMES, N_PIXELS), || rng.random_range(0..3u8));
+    let frames = &Frames::from_dense(counts.view())?;
     let shot = |frame: usize| {
         let photons = counts.row(frame).iter().map(|&count| f64::from(count)).sum();
-        Shot { frame, photons, amplitude: photons, beta: 0.5 }
+        Shot { frame, photons, signal: photons, beta: 0.5 }
     };
-    let shots: Vec<Shot> = (0..N_FRAMES).map(shot).collect();
+    let shots = &(0..N_FRAMES).map(shot).collect::<Vec<_>>();
+    let mut random = |n_rows: usize, width: usize| {
+        let values = (0..n_rows * width).map(|_| rng.random_range(0.5..1.5));
+        Stack::from_values(n_rows, width, values.collect())
+    };
+    let images = random(SPACE.n_classes, grid.n_voxels());
+    let total = |pose: Pose| -> f64 {
+        (0..N_PIXELS).map(|i| geometry.expected(&images[pose.class()], i, pose.rotation())).sum()
+    };
+    let mixture = Mixture {
+        space: SPACE,
+        totals: (0..SPACE.n_states()).map(|state| total(SPACE.pose(state))).collect(),
+        images: images.into(),
+        weights: vec![1.0; SPACE.n_classes],
+        rotates: vec![true; SPACE.n_classes],
+    };
+    let request = Request { accuracy: Accuracy::Search, class_sums: true, background_sums: true };
+    let never = AtomicBool::new(false);
+    let monitor = Monitor::new(&never);
+    let mut cpu = Cpu::new(Level::named("auto")?, Budget { batch: 1 << 20, cache: 0 });
 
     for n_backgrounds in [0, 1] {
-        let scene = Scene {
-            geometry: &geometry,
-            exposure: &exposure,
-            frames: &frames,
-            images: &images,
-            totals: &totals,
-            log_prior: &vec![-(totals.len() as f64).ln(); totals.len()],
-            backgrounds: &random(n_backgrounds, n_pixels),
-            background_weights: &random(N_FRAMES, n_backgrounds),
-            profiled: true,
-            engine: Engine::Direct,
-            shots: &shots,
-            half: N_FRAMES / 2,
-            interrupt: &AtomicBool::new(false),
+        let typical = Typical {
+            brightness: Brightness::Profiled,
+            signal: N_PIXELS as f64,
+            least_signal: 1.0,
+            background_weights: vec![1.0; n_backgrounds],
         };
-        let wanted = Wanted {
-            occupancy: true,
-            background_photons: true,
-            class_sums: true,
-            ..Wanted::default()
-        };
-        let right = Cpu::new(Level::named("auto")?, 1 << 20).pass(&scene, wanted)?;
-        let found = device.pass(&scene, wanted)?;
-        for ((name, right), (_, found)) in parts(&right).into_iter().zip(parts(&found)) {
-            let allowed =
-                TOLERANCE * right.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
-            let agree =
-                right.iter().zip(found).all(|(right, found)| (right - found).abs() <= allowed);
-            ensure!(agree, Device, "on a test problem, its {name} differ from the CPU's");
+        let backgrounds = random(n_backgrounds, N_PIXELS);
+        let model = Model::new(&geometry, &monitor, &mixture, &backgrounds, &typical, request)?;
+        let shots = Batch { shots, frames, background_weights: &random(N_FRAMES, n_backgrounds) };
+        let found = results(device, &model, shots)?;
+        for (name, right) in results(&mut cpu, &model, shots)? {
+            let allowed = TOLERANCE * right.iter().fold(0.0, |most: f64, x| most.max(x.abs()));
+            let agree = right.iter().zip(&found[name]).filter(|(a, b)| (*a - *b).abs() <= allowed);
+            let is_right = agree.count() == right.len();
+            ensure!(is_right, Device, "on a test problem, its {name} differ from the CPU's");
         }
     }
-    device.forget_frames();
-    device.take_timers();
     Ok(())
 }

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use super::backend::Gpu;
+use super::check;
 use super::cuda::Cuda;
 use super::device::{Description, Device};
 use super::kernels::Tiling;
 use super::opencl::OpenCl;
 use super::runtime::Runtime;
-use super::{Gpu, check};
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 

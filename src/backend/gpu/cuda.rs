@@ -227,28 +227,14 @@ impl Device for Cuda {
         Ok((pin, address))
     }
 
-    unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Owned) -> Result<()> {
-        call!(
-            self.context,
-            cuMemcpyHtoDAsync_v2(
-                to.handle as _,
-                from.as_ptr().cast(),
-                from.len(),
-                self.stream(stream)
-            )
-        )
+    unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Owned, at: usize) -> Result<()> {
+        let (to, stream) = ((to.handle + at) as _, self.stream(stream));
+        call!(self.context, cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), stream))
     }
 
-    unsafe fn download(&self, stream: Stream, from: &Owned, to: &mut [u8]) -> Result<()> {
-        call!(
-            self.context,
-            cuMemcpyDtoHAsync_v2(
-                to.as_mut_ptr().cast(),
-                from.handle as _,
-                to.len(),
-                self.stream(stream)
-            )
-        )
+    unsafe fn download(&self, from: &Owned, to: &mut [u8]) -> Result<()> {
+        let (from, stream) = (from.handle as _, self.stream(Stream::Compute));
+        call!(self.context, cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), stream))
     }
 
     fn clear(&self, buffer: &Owned, bytes: usize) -> Result<()> {
@@ -258,24 +244,13 @@ impl Device for Cuda {
         )
     }
 
-    fn launch(
-        &self,
-        program: &mut Program,
-        name: &'static str,
-        launch: Launch<Self>,
-    ) -> Result<()> {
-        let function = match program.functions.entry(name) {
+    fn launch(&self, program: &mut Program, launch: Launch<Self>) -> Result<()> {
+        let function = match program.functions.entry(launch.kernel) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(place) => {
-                let (name, mut function) = (CString::new(name).unwrap_or_default(), null_mut());
-                call!(
-                    self.context,
-                    cuModuleGetFunction(
-                        &raw mut function,
-                        program.module.handle as _,
-                        name.as_ptr()
-                    )
-                )?;
+                let name = CString::new(launch.kernel).unwrap_or_default();
+                let (module, mut function) = (program.module.handle as _, null_mut());
+                call!(self.context, cuModuleGetFunction(&raw mut function, module, name.as_ptr()))?;
                 *place.insert(function as usize)
             }
         };
@@ -305,14 +280,11 @@ impl Device for Cuda {
         )
     }
 
-    fn record(&self, stream: Stream) -> Result<Owned> {
+    fn record(&self) -> Result<Owned> {
         let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
         let event = create!(self.context, cuEventCreate(flags), cuEventDestroy_v2)?;
-        call!(self.context, cuEventRecord(event.handle as _, self.stream(stream))).map(|()| event)
-    }
-
-    fn follow(&self, stream: Stream, event: &Owned) -> Result<()> {
-        call!(self.context, cuStreamWaitEvent(self.stream(stream), event.handle as _, 0))
+        call!(self.context, cuEventRecord(event.handle as _, self.stream(Stream::Compute)))?;
+        Ok(event)
     }
 
     fn wait(&self, event: &Owned) -> Result<()> {

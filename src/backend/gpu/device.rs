@@ -29,6 +29,7 @@ pub enum Stream {
 }
 
 pub struct Launch<'a, D: Device> {
+    pub kernel: &'static str,
     pub n_groups: usize,
     pub group_size: usize,
     /// The first argument, a structure. The buffers follow it.
@@ -58,26 +59,28 @@ pub trait Device: Send + Sized + 'static {
     fn allocate(&self, bytes: usize) -> Result<Self::Buffer>;
     fn pin(&self, bytes: usize) -> Result<(Self::Pin, NonNull<u8>)>;
 
+    /// Copies to the buffer from its byte `at` on.
+    ///
     /// # Safety
     /// `from` must stay as it is until the stream has passed the copy.
-    unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Self::Buffer) -> Result<()>;
-
-    /// # Safety
-    /// `to` must stay alive and untouched until the stream has passed the copy.
-    unsafe fn download(&self, stream: Stream, from: &Self::Buffer, to: &mut [u8]) -> Result<()>;
-
-    /// This and [`Self::launch`] go to the compute stream.
-    fn clear(&self, buffer: &Self::Buffer, bytes: usize) -> Result<()>;
-    fn launch(
+    unsafe fn upload(
         &self,
-        program: &mut Self::Program,
-        kernel: &'static str,
-        launch: Launch<Self>,
+        stream: Stream,
+        from: &[u8],
+        to: &Self::Buffer,
+        at: usize,
     ) -> Result<()>;
 
-    fn record(&self, stream: Stream) -> Result<Self::Event>;
-    /// Holds the stream's later work back until the event.
-    fn follow(&self, stream: Stream, event: &Self::Event) -> Result<()>;
+    /// This and all below, up to [`Self::finish`], go to the compute stream.
+    ///
+    /// # Safety
+    /// `to` must stay alive and untouched until the stream has passed the copy.
+    unsafe fn download(&self, from: &Self::Buffer, to: &mut [u8]) -> Result<()>;
+
+    fn clear(&self, buffer: &Self::Buffer, bytes: usize) -> Result<()>;
+    fn launch(&self, program: &mut Self::Program, launch: Launch<Self>) -> Result<()>;
+
+    fn record(&self) -> Result<Self::Event>;
     fn wait(&self, event: &Self::Event) -> Result<()>;
     fn finish(&self, stream: Stream) -> Result<()>;
 }

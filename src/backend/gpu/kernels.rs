@@ -1,9 +1,10 @@
-//! The kernels, their arguments, and the source text of each variant.
+//! The kernels' source for each variant, and the buffers that their signatures ask for.
 
-use super::buffers::Name::{self, *};
+use std::collections::HashMap;
+
 use super::device::Description;
-use crate::backend::BRIGHT;
-use crate::backend::search::MOST_STEPS;
+use super::records::typedefs;
+use crate::backend::rules::*;
 
 /// States in a tile.
 pub const TILE: usize = 64;
@@ -11,7 +12,7 @@ pub const TILE: usize = 64;
 const ROW_SHOTS: usize = 8;
 /// Classes for each work item of `compress`.
 pub const CLASS_RUN: usize = 4;
-/// Columns for each group of `sum_columns`: one sector of memory.
+/// States for each group that sums the signal: one sector of memory.
 pub const COLUMN_RUN: usize = 8;
 /// Of `multiply_add`.
 pub const CHAINS: usize = 4;
@@ -72,11 +73,16 @@ pub enum File {
     Posterior,
     Accumulate,
     Rescore,
-    Classic,
+    Slopes,
     Ceilings,
 }
 
 impl File {
+    pub const ALL: [Self; 8] = {
+        use File::*;
+        [Photons, Tables, Score, Posterior, Accumulate, Rescore, Slopes, Ceilings]
+    };
+
     /// Leaves out what this file does not look at, so that variants share programs.
     pub fn narrow(self, Variant { mixed, backgrounds, staged }: Variant) -> Variant {
         let plain = Variant::default();
@@ -84,7 +90,7 @@ impl File {
             Self::Photons => Variant { mixed, backgrounds, ..plain },
             Self::Tables | Self::Accumulate => Variant { mixed, ..plain },
             Self::Score => Variant { mixed, staged, ..plain },
-            Self::Rescore | Self::Classic => Variant { backgrounds, ..plain },
+            Self::Rescore | Self::Slopes => Variant { backgrounds, ..plain },
             Self::Posterior | Self::Ceilings => plain,
         }
     }
@@ -94,23 +100,26 @@ impl File {
         match self {
             Self::Accumulate if variant.mixed => 2,
             Self::Score if variant.mixed => 3,
-            Self::Rescore | Self::Classic => 2,
+            Self::Rescore | Self::Slopes => 2,
             _ => 4,
         }
     }
 
-    pub fn source(self, prelude: &str, tiling: Tiling, variant: Variant) -> String {
-        let body = match self {
+    fn body(self) -> &'static str {
+        match self {
             Self::Photons => include_str!("../../../kernels/photons.cl"),
             Self::Tables => include_str!("../../../kernels/tables.cl"),
             Self::Score => include_str!("../../../kernels/score.cl"),
             Self::Posterior => include_str!("../../../kernels/posterior.cl"),
             Self::Accumulate => include_str!("../../../kernels/accumulate.cl"),
             Self::Rescore => include_str!("../../../kernels/rescore.cl"),
-            Self::Classic => include_str!("../../../kernels/classic.cl"),
+            Self::Slopes => include_str!("../../../kernels/slopes.cl"),
             Self::Ceilings => include_str!("../../../kernels/ceilings.cl"),
-        };
-        let constants = [
+        }
+    }
+
+    pub fn source(self, prelude: &str, tiling: Tiling, variant: Variant) -> String {
+        let integers = [
             ("GROUP", tiling.group),
             ("BLOCK", tiling.block),
             ("TILE", TILE),
@@ -124,55 +133,44 @@ impl File {
             ("COLUMN_RUN", COLUMN_RUN),
             ("CHAINS", CHAINS),
             ("ROUNDS", ROUNDS),
-            ("BRIGHT", BRIGHT as usize),
-            ("MOST_STEPS", MOST_STEPS),
+            ("MOST_LEADERS", MOST_LEADERS),
         ];
-        let defines = constants.map(|(name, value)| format!("#define {name} {value}\n")).concat();
-        [&defines, prelude, include_str!("../../../kernels/common.h"), body].concat()
+        let doubles = [("FLOOR", FLOOR), ("BRIGHT", BRIGHT), ("ROUNDING", ROUNDING)];
+        let floats = [
+            ("NEVER", NEVER),
+            ("LEADER_MARGIN", LEADER_MARGIN),
+            ("FIRST_CUT", FIRST_CUT),
+            ("CUT_STEP", CUT_STEP),
+        ];
+        let parts = [
+            &integers.map(|(name, value)| format!("#define {name} {value}\n")).concat(),
+            &doubles.map(|(name, value)| format!("#define {name} ({value:e})\n")).concat(),
+            &floats.map(|(name, value)| format!("#define {name} ({value:e}f)\n")).concat(),
+            prelude,
+            &typedefs(variant.mixed),
+            include_str!("../../../kernels/common.h"),
+            self.body(),
+        ];
+        parts.concat()
     }
 }
 
-/// A kernel with the buffers that follow its first argument.
-#[derive(Clone, Copy)]
-pub struct Kernel(pub File, pub &'static str, pub &'static [Name]);
-
-#[rustfmt::skip]
-mod table {
-    use super::*;
-
-    pub const PREPARE: Kernel = Kernel(File::Photons, "prepare", &[Shots, Weights, Lit, Pixels, Backgrounds, Terms, Starts, Offsets]);
-    pub const PREPARE_FITTED: Kernel = Kernel(File::Photons, "prepare", &[Shots, Fitted, Lit, Pixels, Backgrounds, Terms, Starts, Offsets]);
-    pub const SHARE: Kernel = Kernel(File::Photons, "share", &[Shots, Terms, Table, Scores, InUse, Shares]);
-    pub const CREDIT: Kernel = Kernel(File::Photons, "credit", &[Shots, Weights, Terms, Pixels, Backgrounds, Shares, BackgroundPhotons]);
-    pub const GATHER_BACKGROUNDS: Kernel = Kernel(File::Photons, "gather_backgrounds", &[Weights, Terms, Starts, Shares, BackgroundGain]);
-
-    pub const EXPAND: Kernel = Kernel(File::Tables, "expand", &[Images, Pixels, States, Table]);
-    pub const DERIVE: Kernel = Kernel(File::Tables, "derive", &[Pixels, States, Table, Sums]);
-    pub const COMPRESS: Kernel = Kernel(File::Tables, "compress", &[Spots, CellStarts, States, Sums, Gain]);
-
-    pub const SCORE: Kernel = Kernel(File::Score, "score", &[Terms, Starts, Table, Weights, Excess, Scores]);
-    pub const RESCORE: Kernel = Kernel(File::Rescore, "rescore", &[Shots, Weights, Lit, Pixels, Backgrounds, Images, States, LogPrior, Scores, Offsets]);
-
-    pub const NORMALISE: Kernel = Kernel(File::Posterior, "normalise", &[Shots, LogPrior, Offsets, Scores, Fits, Occupancy]);
-    pub const PLACE: Kernel = Kernel(File::Posterior, "place", &[Given, Scores]);
-    pub const MARK: Kernel = Kernel(File::Posterior, "mark", &[Scores, InUse]);
-    pub const ENLIST: Kernel = Kernel(File::Posterior, "enlist", &[InUse, Members]);
-    pub const SUM_OCCUPANCY: Kernel = Kernel(File::Posterior, "sum_columns", &[Occupancy, Weights, FrameSums]);
-    pub const SUM_PROBABILITIES: Kernel = Kernel(File::Posterior, "sum_columns", &[Scores, Weights, FrameSums]);
-    pub const SUM_AMPLITUDES: Kernel = Kernel(File::Posterior, "sum_columns", &[Scores, Weights, Amplitudes]);
-    pub const SUM_FLUENCES: Kernel = Kernel(File::Posterior, "sum_columns", &[Scores, Fitted, Amplitudes]);
-    pub const SUM_SIGNAL: Kernel = Kernel(File::Posterior, "sum_columns", &[Sums, Pixels, Amplitudes]);
-
-    pub const SUM_COUNTS: Kernel = Kernel(File::Accumulate, "sum_counts", &[Terms, Starts, Members, Scores, Sums]);
-    pub const SUM_PHOTONS: Kernel = Kernel(File::Accumulate, "sum_photons", &[Terms, Starts, Members, Scores, Table, Sums]);
-    pub const SUM_SLOPES: Kernel = Kernel(File::Accumulate, "sum_slopes", &[Terms, Starts, Members, Scores, Tomograms, Sums, Slopes]);
-
-    pub const SEARCH_WEIGHTS: Kernel = Kernel(File::Classic, "search_weights", &[Shots, Weights, Lit, Pixels, Backgrounds, BackgroundTotals, Images, States, Scores, InUse, Fitted]);
-    pub const START_TOMOGRAMS: Kernel = Kernel(File::Classic, "start_tomograms", &[Pixels, Amplitudes, Sums, Tomograms, Bounds]);
-    pub const STEP_TOMOGRAMS: Kernel = Kernel(File::Classic, "step_tomograms", &[Pixels, Amplitudes, Sums, Slopes, Tomograms, Bounds, Unfinished]);
-    pub const WEIGH_TOMOGRAMS: Kernel = Kernel(File::Classic, "weigh_tomograms", &[Pixels, Amplitudes, Tomograms, Sums]);
-
-    pub const MULTIPLY_ADD: Kernel = Kernel(File::Ceilings, "multiply_add", &[Table]);
-    pub const COPY: Kernel = Kernel(File::Ceilings, "copy", &[Table, Sums]);
+pub struct Signature {
+    pub file: File,
+    /// Each one's element type and name.
+    pub buffers: Vec<(&'static str, &'static str)>,
 }
-pub use table::*;
+
+/// Reads every `KERNEL name(Sizes z, IN(type, name), OUT(type, name), ..) {`.
+pub fn signatures() -> HashMap<&'static str, Signature> {
+    let mut signatures = HashMap::new();
+    for file in File::ALL {
+        for kernel in file.body().split("\nKERNEL ").skip(1) {
+            let words = kernel.split(['(', ')', ',']).flat_map(str::split_whitespace);
+            let words: Vec<_> = words.take_while(|&word| word != "{").collect();
+            let buffers = words[3..].chunks(3).map(|words| (words[1], words[2])).collect();
+            signatures.insert(words[0], Signature { file, buffers });
+        }
+    }
+    signatures
+}

@@ -336,66 +336,43 @@ impl Device for OpenCl {
         Ok((Pin { address: start as usize, buffer, queue }, address))
     }
 
-    unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Owned) -> Result<()> {
-        let start = from.as_ptr().cast();
+    unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Owned, at: usize) -> Result<()> {
+        let (queue, to, size, from) = (self.queue(stream), to.handle, from.len(), from.as_ptr());
         call!(clEnqueueWriteBuffer(
-            self.queue(stream),
-            to.handle,
+            queue,
+            to,
             CL_FALSE,
-            0,
-            from.len(),
-            start,
+            at,
+            size,
+            from.cast(),
             0,
             null(),
             null_mut()
-        ))
+        ))?;
+        // A driver may hold queued work back until it is flushed.
+        call!(clFlush(queue))
     }
 
-    unsafe fn download(&self, stream: Stream, from: &Owned, to: &mut [u8]) -> Result<()> {
-        let start = to.as_mut_ptr().cast();
-        call!(clEnqueueReadBuffer(
-            self.queue(stream),
-            from.handle,
-            CL_FALSE,
-            0,
-            to.len(),
-            start,
-            0,
-            null(),
-            null_mut()
-        ))
+    unsafe fn download(&self, from: &Owned, to: &mut [u8]) -> Result<()> {
+        let (queue, size, to) = (self.queue(Stream::Compute), to.len(), to.as_mut_ptr().cast());
+        call!(clEnqueueReadBuffer(queue, from.handle, CL_FALSE, 0, size, to, 0, null(), null_mut()))
     }
 
     fn clear(&self, buffer: &Owned, bytes: usize) -> Result<()> {
-        let (queue, zero) = (self.queue(Stream::Compute), 0u32);
+        let (queue, zero) = (self.queue(Stream::Compute), std::ptr::from_ref(&0u32).cast());
         // NVIDIA's driver has been known to hang on 2 GiB at once.
         const PIECE: usize = 1 << 30;
         (0..bytes).step_by(PIECE).try_for_each(|start| {
-            let (pattern, size) = ((&raw const zero).cast(), PIECE.min(bytes - start));
-            call!(clEnqueueFillBuffer(
-                queue,
-                buffer.handle,
-                pattern,
-                4,
-                start,
-                size,
-                0,
-                null(),
-                null_mut()
-            ))
+            let (to, size) = (buffer.handle, PIECE.min(bytes - start));
+            call!(clEnqueueFillBuffer(queue, to, zero, 4, start, size, 0, null(), null_mut()))
         })
     }
 
-    fn launch(
-        &self,
-        program: &mut Program,
-        name: &'static str,
-        launch: Launch<Self>,
-    ) -> Result<()> {
-        let kernel = match program.kernels.entry(name) {
+    fn launch(&self, program: &mut Program, launch: Launch<Self>) -> Result<()> {
+        let kernel = match program.kernels.entry(launch.kernel) {
             Entry::Occupied(known) => known.get().handle,
             Entry::Vacant(place) => {
-                let name = CString::new(name).unwrap_or_default();
+                let name = CString::new(launch.kernel).unwrap_or_default();
                 place
                     .insert(create!(
                         clCreateKernel(program.program.handle, name.as_ptr()),
@@ -406,43 +383,19 @@ impl Device for OpenCl {
         };
         call!(clSetKernelArg(kernel, 0, launch.sizes.len(), launch.sizes.as_ptr().cast()))?;
         for (index, buffer) in (1..).zip(launch.buffers) {
-            call!(clSetKernelArg(
-                kernel,
-                index,
-                size_of::<cl_mem>(),
-                (&raw const buffer.handle).cast()
-            ))?;
+            let handle = (&raw const buffer.handle).cast();
+            call!(clSetKernelArg(kernel, index, size_of::<cl_mem>(), handle))?;
         }
-        let (queue, items) = (self.queue(Stream::Compute), launch.n_groups * launch.group_size);
-        call!(clEnqueueNDRangeKernel(
-            queue,
-            kernel,
-            1,
-            null(),
-            &raw const items,
-            &raw const launch.group_size,
-            0,
-            null(),
-            null_mut()
-        ))
+        let (queue, n_items) = (self.queue(Stream::Compute), launch.n_groups * launch.group_size);
+        let (items, group) = (&raw const n_items, &raw const launch.group_size);
+        call!(clEnqueueNDRangeKernel(queue, kernel, 1, null(), items, group, 0, null(), null_mut()))
     }
 
-    fn record(&self, stream: Stream) -> Result<Owned> {
-        let mut handle = null_mut();
-        call!(clEnqueueMarkerWithWaitList(self.queue(stream), 0, null(), &raw mut handle))?;
+    fn record(&self) -> Result<Owned> {
+        let (queue, mut handle) = (self.queue(Stream::Compute), null_mut());
+        call!(clEnqueueMarkerWithWaitList(queue, 0, null(), &raw mut handle))?;
         let event = Owned { handle, release: clReleaseEvent };
-        // Another queue may wait only for work that has been sent off.
-        call!(clFlush(self.queue(stream)))?;
-        Ok(event)
-    }
-
-    fn follow(&self, stream: Stream, event: &Owned) -> Result<()> {
-        call!(clEnqueueBarrierWithWaitList(
-            self.queue(stream),
-            1,
-            &raw const event.handle,
-            null_mut()
-        ))
+        call!(clFlush(queue)).map(|()| event)
     }
 
     fn wait(&self, event: &Owned) -> Result<()> {

@@ -1,80 +1,77 @@
-//! The structures that the kernels read and write. Their meanings are in kernels/.
+//! The structures that the kernels read and write. Their C declarations are made from these.
 
-use bytemuck::{Pod, Zeroable};
+use crate::backend::Member;
+use crate::data::chunk::Lit;
+use crate::data::record::{Record, records};
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Sizes {
-    pub mean_total: f64,
-    pub negligible: f64,
-    pub n_pixels: u32,
-    pub n_blocks: u32,
-    pub image_size: u32,
-    pub n_classes: u32,
-    pub n_states: u32,
-    pub n_backgrounds: u32,
-    pub pitch: u32,
-    pub n_shots: u32,
-    pub half_set: u32,
-    pub first: u32,
-    pub width: u32,
-    pub flags: u32,
+records! {
+    /// Every kernel's first argument.
+    Sizes {
+        mean_total: f64,
+        /// The share of a shot's probability that may be dropped.
+        negligible: f64,
+        n_pixels: u32, n_blocks: u32, image_size: u32,
+        n_classes: u32, n_states: u32, n_backgrounds: u32, n_shots: u32, n_members: u32,
+        /// The states, padded to whole tiles.
+        pitch: u32,
+        /// The run of states that the tables hold.
+        first: u32, width: u32,
+        /// The weight whose slopes are wanted.
+        searched_weight: u32,
+    }
+    /// The correction is the relative one, and `orients` is 1 or 0.
+    PixelPlace { x: f64, y: f64, correction: f64, orients: f64 }
+    /// A model's reference on a pixel, and the least `V` that counts there.
+    PixelLevel { reference: f64, least: f64 }
+    /// A pixel in use, among those that lie in the same cell of the grid before any rotation.
+    CellPixel { x: f64, y: f64, pixel: u64 }
+    /// How a state turns and scales its pattern, and the photons that one of signal then gives.
+    StateView { cos: f64, sin: f64, scale: f64, total: f64 }
+    /// Where a shot's lit pixels and terms are. It expects `expected` in a state of the mean total.
+    ShotHeader {
+        first_lit: u64, first_term: u32, n_lit: u32, photons: f64, beta: f64, expected: f64,
+    }
+    PackedFit {
+        log_likelihood: f64, state: u32, probability: f32, mutual_information: f32, padding: f32,
+    }
+    /// `Σ P K q` and `Σ P K q²`
+    SlopeSums { linear: f64, square: f64 }
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Matrix {
-    pub n_rows: u32,
-    pub n_columns: u32,
-    pub weight_step: u32,
-    pub first_sum: u32,
+pub mod plain {
+    super::records! {
+        /// A lit pixel, ready for the tables. The count is negative if the pixel does not orient.
+        Term { pixel: u32, count: f32 }
+    }
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Pixel {
-    pub orients: f64,
-    pub x: f64,
-    pub y: f64,
-    pub correction: f64,
-    pub reference: f64,
-    pub least: f64,
+pub mod mixed {
+    super::records! {
+        /// The same where `T` is proportional to `signal · V + background`. The two add up to 1.
+        Term { pixel: u32, count: f32, signal: f32, background: f32 }
+    }
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Spot {
-    pub x: f64,
-    pub y: f64,
-    pub pixel: u64,
+fn typedef<T: Record>() -> String {
+    // A record that is aligned to its size is loaded by one instruction.
+    let size = size_of::<T>();
+    let alignment = if size == 8 || size == 16 { size } else { align_of::<T>() };
+    format!("typedef struct ALIGNED({alignment}) {{ {} }} {};\n", T::fields(), T::NAME)
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct State {
-    pub cos: f64,
-    pub sin: f64,
-    pub scale: f64,
-    pub total: f64,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Shot {
-    pub first_lit: u64,
-    pub first_term: u32,
-    pub n_lit: u32,
-    pub photons: f64,
-    pub beta: f64,
-    pub expected: f64,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Fit {
-    pub log_likelihood: f64,
-    pub state: u32,
-    pub probability: f32,
-    pub mutual_information: f32,
-    unused: f32,
+pub fn typedefs(is_mixed: bool) -> String {
+    let typedefs = [
+        typedef::<Sizes>(),
+        typedef::<PixelPlace>(),
+        typedef::<PixelLevel>(),
+        typedef::<CellPixel>(),
+        typedef::<StateView>(),
+        typedef::<ShotHeader>(),
+        typedef::<PackedFit>(),
+        typedef::<SlopeSums>(),
+        typedef::<Lit>(),
+        typedef::<Member>(),
+        if is_mixed { typedef::<mixed::Term>() } else { typedef::<plain::Term>() },
+    ];
+    typedefs.concat()
 }

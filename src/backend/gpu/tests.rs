@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::choice::pick;
+use super::check;
+use super::choice::{Api, Request, pick};
 use super::cuda::Cuda;
 use super::device::{Description, Device};
 use super::kernels::{File, MANY_BACKGROUNDS, Tiling, Variant};
 use super::nvrtc::Compiler;
-use super::{Api, Request, check};
 
 fn device(is_gpu: bool, flaw: Option<&str>) -> Description {
     Description {
@@ -53,18 +53,19 @@ fn tiles_follow_the_limits() {
 fn the_device_passes_the_check_of_auto() {
     let name = std::env::var("EMC2D_TEST_BACKEND").unwrap();
     let api = Api::ALL.into_iter().find(|api| api.name() == name).unwrap();
-    let mut opened =
-        api.open(Request { device: None, turn: 0, peers: 1, memory_limit: 0 }).unwrap();
-    check::against_cpu(&mut *opened.backend).unwrap();
+    // In one batch, in several whose frames travel, and a frame at a time.
+    for memory_limit in [0, 165_000, 1] {
+        let request = Request { device: None, turn: 0, peers: 1, memory_limit };
+        check::against_cpu(&mut *api.open(request).unwrap().backend).unwrap();
+    }
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_every_variant_without_spills() {
-    use File::*;
     let compiler = Compiler::find().unwrap();
     let mut programs = HashSet::new();
-    for file in [Photons, Tables, Score, Posterior, Accumulate, Rescore, Classic, Ceilings] {
+    for file in File::ALL {
         for backgrounds in 0..=MANY_BACKGROUNDS {
             for [floored, staged] in [[false, false], [false, true], [true, false], [true, true]] {
                 programs.insert((

@@ -76,8 +76,6 @@ pub struct Survey<'a> {
     exclusions: Option<Vec<f64>>,
     /// `[frame, background]`, for the picked frames.
     background_weights: Option<Vec<f64>>,
-    /// The lit pixels of the files that tell.
-    n_entries: usize,
     warnings: Warnings,
 }
 
@@ -103,7 +101,6 @@ impl<'a> Survey<'a> {
             files: Vec::new(),
             exclusions: None,
             background_weights: None,
-            n_entries: 0,
             warnings,
         };
         let mut first_setup = None;
@@ -139,9 +136,6 @@ impl<'a> Survey<'a> {
     /// Notes a file's frames and their shape.
     fn add(&mut self, photons: &PhotonFile) -> Result<()> {
         let picks = self.settings.filter.as_deref().map(|name| photons.filter(name)).transpose()?;
-        if picks.is_none() {
-            self.n_entries += photons.layout.n_entries.unwrap_or(0);
-        }
         let (own, known) = (&photons.layout.frame, &mut self.frame);
         if self.files.is_empty() {
             known.0.is_x_slow = own.is_x_slow;
@@ -216,8 +210,6 @@ impl<'a> Survey<'a> {
         let binning = &self.binning;
         let mut frames =
             Frames::empty(binning.as_ref().map_or(self.geometry.n_pixels(), |bins| bins.n_bins))?;
-        let n_entries = self.n_entries as f64 * (wanted.len() as f64 / self.n_file_frames() as f64);
-        frames.reserve(wanted.len(), if binning.is_some() { 0 } else { n_entries as usize })?;
         let mut places = 0..;
         for (path, (n_frames, picks)) in self.paths.iter().zip(&self.files) {
             let is_wanted = |d: usize| {

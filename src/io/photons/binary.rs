@@ -56,12 +56,7 @@ pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
     );
     let (n_frames, n_pixels) = (n_frames as usize, n_pixels as usize);
     let promise = format!("the {n_frames} frames of {n_pixels} pixels that its header promises");
-    let layout = |format, n_entries| FrameLayout {
-        format,
-        n_frames,
-        frame: FrameShape::plain(&[n_pixels]),
-        n_entries,
-    };
+    let layout = |format| FrameLayout { format, n_frames, frame: FrameShape::plain(&[n_pixels]) };
     let require_exactly = |body: u128| {
         let needed = u128::from(HEADER) + body;
         require(needed, &promise)?;
@@ -78,7 +73,7 @@ pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
             _ => (8, "Dragonfly binary, dense float64", dense::Raw::Reals(file)),
         };
         require_exactly(bytes * n_frames as u128 * n_pixels as u128)?;
-        return Ok((layout(format, None), Body::Raw(stack)));
+        return Ok((layout(format), Body::Raw(stack)));
     }
     let table = 4 * n_frames as u64;
     require((HEADER + 2 * table).into(), &promise)?;
@@ -89,7 +84,7 @@ pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
     let start = |values_before: usize| HEADER + 2 * table + 4 * values_before as u64;
     let starts = [start(0), start(n_ones), start(n_ones + n_multi)];
     let body = Sparse { file, ones, multi, starts, lengths: [n_ones, n_multi, n_multi] };
-    Ok((layout("Dragonfly binary, sparse", Some(n_ones + n_multi)), Body::Binary(body)))
+    Ok((layout("Dragonfly binary, sparse"), Body::Binary(body)))
 }
 
 impl Sparse {
@@ -109,8 +104,8 @@ pub fn write(path: &Path, frames: &Frames) -> Result<()> {
         .map_err(|_| error!(File, "{}: too many frames for one file", path.display()))?;
     let mut header = [0; HEADER as usize / 4];
     (header[0], header[1]) = (n_frames, frames.n_pixels() as i32);
-    let each = || (0..frames.n_frames()).map(|d| frames.frame(d));
-    let n_ones = || each().map(|frame| frame.iter().filter(|lit| lit.count == 1).count());
+    let each = || frames.iter();
+    let n_ones = || each().map(|frame| frame.filter(|lit| lit.count == 1).count());
     let ones = each().flatten().filter(|lit| lit.count == 1);
     let multi = each().flatten().filter(|lit| lit.count > 1);
     atomic::write(path, |out| {

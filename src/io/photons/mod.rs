@@ -38,8 +38,6 @@ pub struct FrameLayout {
     pub format: &'static str,
     pub n_frames: usize,
     pub frame: FrameShape,
-    /// The lit pixels of all frames, where the header tells.
-    pub n_entries: Option<usize>,
 }
 
 impl FrameLayout {

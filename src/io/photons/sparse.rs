@@ -129,18 +129,15 @@ pub fn open_dragonfly(file: &File) -> Result<(FrameLayout, Body)> {
             Ok(rows)
         };
         let body = Body::Ragged(Ragged([first, other(PLACES[1])?, other(PLACES[2])?]));
-        return Ok((
-            FrameLayout { format: "Dragonfly HDF5", n_frames, frame, n_entries: None },
-            body,
-        ));
+        return Ok((FrameLayout { format: "Dragonfly HDF5", n_frames, frame }, body));
     }
     let ones = frame_table(file, "ones", None)?;
     let multi = frame_table(file, "multi", Some(ones.len()))?;
     let (n_ones, n_multi) = (total(&ones, "ones")?, total(&multi, "multi")?);
     let place = |column: usize, length| integers(file, PLACES[column], Some(length));
     let places = [place(0, n_ones)?, place(1, n_multi)?, place(2, n_multi)?];
-    let (format, n_entries) = ("Dragonfly HDF5, flat", Some(n_ones + n_multi));
-    let layout = FrameLayout { format, n_frames: ones.len(), frame, n_entries };
+    let format = "Dragonfly HDF5, flat";
+    let layout = FrameLayout { format, n_frames: ones.len(), frame };
     Ok((layout, Body::Flat(Flat { ones, multi, places })))
 }
 
@@ -188,7 +185,7 @@ pub fn open_cxi(home: &Home) -> Result<(FrameLayout, Body)> {
     let kept = cxi::KeptPixels::read(home)?
         .ok_or_else(|| error!(File, "dataset {} is missing", cxi::item("pixel_indices")))?;
     let frame = FrameShape::plain(&kept.frame_shape);
-    let layout = FrameLayout { format: "sparse CXI", n_frames: n_lit.len(), frame, n_entries };
+    let layout = FrameLayout { format: "sparse CXI", n_frames: n_lit.len(), frame };
     Ok((layout, Body::SparseCxi(SparseCxi { n_lit, indices, values, kept })))
 }
 

@@ -116,7 +116,7 @@ impl Stack {
         let (shape, frame_axes) = (self.stored_shape().to_vec(), self.frame_axes.clone());
         home.stack = Some(StackShape { shape, frame_axes, n_frames });
         let frame = FrameShape { lengths: lengths.unwrap_or_default(), is_x_slow: self.is_x_slow };
-        Ok(FrameLayout { format: self.format, n_frames, frame, n_entries: None })
+        Ok(FrameLayout { format: self.format, n_frames, frame })
     }
 
     /// The first axis taken the other way, as frames or as part of one, if that gives `n_pixels`.

@@ -3,48 +3,71 @@
 
 use std::ops::Range;
 
-use super::{Row, TILE};
-use crate::backend::cpu::simd::{Isa, LANES, Line, floats_mut};
-use crate::backend::cpu::tables::{Tables, Taps};
-use crate::data::memory;
+use crate::backend::cpu::simd::{Isa, LANES, Lanes};
+use crate::backend::cpu::tables::{TILE, Tables, Taps};
+use crate::data::Frames;
 use crate::error::Result;
+use crate::parallel;
 
-/// The classes as the direct engine reads them.
-pub struct Interleaved {
-    /// `[voxel][t]`
-    pub lines: Vec<Line>,
+/// A value for each state of a tile.
+pub type Row = [Lanes; TILE / LANES];
+
+/// Pixels in a block. With 1024, its slice of the table (256 KiB) stays in L2 while the frames
+/// stream past. CPUs with AVX-512 have twice the L2, and get twice the block.
+pub const LEAST_BLOCK: usize = 1024;
+/// A frame pays for each block that it enters, so blocks are also doubled when fewer pixels are lit.
+const DIM: f64 = 0.03;
+
+/// The model as the direct engine reads it.
+pub struct DirectTables {
+    pub block_size: usize,
+    pub n_blocks: usize,
+    /// For each pixel, `c · reference` and its logarithm.
+    pub units: Vec<[f64; 2]>,
+    /// The patterns, as `[voxel][t]`.
+    lines: Vec<Lanes>,
     /// Sixteen pixels at a time.
     pixels: Vec<PixelLines>,
 }
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct PixelLines {
-    x: Line,
-    y: Line,
-    per_reference: Line,
+    x: Lanes,
+    y: Lanes,
+    per_reference: Lanes,
     /// The table value at which a typical frame expects the floor.
-    least: Line,
+    least: Lanes,
 }
 
-impl Interleaved {
-    pub fn new(tables: &Tables) -> Result<Self> {
-        let width = tables.class_lines() * LANES;
-        let mut lines = memory::zeros(tables.images.width() * tables.class_lines())?;
-        for (voxel, classes) in floats_mut(&mut lines).chunks_mut(width).enumerate() {
-            classes
-                .iter_mut()
-                .zip(tables.images.rows())
-                .for_each(|(slot, image)| *slot = image[voxel]);
-        }
-        let mut pixels: Vec<PixelLines> = memory::zeros(tables.pixels.len().div_ceil(LANES))?;
-        for (i, pixel) in tables.pixels.iter().enumerate() {
-            let (group, lane) = (&mut pixels[i / LANES], i % LANES);
-            group.x.0[lane] = pixel.x;
-            group.y.0[lane] = pixel.y;
-            group.per_reference.0[lane] = (1.0 / tables.reference.pixels[i]) as f32;
-            group.least.0[lane] = tables.reference.least(tables.scene, i) as f32;
-        }
-        Ok(Self { lines, pixels })
+impl DirectTables {
+    pub fn new(tables: &Tables, frames: &Frames) -> Result<Self> {
+        let (model, n_lines, n_pixels) = (tables.model, tables.class_lines(), tables.pixels.len());
+        let lines = parallel::tabulate(model.patterns.width() * n_lines, |at| {
+            let class =
+                |lane| Some(at % n_lines * LANES + lane).filter(|&t| t < model.space.n_classes);
+            Lanes(std::array::from_fn(|lane| {
+                class(lane).map_or(0.0, |t| model.patterns[t][at / n_lines])
+            }))
+        })?;
+        let pixels = parallel::tabulate(n_pixels.div_ceil(LANES), |group| {
+            let line = |value: &dyn Fn(usize) -> f32| {
+                Lanes(std::array::from_fn(|lane| value((group * LANES + lane).min(n_pixels - 1))))
+            };
+            PixelLines {
+                x: line(&|i| tables.pixels[i].x),
+                y: line(&|i| tables.pixels[i].y),
+                per_reference: line(&|i| model.reference_at(i).recip() as f32),
+                least: line(&|i| model.least_value(i) as f32),
+            }
+        })?;
+        let units = parallel::tabulate(n_pixels, |i| {
+            let unit = model.geometry.relative_correction(i) * model.reference_at(i);
+            [unit, unit.ln()]
+        })?;
+        let is_dim = (frames.n_entries() as f64) < DIM * (frames.n_frames() * n_pixels) as f64;
+        let block_size =
+            LEAST_BLOCK << (u32::from(is_dim) + u32::from(tables.level.name() == "avx512"));
+        Ok(Self { block_size, n_blocks: n_pixels.div_ceil(block_size), units, lines, pixels })
     }
 }
 
@@ -54,61 +77,72 @@ type Margined = [f32; LANES + TILE + LANES];
 /// Sixteen classes at one rotation, as they lie in a tile.
 struct Stretch {
     line: usize,
+    /// Its place among [`Patch::lines`].
+    slot: usize,
     /// Where the line starts in a [`Margined`] row.
     column: usize,
     /// 1 for the lanes that are states of the tile.
-    inside: Line,
+    inside: Lanes,
 }
 
 /// One tile of states on one block of pixels.
 pub struct Patch<'a> {
     tables: &'a Tables<'a>,
-    classes: &'a Interleaved,
+    classes: &'a DirectTables,
     tile: usize,
     rotations: Vec<(usize, Vec<Stretch>)>,
+    /// The lines of classes that the tile has states of.
+    pub lines: Vec<usize>,
 }
 
 impl<'a> Patch<'a> {
-    pub fn new(tables: &'a Tables, classes: &'a Interleaved, tile: usize) -> Self {
-        let n_classes = tables.scene.n_classes();
-        let states = tile * TILE..tables.scene.n_states().min((tile + 1) * TILE);
+    pub fn new(tables: &'a Tables, classes: &'a DirectTables, tile: usize) -> Self {
+        let space = tables.model.space;
+        let states = tile * TILE..space.n_states().min((tile + 1) * TILE);
+        let mut lines: Vec<usize> = states.clone().map(|s| space.pose(s).class() / LANES).collect();
+        lines.sort_unstable();
+        lines.dedup();
         let stretches = |rotation: usize| {
-            let stretch = |line: usize| {
-                let first = rotation * n_classes + line * LANES;
+            let stretch = |(slot, &line): (usize, &usize)| {
+                let first = space.state(line * LANES, rotation);
                 let inside = std::array::from_fn(|lane| {
-                    f32::from(line * LANES + lane < n_classes && states.contains(&(first + lane)))
+                    f32::from(
+                        line * LANES + lane < space.n_classes && states.contains(&(first + lane)),
+                    )
                 });
-                inside.contains(&1.0).then(|| Stretch {
+                let column = (LANES + first).wrapping_sub(states.start);
+                inside.contains(&1.0).then_some(Stretch {
                     line,
-                    column: LANES + first - states.start,
-                    inside: Line(inside),
+                    slot,
+                    column,
+                    inside: Lanes(inside),
                 })
             };
-            (rotation, (0..tables.class_lines()).filter_map(stretch).collect())
+            (rotation, lines.iter().enumerate().filter_map(stretch).collect())
         };
-        let rotations =
-            (states.start / n_classes..states.end.div_ceil(n_classes)).map(stretches).collect();
-        Self { tables, classes, tile, rotations }
+        let [first, last] =
+            [states.start, states.end - 1].map(|state| space.pose(state).rotation());
+        Self { tables, classes, tile, rotations: (first..=last).map(stretches).collect(), lines }
     }
 
     fn pixel_lines(&self, block: usize, size: usize) -> Range<usize> {
         block * size / LANES..self.classes.pixels.len().min((block + 1) * size / LANES)
     }
 
-    fn scale(&self) -> &[Line] {
+    fn scale(&self) -> &[Lanes] {
         &self.tables.scale[self.tile * TILE / LANES..][..TILE / LANES]
     }
 
-    /// The four voxels' steps in [`Interleaved::lines`], and the lines in a voxel.
-    fn steps(&self) -> ([usize; 4], usize) {
-        let (size, lines) = (self.tables.scene.geometry.grid.size, self.tables.class_lines());
-        ([0, lines, size * lines, (size + 1) * lines], lines)
+    /// The steps to a tap's four voxels, in an image that has so many lines in a voxel.
+    fn steps(&self, lines: usize) -> [usize; 4] {
+        let size = self.tables.model.geometry.grid.size;
+        [0, lines, size * lines, (size + 1) * lines]
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Values {
-    /// `V = scale · A I / reference`
+    /// `V = scale · A U / reference`
     Plain,
     /// `V`, kept off 0.
     Floored,
@@ -125,8 +159,9 @@ pub fn expand<S: Isa>(
     values: Values,
     table: &mut [Row],
 ) -> (f32, f32) {
-    let geometry = patch.tables.scene.geometry;
-    let ((steps, lines), scale) = (patch.steps(), patch.scale());
+    let geometry = patch.tables.model.geometry;
+    let (lines, scale) = (patch.tables.class_lines(), patch.scale());
+    let steps = patch.steps(lines);
     let images = &patch.classes.lines[..];
     let (mut least, mut greatest) = (isa.splat(1.0), isa.splat(1.0));
     let mut rows: [Margined; LANES] = [[0.0; _]; _];
@@ -139,7 +174,7 @@ pub fn expand<S: Isa>(
                 isa,
                 isa.load(&pixels.x),
                 isa.load(&pixels.y),
-                geometry.turns[*rotation],
+                geometry.rotations[*rotation],
                 geometry.grid.size,
             );
             let weights = taps.weights(isa.load(&pixels.per_reference));
@@ -173,7 +208,8 @@ pub fn expand<S: Isa>(
     (-(isa.splat(0.0) - least).greatest(), greatest.greatest())
 }
 
-/// Adds the adjoint of [`expand`], applied to `∂ Σ P K log T / ∂V`, to `gain`.
+/// Adds the adjoint of [`expand`], applied to `∂ Σ P K log T / ∂V`, to `gain`, which has
+/// only the patch's own lines.
 ///
 /// `sums` is that derivative under background, and otherwise `Σ P K`. Returns each state's signal
 /// photons on the pixels that orient.
@@ -185,11 +221,12 @@ pub fn compress<S: Isa>(
     mixed: bool,
     table: &[Row],
     sums: &[Row],
-    gain: &mut [Line],
+    gain: &mut [Lanes],
 ) -> Row {
-    let geometry = patch.tables.scene.geometry;
-    let ((steps, lines), scale) = (patch.steps(), patch.scale());
-    let mut photons = [Line::ZERO; _];
+    let geometry = patch.tables.model.geometry;
+    let (lines, scale) = (patch.lines.len(), patch.scale());
+    let steps = patch.steps(lines);
+    let mut photons = [Lanes::ZERO; _];
     let mut rows: [Margined; LANES] = [[0.0; _]; _];
     for (index, pixels) in
         patch.classes.pixels[patch.pixel_lines(block, table.len())].iter().enumerate()
@@ -213,14 +250,14 @@ pub fn compress<S: Isa>(
                 isa,
                 isa.load(&pixels.x),
                 isa.load(&pixels.y),
-                geometry.turns[*rotation],
+                geometry.rotations[*rotation],
                 geometry.grid.size,
             );
             let weights = taps.weights(isa.load(&pixels.per_reference));
             for stretch in stretches {
                 for (lane, row) in rows.iter().enumerate() {
                     let value = isa.load_from(&row[stretch.column..]) * isa.load(&stretch.inside);
-                    let voxels = &mut gain[taps.corners[lane] as usize * lines + stretch.line..]
+                    let voxels = &mut gain[taps.corners[lane] as usize * lines + stretch.slot..]
                         [..=steps[3]];
                     for (step, weights) in steps.iter().zip(&weights) {
                         voxels[*step] = value

@@ -1,105 +1,66 @@
-use std::sync::atomic::AtomicBool;
-
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::*;
-use crate::backend::cpu::Level;
-use crate::backend::cpu::simd::{Line, floats, floats_mut};
-use crate::backend::cpu::tables::Tables;
-use crate::backend::{Engine, Exposure, Scene, Shot};
+use super::kernels::{correlate, from_states, gather, to_states};
+use crate::backend::cpu::simd::{LANES, Lanes, Level, vectorised};
+use crate::backend::polar::Polar;
 use crate::data::geometry::Grid;
-use crate::data::{Detector, Frames, Geometry, Stack};
+use crate::data::{Detector, Geometry, StateSpace};
 
-/// `<scores(L), P> = <L, merged(P)>` for any values `L` on the rings and any weights `P`.
-fn assert_adjoint(level: Level, n_classes: usize, n_rotations: usize, symmetry: usize) {
+/// `<scores(L), P> = <L, merged(P)>` for any frame, any values `L` on the rings and any weights `P`.
+fn assert_adjoint(level: Level, space: StateSpace, symmetry: usize) {
     let mut rng = Pcg64::seed_from_u64(7);
-    let mut draw = |n: usize, low: f64, high: f64| {
-        (0..n).map(|_| rng.random_range(low..high)).collect::<Vec<f64>>()
-    };
-    let (n_pixels, n_frames, n_states) = (700, 11, n_classes * n_rotations);
-    let detector =
-        Detector::new(&draw(n_pixels, -21.0, 19.0), &draw(n_pixels, -20.0, 20.0), None, None)
-            .unwrap();
+    let mut draw = |n: usize| (0..n).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<f32>>();
+    let detector = Detector::new(&[0.4, 19.0, -7.0], &[2.0, -9.0, 3.0], None, None).unwrap();
     let grid = Grid::new(&detector, 1.0, 0).unwrap();
     let geometry =
-        Geometry::new(&detector, grid, n_rotations, symmetry, (0.0, f64::INFINITY)).unwrap();
-    let mut frames = Frames::empty(n_pixels).unwrap();
-    (0..n_frames).for_each(|_| {
-        frames.push_dense(draw(n_pixels, 0.0, 2.5).into_iter().map(f64::floor)).unwrap()
-    });
-    let shots: Vec<Shot> = (0..n_frames)
-        .map(|frame| Shot { frame, photons: 1.0, amplitude: 1.0, beta: 1.0 })
-        .collect();
-    let scene = Scene {
-        geometry: &geometry,
-        exposure: &Exposure::new(&geometry, 0).unwrap(),
-        frames: &frames,
-        images: &Stack::filled(n_classes, grid.n_voxels(), 1.0).unwrap(),
-        totals: &vec![1.0; n_states],
-        log_prior: &vec![0.0; n_states],
-        backgrounds: &Stack::default(),
-        background_weights: &Stack::zeros(n_frames, 0).unwrap(),
-        profiled: false,
-        engine: Engine::Harmonic,
-        shots: &shots,
-        half: 0,
-        interrupt: &AtomicBool::new(false),
+        Geometry::new(&detector, grid, space.n_rotations, symmetry, (0.0, 99.0)).unwrap();
+    let Polar { transform, rotations, .. } = &Polar::new(&geometry).unwrap();
+    let (rings, n_harmonics) = (&transform.rings, rotations.n_harmonics);
+    let in_use = || rings.rings.iter().flat_map(|ring| ring.samples().take(ring.n_samples));
+    let spectrum = |values: &[f32]| {
+        let mut samples = transform.samples().unwrap();
+        in_use().for_each(|at| samples.values[at] = values[at]);
+        transform.analyse(&mut samples).to_vec()
     };
-    let (tables, polar) = (Tables::new(&scene, level).unwrap(), Polar::new(&geometry).unwrap());
-    let layout = polar.layout();
 
-    let on_rings: Vec<Vec<f64>> =
-        (0..n_classes).map(|_| draw(layout.n_samples, -1.0, 1.0)).collect();
-    let samples_in_use =
-        || layout.rings.iter().flat_map(|ring| ring.start..ring.start + ring.n_samples);
-    let spectrum = |values: &Vec<f64>| {
-        let (mut samples, [mut spectrum, mut unused]) =
-            (polar.transform.samples().unwrap(), polar.transform.spectra().unwrap());
-        samples_in_use().for_each(|at| samples.values[at].re = values[at] as f32);
-        polar.transform.analyse(&mut samples, &mut spectrum, &mut unused);
-        spectrum
-    };
-    let classes = polar.to_waves(&on_rings.iter().map(spectrum).collect::<Vec<_>>()).unwrap();
-
-    let mut batch = Batch::new(&tables, &polar, None).unwrap();
-    batch.transform(&tables, None, &shots);
-    batch.correlate(&tables, &classes, n_frames);
-    let (mut forward, mut size) = (0.0, 0.0);
-    for frame in 0..n_frames {
-        let (mut scores, mut weights) =
-            (vec![Line::ZERO; tables.n_lines()], vec![Line::ZERO; tables.n_lines()]);
-        batch.write_scores(&tables, frame, &mut scores);
-        for (state, weight) in draw(n_states, 0.0, 1.0).into_iter().enumerate() {
-            floats_mut(&mut weights)[state] = weight as f32;
-            forward += weight * f64::from(floats(&scores)[state]);
-            size += (weight * f64::from(floats(&scores)[state])).powi(2);
-        }
-        batch.hold(&tables, frame, &weights);
+    let (frame, class) = (spectrum(&draw(rings.n_samples)), draw(rings.n_samples));
+    let (line, lane) = ((space.n_classes - 1) / LANES, (space.n_classes - 1) % LANES);
+    let waves = |length: usize| vec![[Lanes::ZERO; 2]; length];
+    let (mut classes, mut harmonics) = (waves(frame.len()), waves((line + 1) * n_harmonics));
+    for ((wave, value), weight) in classes.iter_mut().zip(spectrum(&class)).zip(&transform.weights)
+    {
+        (wave[0].0[lane], wave[1].0[lane]) = (weight * value.re, -weight * value.im);
     }
-    let mut sums = SpectralSums::new(&tables, &polar).unwrap();
-    batch.gather(&tables, &mut sums.photons);
-    let of_class = |class: usize| {
-        let merged = polar.to_samples([&sums.photons, &sums.photons], class).unwrap();
-        samples_in_use()
-            .map(|at| on_rings[class][at] * f64::from(merged.values[at].re))
-            .sum::<f64>()
-    };
-    let backward: f64 = (0..n_classes).map(of_class).sum();
-    assert!(
-        size > 1.0 && (forward - backward).abs() < 1e-4 * size.sqrt(),
-        "{forward} against {backward} on {}",
-        level.name()
+    let (mut work, mut scores) =
+        (waves((line + 3) * rotations.n_rows), draw(space.n_states() + LANES));
+    vectorised!(level, correlate(rings, &[&frame], &classes, &mut harmonics[line * n_harmonics..]));
+    vectorised!(
+        level,
+        to_states(rotations, &harmonics, n_harmonics, space, &mut work, &mut scores)
     );
+    let weights = draw(scores.len());
+    let terms = (0..space.n_states()).map(|state| f64::from(weights[state] * scores[state]));
+    let (forward, size) = (terms.clone().sum::<f64>(), terms.map(f64::abs).sum::<f64>());
+
+    let (weights, mut sums) = (&weights[line * LANES..], waves(frame.len()));
+    vectorised!(level, from_states(rotations, weights, space, &mut work, &mut harmonics, 1));
+    for (m, at) in rings.starts.windows(2).enumerate() {
+        vectorised!(level, gather(at[0]..at[1], &[&frame], &harmonics[m..], &mut sums[at[0]..]));
+    }
+    let sum = |at: usize| num_complex::Complex32::new(sums[at][0].0[lane], sums[at][1].0[lane]);
+    let merged = transform.synthesise(sum).unwrap();
+    let backward: f64 = in_use().map(|at| f64::from(class[at] * merged[at])).sum();
+    assert!(size > 0.1 && (forward - backward).abs() < 1e-4 * size, "{forward} against {backward}");
 }
 
 #[test]
 fn scoring_and_merging_are_adjoint() {
     for level in Level::available() {
         for (n_classes, n_rotations, symmetry) in
-            [(1, 1, 1), (3, 7, 1), (17, 36, 1), (5, 130, 1), (2, 9, 2), (4, 10, 3)]
+            [(1, 1, 1), (3, 7, 1), (17, 36, 1), (5, 130, 1), (2, 9, 2), (4, 10, 3), (2, 2, 1)]
         {
-            assert_adjoint(level, n_classes, n_rotations, symmetry);
+            assert_adjoint(level, StateSpace { n_classes, n_rotations }, symmetry);
         }
     }
 }

@@ -1,0 +1,248 @@
+//! Scores a batch, and holds the posteriors that are broad enough to go back through the tables.
+
+use super::accumulate::{Held, accumulate};
+use super::kernels::{score_mixed, score_plain};
+use super::photons::Photons;
+use super::table::{DirectTables, Patch, Row, Values, expand};
+use crate::backend::batch::Batch;
+use crate::backend::cpu::cost;
+use crate::backend::cpu::scores::list;
+use crate::backend::cpu::simd::{Isa, Lanes, floats, resize, vectorised};
+use crate::backend::cpu::tables::{TILE, Tables};
+use crate::backend::cpu::weigher::{Weighed, Weigher};
+use crate::backend::interface::{Member, Sums};
+use crate::backend::monitor::Stage;
+use crate::backend::rules::{BRIGHT, MOST_LEADERS, ROUNDING};
+use crate::data::{Stack, memory};
+use crate::error::Result;
+use crate::parallel;
+
+/// Frames in a part, which has a bit for each.
+const PART: usize = u64::BITS as usize;
+/// With fewer tiles than threads, several tasks make the same table, each for so many parts or more.
+const PARTS_A_TABLE: usize = 16;
+
+/// Some frames of the batch. One task packs them, and one weighs them.
+#[derive(Default)]
+struct Part {
+    photons: Photons,
+    /// `[tile][frame]`: scores, and then the probabilities that are held.
+    rows: Vec<Row>,
+    /// For each tile, a bit for each frame that has probability held there.
+    held: Vec<u64>,
+    /// What the tiles save on those frames, over the sampler.
+    saving: f64,
+}
+
+#[derive(Default)]
+pub struct Direct {
+    /// Their buffers are kept from batch to batch.
+    parts: Vec<Part>,
+}
+
+impl Direct {
+    /// How many of the first shots make a batch.
+    pub fn fitting(tables: &Tables, shots: &Batch, room: usize) -> usize {
+        let row = tables.n_lines() * size_of::<Lanes>();
+        shots.fitting(room, |shot| row + Photons::bytes(tables, shots, shot))
+    }
+
+    /// Forgets the posteriors held.
+    pub fn clear(&mut self) {
+        for part in &mut self.parts {
+            part.held.clear();
+            part.saving = 0.0;
+        }
+    }
+
+    /// Scores the shots at these places in the batch.
+    pub fn score(
+        &mut self,
+        tables: &Tables,
+        classes: &DirectTables,
+        batch: Batch,
+        shots: &[u32],
+    ) -> Result<()> {
+        let (monitor, level, n_tiles) = (tables.model.monitor, tables.level, tables.n_tiles());
+        self.parts.resize_with(shots.len().div_ceil(PART), Part::default);
+        parallel::each(self.parts.iter_mut().zip(shots.chunks(PART)), |(part, shots)| {
+            let mut clock = monitor.task()?;
+            part.photons.pack(tables, classes, batch, shots)?;
+            resize(&mut part.rows, n_tiles * shots.len()).map(|()| clock.lap(Stage::Transform))
+        })?;
+
+        let n_runs = (rayon::current_num_threads() / n_tiles).min(self.parts.len() / PARTS_A_TABLE);
+        let run = self.parts.len().div_ceil(n_runs.max(1));
+        let mut tasks = Vec::new();
+        for parts in self.parts.chunks_mut(run) {
+            let first = tasks.len();
+            (0..n_tiles).try_for_each(|tile| memory::push(&mut tasks, (tile, Vec::new())))?;
+            for Part { photons, rows, .. } in parts {
+                for (task, rows) in
+                    tasks[first..].iter_mut().zip(rows.chunks_mut(photons.shots.len()))
+                {
+                    memory::push(&mut task.1, (&*photons, rows))?;
+                }
+            }
+        }
+        parallel::each(tasks, |(tile, mut parts)| {
+            let (mut clock, patch) = (monitor.task()?, Patch::new(tables, classes, tile));
+            let mut table = memory::zeros(classes.block_size)?;
+            let values = if tables.is_mixed { Values::Plain } else { Values::Logarithm };
+            parts.iter_mut().for_each(|(_, scores)| scores.fill([Lanes::ZERO; _]));
+            for index in 0..classes.n_blocks {
+                if parts.iter().all(|(photons, _)| photons.block(index).is_empty()) {
+                    continue;
+                }
+                let range = vectorised!(level, expand(&patch, index, values, &mut table));
+                clock.lap(Stage::Expand);
+                for (photons, scores) in &mut parts {
+                    if tables.is_mixed {
+                        vectorised!(
+                            level,
+                            score_mixed(&photons.block(index), &table, range, scores)
+                        );
+                    } else {
+                        vectorised!(level, score_plain(&photons.block(index), &table, scores));
+                    }
+                }
+                clock.lap(Stage::Score);
+            }
+            Ok(())
+        })
+    }
+
+    /// Weighs the shots that have been scored.
+    pub fn posteriors(&mut self, tables: &Tables, batch: Batch) -> Result<Vec<Weighed>> {
+        parallel::map(&mut self.parts, |part| {
+            let (mut clock, mut weigher) =
+                (tables.model.monitor.task()?, Weigher::new(tables, batch)?);
+            let (n_frames, mut tiles) = (part.photons.shots.len(), Vec::new());
+            part.held = memory::zeros(tables.n_tiles())?;
+            for frame in 0..n_frames {
+                let shot = part.photons.shots[frame] as usize;
+                if let Some(leaders) = part.load(tables, batch, frame, &mut weigher)? {
+                    weigher.scores.replace(&leaders);
+                }
+                weigher.weigh(shot)?;
+                let rows: &[Row] = weigher.scores.probabilities.as_chunks().0;
+                vectorised!(tables.level, tiles_in_use(rows, &mut tiles));
+                let saved = cost::SAMPLED * (weigher.scores.support + 1) as f64
+                    - cost::tile_accumulate(tables.is_mixed) * tiles.len() as f64;
+                if saved <= 0.0 {
+                    weigher.list(shot)?;
+                    continue;
+                }
+                part.saving += saved * batch.lit(&batch.shots[shot]).len() as f64;
+                for &tile in &tiles {
+                    part.rows[tile * n_frames + frame] = rows[tile];
+                    part.held[tile] |= 1 << frame;
+                }
+            }
+            clock.lap(Stage::Normalise);
+            Ok(weigher.done)
+        })
+    }
+
+    /// Needs the whole batch to have been scored.
+    pub fn log_likelihoods(&self, tables: &Tables, batch: Batch) -> Result<Stack> {
+        let n_states = tables.model.space.n_states();
+        let mut out = Stack::zeros(batch.shots.len(), n_states)?;
+        parallel::each(
+            self.parts.iter().zip(out.values_mut().chunks_mut(PART * n_states)),
+            |(part, rows)| {
+                let mut weigher = Weigher::new(tables, batch)?;
+                for (frame, row) in rows.chunks_mut(n_states).enumerate() {
+                    let (leaders, scores) =
+                        (part.load(tables, batch, frame, &mut weigher)?, &weigher.scores);
+                    for (slot, &score) in row.iter_mut().zip(floats(&scores.values)) {
+                        *slot = scores.offset + f64::from(score);
+                    }
+                    leaders
+                        .into_iter()
+                        .flatten()
+                        .for_each(|(state, exact)| row[state as usize] = exact);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(out)
+    }
+
+    /// Whether the posteriors held are worth expanding and compressing every table for.
+    pub fn pays(&self, tables: &Tables) -> bool {
+        let table = cost::tile_table(tables.model.geometry, tables.model.space.n_classes);
+        self.parts.iter().map(|part| part.saving).sum::<f64>()
+            > 2.0 * tables.n_tiles() as f64 * table
+    }
+
+    /// Adds the posteriors held to `members`, shot by shot.
+    pub fn list(&self, tables: &Tables, members: &mut Vec<Member>) -> Result<()> {
+        for part in &self.parts {
+            for (frame, &shot) in part.photons.shots.iter().enumerate() {
+                for (tile, _) in
+                    part.held.iter().enumerate().filter(|(_, held)| *held >> frame & 1 == 1)
+                {
+                    let row = &part.rows[tile * part.photons.shots.len() + frame];
+                    memory::reserve(members, TILE)?;
+                    vectorised!(tables.level, list(row, shot, tile * TILE, members));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the posteriors held to `sums` and to `photons[shot][l]`.
+    pub fn accumulate(
+        &self,
+        tables: &Tables,
+        classes: &DirectTables,
+        batch: Batch,
+        sums: &mut Sums,
+        photons: &mut Stack,
+    ) -> Result<()> {
+        let held = |tile: usize| {
+            let parts = self.parts.iter().filter(|part| part.held[tile] != 0);
+            let held = parts.map(|Part { photons, rows, held, .. }| Held {
+                photons,
+                frames: (0..PART).filter(|frame| held[tile] >> frame & 1 == 1).collect(),
+                probabilities: &rows[tile * photons.shots.len()..],
+            });
+            held.collect()
+        };
+        accumulate(tables, classes, batch, held, sums, photons)
+    }
+}
+
+impl Part {
+    /// Gives the weigher a frame's scores. For a bright one, also returns its leaders' exact `logR`.
+    fn load(
+        &self,
+        tables: &Tables,
+        batch: Batch,
+        frame: usize,
+        weigher: &mut Weigher,
+    ) -> Result<Option<Vec<(u32, f64)>>> {
+        let (index, scores) = (self.photons.shots[frame] as usize, &mut weigher.scores);
+        let own = self.rows[frame..].iter().step_by(self.photons.shots.len());
+        scores.values.as_chunks_mut().0.iter_mut().zip(own).for_each(|(row, own)| *row = *own);
+        scores.offset = self.photons.offsets[frame];
+        let shot = &batch.shots[index];
+        scores.subtract_expected(tables, batch, shot);
+        if shot.photons <= BRIGHT {
+            return Ok(None);
+        }
+        weigher.leaders(index, (ROUNDING * shot.photons) as f32, MOST_LEADERS)
+    }
+}
+
+/// The tiles in which a posterior has any probability.
+#[inline(always)]
+fn tiles_in_use<S: Isa>(isa: S, rows: &[Row], tiles: &mut Vec<usize>) {
+    tiles.clear();
+    for (tile, [a, b, c, d]) in rows.iter().enumerate() {
+        if (isa.load(a) + isa.load(b) + isa.load(c) + isa.load(d)).greatest() > 0.0 {
+            tiles.push(tile);
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! A batch's way through the CPU. Each frame is scored by an engine, and then accumulated in
+//! whichever way is cheaper for the breadth of its posterior.
+
+use std::sync::Arc;
+
+use super::cost::Budget;
+use super::direct::{Direct, DirectTables};
+use super::harmonic::{Harmonic, HarmonicBuffers};
+use super::simd::Level;
+use super::tables::{Pixel, Tables};
+use super::weigher::Weighed;
+use super::{ceilings, classic, sampler};
+use crate::backend::batch::Batch;
+use crate::backend::interface::{Backend, Ceilings, Member, Scored, Scorer, Sums};
+use crate::backend::model::{Accuracy, Model};
+use crate::backend::monitor::Stage;
+use crate::data::cache::{Cache, Stamp};
+use crate::data::{Pose, Stack, memory};
+use crate::error::Result;
+
+pub struct Cpu {
+    level: Level,
+    budget: Budget,
+    pixels: Cache<Stamp, Vec<Pixel>>,
+    direct: Direct,
+    harmonic: HarmonicBuffers,
+}
+
+impl Cpu {
+    pub fn new(level: Level, budget: Budget) -> Self {
+        let (pixels, direct, harmonic) = Default::default();
+        Self { level, budget, pixels, direct, harmonic }
+    }
+}
+
+impl Backend for Cpu {
+    fn set_model<'a>(&'a mut self, model: &'a Model<'a>) -> Result<Box<dyn Scorer<'a> + 'a>> {
+        let mut clock = model.monitor.stopwatch();
+        let pixels = self.pixels.get(model.geometry.stamp, || Pixel::all(model.geometry))?;
+        let harmonic = Harmonic::new(model, &mut self.harmonic, self.budget.cache)?;
+        // The classic method also holds a list of every state of the batch, which is larger still.
+        let parts = if model.request.accuracy == Accuracy::Classic { 4 } else { 1 };
+        let scorer = CpuScorer {
+            tables: Tables::new(model, self.level, pixels)?,
+            room: self.budget.batch / parts,
+            direct: &mut self.direct,
+            direct_tables: Cache::default(),
+            harmonic,
+            batch: None,
+            members: Vec::new(),
+            sums: Sums::default(),
+        };
+        clock.lap(Stage::Expand);
+        Ok(Box::new(scorer))
+    }
+
+    fn ceilings(&mut self) -> Result<Ceilings> {
+        ceilings::measure(self.level)
+    }
+}
+
+struct CpuScorer<'a> {
+    tables: Tables<'a>,
+    room: usize,
+    direct: &'a mut Direct,
+    /// Made when first needed, since the harmonic engine mostly does without.
+    direct_tables: Cache<(), DirectTables>,
+    harmonic: Option<Harmonic<'a>>,
+    batch: Option<Batch<'a>>,
+    /// The posteriors that go through the sampler. Each engine holds the others itself.
+    members: Vec<Member>,
+    sums: Sums,
+}
+
+impl<'a> CpuScorer<'a> {
+    fn batch(&self) -> Batch<'a> {
+        self.batch.expect("a batch is loaded first")
+    }
+
+    fn direct_tables(&self) -> Result<Arc<DirectTables>> {
+        self.direct_tables.get((), || DirectTables::new(&self.tables, self.batch().frames))
+    }
+}
+
+impl<'a> Scorer<'a> for CpuScorer<'a> {
+    fn load(&mut self, shots: Batch<'a>) -> Result<usize> {
+        let harmonic = self.harmonic.as_mut().and_then(|engine| engine.load(&shots, self.room));
+        let length = harmonic.unwrap_or_else(|| Direct::fitting(&self.tables, &shots, self.room));
+        self.batch = Some(shots.part(0..length));
+        self.members.clear();
+        self.direct.clear();
+        Ok(length)
+    }
+
+    fn posteriors(&mut self) -> Result<Scored> {
+        let (batch, tables) = (self.batch(), &self.tables);
+        let (mut weighed, left_over) = match &mut self.harmonic {
+            Some(harmonic) => harmonic.posteriors(tables, batch)?,
+            None => (Vec::new(), memory::collect(0..batch.shots.len() as u32)?),
+        };
+        if !left_over.is_empty() {
+            let classes = self.direct_tables()?;
+            self.direct.score(tables, &classes, batch, &left_over)?;
+            weighed.extend(self.direct.posteriors(tables, batch)?);
+        }
+        Weighed::join(weighed, batch.shots.len(), tables.model.space.n_classes, &mut self.members)
+    }
+
+    fn assign(&mut self, poses: &[Pose]) -> Result<()> {
+        let space = self.tables.model.space;
+        self.members = memory::collect(poses.iter().enumerate().map(|(shot, &pose)| Member {
+            shot: shot as u32,
+            state: space.state_of(pose) as u32,
+            probability: 1.0,
+        }))?;
+        Ok(())
+    }
+
+    fn accumulate(&mut self) -> Result<Stack> {
+        let (batch, tables) = (self.batch(), &self.tables);
+        let mut photons = Stack::zeros(batch.shots.len(), tables.model.n_backgrounds())?;
+        if let Some(harmonic) = &mut self.harmonic {
+            harmonic.accumulate(tables, batch)?;
+        }
+        if self.direct.pays(tables) {
+            let classes = self.direct_tables()?;
+            self.direct.accumulate(tables, &classes, batch, &mut self.sums, &mut photons)?;
+        } else {
+            self.direct.list(tables, &mut self.members)?;
+        }
+        sampler::accumulate(tables, batch, &self.members, &mut self.sums, &mut photons)?;
+        Ok(photons)
+    }
+
+    fn take_sums(&mut self) -> Result<Sums> {
+        if let Some(harmonic) = &mut self.harmonic {
+            harmonic.hand_over(&mut self.sums)?;
+        }
+        Ok(std::mem::take(&mut self.sums))
+    }
+
+    fn log_likelihoods(&mut self) -> Result<Stack> {
+        let (batch, classes) = (self.batch(), self.direct_tables()?);
+        let everyone = memory::collect(0..batch.shots.len() as u32)?;
+        self.direct.score(&self.tables, &classes, batch, &everyone)?;
+        self.direct.log_likelihoods(&self.tables, batch)
+    }
+
+    fn members(&mut self) -> Result<Vec<Member>> {
+        let mut members = std::mem::take(&mut self.members);
+        self.direct.list(&self.tables, &mut members)?;
+        members.sort_unstable_by_key(|member| (member.shot, member.state));
+        Ok(members)
+    }
+
+    fn weight_slopes(
+        &mut self,
+        members: &[Member],
+        weights: &Stack,
+        which: usize,
+    ) -> Result<Vec<[f64; 2]>> {
+        classic::weight_slopes(self.tables.model, self.batch(), members, weights, which)
+    }
+
+    fn tomogram_slopes(
+        &mut self,
+        members: &[Member],
+        weights: &Stack,
+        first: usize,
+        tomograms: &Stack,
+        slopes: &mut Stack<[f64; 2]>,
+    ) -> Result<()> {
+        let (model, batch) = (self.tables.model, self.batch());
+        classic::tomogram_slopes(model, batch, members, weights, first, tomograms, slopes)
+    }
+}

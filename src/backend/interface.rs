@@ -1,0 +1,116 @@
+//! All that the algorithm asks of a backend.
+
+use super::batch::Batch;
+use super::model::Model;
+use crate::data::record::records;
+use crate::data::{Pose, Stack};
+use crate::error::Result;
+
+/// What a backend makes of a geometry or of frames it keeps, for as long as their stamps hold.
+/// Every call runs inside the plan's thread pool.
+pub trait Backend: Send {
+    fn set_model<'a>(&'a mut self, model: &'a Model<'a>) -> Result<Box<dyn Scorer<'a> + 'a>>;
+
+    /// Measures the hardware, which takes a second or so.
+    fn ceilings(&mut self) -> Result<Ceilings>;
+}
+
+/// A backend that has a model. It holds one batch at a time, with that batch's posteriors, and
+/// the sums of the batches so far. Indices: `d` shot of the batch, `s` state, `i` pixel.
+pub trait Scorer<'a> {
+    /// Makes as many of the first shots as fit the batch, and says how many. There is at least
+    /// one. Those after them are likely to be loaded next.
+    fn load(&mut self, shots: Batch<'a>) -> Result<usize>;
+
+    /// Scores every shot in every state, and holds its tempered posterior `P[d, s]`.
+    fn posteriors(&mut self) -> Result<Scored>;
+
+    /// Holds posteriors that are certain of the pose given for each shot, without scoring.
+    fn assign(&mut self, poses: &[Pose]) -> Result<()>;
+
+    /// Shares the photons out by the posteriors held, and adds them to the sums that the model
+    /// asks for. Gives `[d][l]`, the photons on orienting pixels that go to each background.
+    fn accumulate(&mut self) -> Result<Stack>;
+
+    /// The sums since the last call.
+    fn take_sums(&mut self) -> Result<Sums>;
+
+    /// `logR[d][s]`, by the direct engine.
+    fn log_likelihoods(&mut self) -> Result<Stack>;
+
+    /// The posteriors held, ordered by shot and then by state. Needs [`super::Accuracy::Classic`].
+    fn members(&mut self) -> Result<Vec<Member>>;
+
+    /// For the classic search of one weight of each shot. `weights[d]` is the shot's signal and
+    /// then its background weights, and `x` is the one at `which`. With `q = ∂ log T / ∂x`, gives
+    /// `[Σ P K q, Σ P K q²]` for each shot, over its `members` and the pixels that orient. The
+    /// members are ordered by shot.
+    fn weight_slopes(
+        &mut self,
+        members: &[Member],
+        weights: &Stack,
+        which: usize,
+    ) -> Result<Vec<[f64; 2]>>;
+
+    /// For the classic search of the tomograms `X[s - first][i]`, where `T = signal · X +
+    /// background` at `weights`. With `q = ∂ log T / ∂X`, adds `[Σ P K q, Σ P K q²]` over the
+    /// `members` to `slopes`, at every lit pixel where `X` is positive. The members are ordered by
+    /// state, and then by shot.
+    fn tomogram_slopes(
+        &mut self,
+        members: &[Member],
+        weights: &Stack,
+        first: usize,
+        tomograms: &Stack,
+        slopes: &mut Stack<[f64; 2]>,
+    ) -> Result<()>;
+}
+
+/// A shot against the model, at beta 1.
+#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
+pub struct Fit {
+    /// The likeliest class, at its best rotation.
+    pub pose: Pose,
+    pub probability: f32,
+    pub log_likelihood: f64,
+    pub mutual_information: f32,
+}
+
+pub struct Scored {
+    pub fits: Vec<Fit>,
+    /// `[d][t]`: each class's probability at beta 1.
+    pub occupancy: Stack<f32>,
+}
+
+records! {
+    /// A state that matters to a shot of the batch.
+    Member { shot: u32, state: u32, probability: f32 }
+}
+
+/// Sums over shots, all of them linear, so that ranks need only add theirs up. A part to which
+/// nothing was added has no rows.
+///
+/// A state's *signal* is `Σ P · shot.signal`. With a profiled brightness it is the photons on
+/// orienting pixels that went to the particle, `Σ P K · (1 - background / T)`.
+#[derive(Default)]
+pub struct Sums {
+    /// `[t][voxel]`: `Σ P K · ∂ log T / ∂U`, which times the pattern `U` is its photons.
+    pub gain: Stack,
+    /// `[r][t]`: the signal of the shots in `gain`.
+    pub signal: Stack,
+    /// `[t][m, ring]`, as real and imaginary parts: the spectra of the shots that the harmonic
+    /// engine added, each turned by its posterior.
+    pub spectra: Stack,
+    /// `[r][t]`: the signal of those.
+    pub spectral_signal: Stack,
+    /// `[l][i]`: `Σ P K b / T`, which times the background is its photons.
+    pub background_gain: Stack,
+}
+
+/// The most that the hardware does in a second.
+pub struct Ceilings {
+    /// In float32.
+    pub multiply_adds: f64,
+    /// Read plus written, from and to main memory.
+    pub bytes: f64,
+}

@@ -1,0 +1,288 @@
+//! The model as every backend reads it, free of the caller's units. A shot expects
+//!
+//! ```text
+//! T[i] = signal · scale[s] · c[i] · (A U[t])[i] + Σ b[l] · B[l, i]
+//! ```
+//!
+//! in state `s`. Here `c` is the relative correction, `A` turns and samples an image, and the
+//! *pattern* `U` is a class scaled to give about one photon. So `c` and `scale` are near 1.
+
+use std::sync::Arc;
+
+use super::batch::{Batch, Shot};
+use super::monitor::Monitor;
+use super::polar::Polar;
+use super::rules::FLOOR;
+use crate::data::geometry::{at_radius, ratio, spread_on_rings};
+use crate::data::{Geometry, Stack, StateSpace, memory};
+use crate::error::Result;
+use crate::parallel;
+
+/// Float32 cannot weigh a smaller prior against the rest.
+const LEAST_PRIOR: f64 = 1e-17;
+/// The reference stays above this share of its brightest ring, so that tables fit float32.
+const DARKEST_RING: f64 = 1e-9;
+/// The harmonic engine fills holes in a class up to this share of the reference. The logarithm of
+/// a deeper one would ring round the whole circle.
+const DEEPEST_HOLE: f32 = 1e-5;
+
+/// Classes with what it takes to score them, in the caller's units.
+pub struct Mixture {
+    pub space: StateSpace,
+    /// `I[t][voxel]`
+    pub images: Arc<Stack>,
+    pub weights: Vec<f64>,
+    /// False for the classes that have only rotation 0.
+    pub rotates: Vec<bool>,
+    /// For each state, the photons that a fluence of 1 gives on the pixels that orient.
+    pub totals: Vec<f64>,
+}
+
+/// How a shot's signal sets its fluence in each state.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Brightness {
+    /// Each state has the fluence that gives the shot its signal.
+    Profiled,
+    /// All states have one fluence: the signal over `unit`, the photons of the average state.
+    Held { unit: f64 },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Accuracy {
+    /// For an iteration, which loses little by a blurred score.
+    Search,
+    /// Exact scores for the states that matter, whatever the engine.
+    Exact,
+    /// Exact, and with even the faint states kept.
+    Classic,
+}
+
+impl Accuracy {
+    /// The share of a shot's probability that may be dropped. For the classic method it is far
+    /// below the total under which a class counts as starved.
+    pub fn negligible(self) -> f32 {
+        if self == Self::Classic { 1e-10 } else { 1e-4 }
+    }
+}
+
+/// What the batches of a model are for.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub accuracy: Accuracy,
+    /// Whether to sum the classes' gain and signal.
+    pub class_sums: bool,
+    pub background_sums: bool,
+}
+
+/// The shots as a whole, as far as tables depend on them.
+#[derive(Clone)]
+pub struct Typical {
+    pub brightness: Brightness,
+    pub signal: f64,
+    pub least_signal: f64,
+    pub background_weights: Vec<f64>,
+}
+
+pub struct Model<'a> {
+    pub geometry: &'a Geometry,
+    pub monitor: &'a Monitor<'a>,
+    pub mixture: &'a Mixture,
+    pub space: StateSpace,
+    pub typical: &'a Typical,
+    pub request: Request,
+    /// `B[l][pixel]`
+    pub backgrounds: &'a Stack,
+    /// Their sums over the pixels that orient.
+    pub background_totals: Vec<f64>,
+    /// For each class, `U / I`.
+    pub pattern_factors: Vec<f64>,
+    pub patterns: Stack<f32>,
+    pub scale: Vec<f64>,
+    /// For each state; `-inf` rules it out.
+    pub log_prior: Vec<f64>,
+    /// The patterns' mean on each ring. Tables hold `V = scale · A U / reference`, which is near 1,
+    /// and so keeps scores small enough for float32.
+    pub reference: Vec<f64>,
+    /// On each ring, the typical shot's background over its `signal · c`.
+    pub typical_background: Vec<f64>,
+    /// The mean of [`Self::total`].
+    pub mean_total: f64,
+    /// For the harmonic engine: its grid, and [`Self::class_spectrum`] of every class.
+    pub harmonic: Option<(Arc<Polar>, Stack)>,
+}
+
+/// `Σ b[l] · B[l, pixel]`
+#[inline]
+fn background_at(backgrounds: &Stack, weights: &[f64], pixel: usize) -> f64 {
+    weights.iter().enumerate().map(|(l, weight)| weight * backgrounds[l][pixel]).sum()
+}
+
+impl Mixture {
+    /// The photons that a fluence of 1 gives in the average state, or 1 if all are dark.
+    pub fn mean_total(&self) -> f64 {
+        let mean = self.totals.iter().sum::<f64>() / self.totals.len() as f64;
+        if mean > 0.0 { mean } else { 1.0 }
+    }
+
+    /// The fluence that one photon of signal stands for in a state.
+    pub fn fluence_per_signal(&self, brightness: Brightness, state: usize) -> f64 {
+        match brightness {
+            Brightness::Profiled => ratio(1.0, self.totals[state]),
+            Brightness::Held { unit } => unit.recip(),
+        }
+    }
+
+    fn log_prior(&self) -> Result<Vec<f64>> {
+        let (space, sum) = (self.space, self.weights.iter().sum::<f64>());
+        let mut log_prior = memory::filled(space.n_states(), f64::NEG_INFINITY)?;
+        for (class, &weight) in self.weights.iter().enumerate().filter(|(_, w)| **w > 0.0) {
+            let n_angles = if self.rotates[class] { space.n_rotations } else { 1 };
+            let log = (weight / sum / n_angles as f64).max(LEAST_PRIOR).ln();
+            space.states_of(class).take(n_angles).for_each(|state| log_prior[state] = log);
+        }
+        Ok(log_prior)
+    }
+}
+
+impl<'a> Model<'a> {
+    /// A model for the direct engine.
+    pub fn new(
+        geometry: &'a Geometry,
+        monitor: &'a Monitor,
+        mixture: &'a Mixture,
+        backgrounds: &'a Stack,
+        typical: &'a Typical,
+        request: Request,
+    ) -> Result<Self> {
+        let space = mixture.space;
+        let fluence = |state: usize| mixture.fluence_per_signal(typical.brightness, state);
+        let class_fluence =
+            |class| space.states_of(class).map(fluence).sum::<f64>() / space.n_rotations as f64;
+        let class_fluences: Vec<f64> = (0..space.n_classes).map(class_fluence).collect();
+        let pattern_factors: Vec<f64> =
+            class_fluences.iter().map(|fluence| fluence * geometry.mean_correction).collect();
+        let scale = parallel::tabulate(space.n_states(), |state| {
+            ratio(fluence(state), class_fluences[space.pose(state).class()])
+        })?;
+        let mut patterns = Stack::zeros(space.n_classes, mixture.images.width())?;
+        let classes = patterns.rows_mut().zip(mixture.images.rows()).zip(&pattern_factors);
+        parallel::each(classes, |((pattern, image), factor)| {
+            pattern.iter_mut().zip(image).for_each(|(slot, value)| *slot = (factor * value) as f32);
+            Ok(())
+        })?;
+
+        let weights = &typical.background_weights;
+        let on_rings = match weights.len() {
+            0 => vec![0.0; geometry.n_rings()],
+            _ => geometry.ring_sums(|i| background_at(backgrounds, weights, i)),
+        };
+        let unit = typical.signal / geometry.mean_correction;
+        let typical_background = on_rings.iter().zip(&geometry.ring_exposure);
+        let totals = (0..space.n_states()).map(|state| fluence(state) * mixture.totals[state]);
+        Ok(Self {
+            geometry,
+            monitor,
+            mixture,
+            space,
+            typical,
+            request,
+            backgrounds,
+            background_totals: backgrounds.rows().map(|image| geometry.orient_sum(image)).collect(),
+            reference: ring_reference(geometry, &patterns)?,
+            pattern_factors,
+            patterns,
+            scale,
+            log_prior: mixture.log_prior()?,
+            typical_background: typical_background.map(|(b, c)| ratio(*b, unit * c)).collect(),
+            mean_total: totals.sum::<f64>() / space.n_states() as f64,
+            harmonic: None,
+        })
+    }
+
+    pub fn n_backgrounds(&self) -> usize {
+        self.backgrounds.n_rows()
+    }
+
+    pub fn is_profiled(&self) -> bool {
+        self.typical.brightness == Brightness::Profiled
+    }
+
+    /// The photons on orienting pixels that one photon of signal gives in a state.
+    pub fn total(&self, state: usize) -> f64 {
+        self.mixture.fluence_per_signal(self.typical.brightness, state) * self.mixture.totals[state]
+    }
+
+    /// `Σ T` over the pixels that orient, in a state with this [total](Self::total).
+    pub fn expected_photons(&self, batch: &Batch, shot: &Shot, total: f64) -> f64 {
+        let backgrounds = batch.weights(shot).iter().zip(&self.background_totals);
+        shot.signal * total + backgrounds.map(|(weight, sum)| weight * sum).sum::<f64>()
+    }
+
+    #[inline]
+    pub fn background(&self, weights: &[f64], pixel: usize) -> f64 {
+        background_at(self.backgrounds, weights, pixel)
+    }
+
+    /// What one photon of signal gives on each pixel in a state, in float64.
+    pub fn tomogram(&self, state: usize) -> impl Fn(usize) -> f64 + '_ {
+        let (pose, brightness) = (self.space.pose(state), self.typical.brightness);
+        let (image, fluence) = (
+            &self.mixture.images[pose.class()],
+            self.mixture.fluence_per_signal(brightness, state),
+        );
+        move |pixel| fluence * self.geometry.expected(image, pixel, pose.rotation())
+    }
+
+    pub fn reference_at(&self, pixel: usize) -> f64 {
+        at_radius(&self.reference, self.geometry.radii[pixel])
+    }
+
+    /// The `V` at which the typical shot expects [`FLOOR`] on a pixel, within float32's comfort.
+    pub fn least_value(&self, pixel: usize) -> f64 {
+        let unit = self.geometry.relative_correction(pixel) * self.reference_at(pixel);
+        (FLOOR / (self.typical.signal * unit)).clamp(1e-25, 1e-3)
+    }
+
+    /// Whether `T` has a part that does not scale with the classes: a background, or the floor on
+    /// a voxel where some shot expects less than ten times that.
+    pub fn is_mixed(&self) -> bool {
+        if self.n_backgrounds() > 0 || self.is_profiled() {
+            return self.n_backgrounds() > 0;
+        }
+        let geometry = self.geometry;
+        let used = (0..geometry.n_pixels()).filter(|&i| geometry.uses(i));
+        let correction = used.map(|i| geometry.relative_correction(i)).fold(f64::MAX, f64::min);
+        let dark = (10.0 * FLOOR / (self.typical.least_signal * correction)) as f32;
+        let reach = geometry.span.0 - 0.5..geometry.span.1 + 0.5;
+        let is_dark = |(voxel, &value): (usize, &f32)| {
+            value < dark && reach.contains(&geometry.grid.radius(voxel))
+        };
+        self.patterns.rows().any(|pattern| pattern.iter().enumerate().any(is_dark))
+    }
+
+    /// The spectrum of `log((U + typical background) / (reference + typical background))`.
+    pub fn class_spectrum(&self, polar: &Polar, class: usize, spectrum: &mut [f64]) -> Result<()> {
+        let on_ring = |radius: f64| {
+            let lift = at_radius(&self.typical_background, radius);
+            let per_level = (at_radius(&self.reference, radius) + lift).recip() as f32;
+            move |pattern: f32| ((pattern + lift as f32) * per_level).max(DEEPEST_HOLE).ln()
+        };
+        polar.expand(&self.patterns[class], on_ring, spectrum)
+    }
+}
+
+fn ring_reference(geometry: &Geometry, patterns: &Stack<f32>) -> Result<Vec<f64>> {
+    let (grid, n_rings) = (geometry.grid, geometry.n_rings());
+    let mean = parallel::tabulate(grid.n_voxels(), |voxel| {
+        let sum: f32 = patterns.rows().map(|pattern| pattern[voxel]).sum();
+        [grid.radius(voxel), f64::from(sum) / patterns.n_rows() as f64]
+    })?;
+    let (mut sums, mut areas) = (vec![0.0; n_rings], vec![0.0; n_rings]);
+    for [radius, value] in mean.into_iter().filter(|[radius, _]| *radius < n_rings as f64 - 0.5) {
+        spread_on_rings(&mut sums, radius, value);
+        spread_on_rings(&mut areas, radius, 1.0);
+    }
+    let profile: Vec<f64> = sums.iter().zip(areas).map(|(&sum, area)| ratio(sum, area)).collect();
+    let least = DARKEST_RING * profile.iter().copied().fold(FLOOR, f64::max);
+    Ok(profile.iter().map(|value| value.max(least)).collect())
+}

@@ -1,0 +1,22 @@
+//! Numbers that decide results. The GPU kernels are compiled with these same ones.
+
+/// The least expected count.
+pub const FLOOR: f64 = 1e-12;
+/// Stands for the score of a state that is ruled out, and stays finite when it is scaled.
+pub const NEVER: f32 = -1e30;
+
+/// Above this many photons, float32 sums would blur the differences between leading states, so
+/// those are scored again in float64.
+pub const BRIGHT: f64 = 3e4;
+/// How far float32 may misplace one state against another, for each photon.
+pub const ROUNDING: f64 = 2e-6;
+/// A state whose tempered score is this far behind has 2e-5 of the leader's probability.
+pub const LEADER_MARGIN: f32 = 11.0;
+/// A posterior with more leading states than this does not hang on a rounding error.
+pub const MOST_LEADERS: usize = 256;
+
+/// The cut for faint states. Those that are dropped may add up to an allowance. The cut starts at
+/// this share of it, which is nearly always low enough.
+pub const FIRST_CUT: f32 = 0.25;
+/// Until it is, it is multiplied by this.
+pub const CUT_STEP: f32 = 1.0 / 6.0;

@@ -1,0 +1,135 @@
+//! A run of frames in about two bytes for each lit pixel.
+//!
+//! A lit pixel is one word: twelve bits for the step from the pixel before, and four for the count.
+//! If those four are all set, the next word is the count. If none is, the next four words are the
+//! pixel and the count in full.
+
+use super::cache::Stamp;
+use super::memory;
+use super::record::records;
+use crate::error::Result;
+
+const COUNT_BITS: u32 = 4;
+const LONG_COUNT: u16 = (1 << COUNT_BITS) - 1;
+const LONGEST_STEP: u32 = u16::MAX as u32 >> COUNT_BITS;
+
+records! {
+    /// A pixel with at least one photon.
+    Lit { pixel: u32, count: u32 }
+}
+
+/// One frame's lit pixels, ascending and without repeats.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LitPixels<'a> {
+    words: &'a [u16],
+    left: usize,
+    pixel: u32,
+}
+
+impl Iterator for LitPixels<'_> {
+    type Item = Lit;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Lit> {
+        let (&word, rest) = self.words.split_first()?;
+        self.pixel += u32::from(word >> COUNT_BITS);
+        self.left -= 1;
+        let whole = |at: usize| u32::from(rest[at]) | u32::from(rest[at + 1]) << 16;
+        let count;
+        (count, self.words) = match word & LONG_COUNT {
+            count @ 1..LONG_COUNT => (count.into(), rest),
+            LONG_COUNT => (rest[0].into(), &rest[1..]),
+            _ => {
+                self.pixel = whole(0);
+                (whole(2), &rest[4..])
+            }
+        };
+        Some(Lit { pixel: self.pixel, count })
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for LitPixels<'_> {}
+
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    /// Changes with the frames, so that a cache can tell whether it still holds.
+    pub stamp: Stamp,
+    /// For each frame, where its words start and end, and its number of lit pixels.
+    frames: Vec<[usize; 3]>,
+    words: Vec<u16>,
+}
+
+impl Chunk {
+    pub fn empty() -> Self {
+        Self { stamp: Stamp::new(), frames: Vec::new(), words: Vec::new() }
+    }
+
+    pub fn n_frames(&self) -> usize {
+        self.frames.len()
+    }
+
+    #[inline]
+    pub fn frame(&self, index: usize) -> LitPixels<'_> {
+        let [start, end, left] = self.frames[index];
+        LitPixels { words: &self.words[start..end], left, pixel: 0 }
+    }
+
+    /// Adds a frame of ascending pixels. After an error, call [`Self::truncate`].
+    pub fn push(&mut self, frame: impl ExactSizeIterator<Item = Lit>) -> Result<()> {
+        let (start, n_lit, mut last) = (self.words.len(), frame.len(), 0);
+        memory::reserve(&mut self.frames, 1)?;
+        memory::reserve(&mut self.words, n_lit)?;
+        for (done, Lit { pixel, count }) in frame.enumerate() {
+            let step = pixel - std::mem::replace(&mut last, pixel);
+            let word = (step << COUNT_BITS) as u16;
+            if step <= LONGEST_STEP && count < LONG_COUNT.into() {
+                self.words.push(word | count as u16);
+                continue;
+            }
+            memory::reserve(&mut self.words, n_lit - done + 4)?;
+            match u16::try_from(count) {
+                Ok(count) if step <= LONGEST_STEP => self.words.extend([word | LONG_COUNT, count]),
+                _ => {
+                    self.words.extend([0, pixel, pixel >> 16, count, count >> 16].map(|x| x as u16))
+                }
+            }
+        }
+        self.frames.push([start, self.words.len(), n_lit]);
+        self.stamp = Stamp::new();
+        Ok(())
+    }
+
+    /// Keeps the first frames, and gives back all the room that they do not need.
+    pub fn truncate(&mut self, n_frames: usize) {
+        if n_frames < self.n_frames() {
+            self.stamp = Stamp::new();
+        }
+        self.frames.truncate(n_frames);
+        memory::keep(&mut self.words, 0..self.frames.last().map_or(0, |[_, end, _]| *end));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_and_counts_either_side_of_each_limit_come_back() {
+        let (mut chunk, mut pixel, mut frame) = (Chunk::empty(), 0, Vec::new());
+        for step in [1, 4095, 4096, 1 << 20] {
+            for count in [1, 14, 15, 16, 65535, 65536, i32::MAX as u32] {
+                frame.push(Lit { pixel, count });
+                pixel += step;
+            }
+        }
+        for lit in [&frame[..], &[], &frame[9..]] {
+            chunk.push(lit.iter().copied()).unwrap();
+            let found = chunk.frame(chunk.n_frames() - 1);
+            assert_eq!((found.len(), &found.collect::<Vec<_>>()[..]), (lit.len(), lit));
+        }
+    }
+}

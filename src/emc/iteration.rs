@@ -1,0 +1,113 @@
+//! One iteration: old solution in, new solution out.
+
+use super::context::Context;
+use super::passes::Step;
+use super::progress::Progress;
+use super::solution::Solution;
+use super::{auto, classic, start};
+use crate::backend::Backend;
+use crate::data::Stack;
+use crate::data::geometry::ratio;
+use crate::error::{Result, ensure};
+use crate::options::Method;
+use crate::parallel;
+
+/// One iteration, as the history keeps it.
+#[derive(Clone, Copy, Default)]
+pub struct Record {
+    pub log_likelihood: f64,
+    pub mutual_information: f64,
+    pub model_change: f64,
+    pub changed_share: f64,
+    pub beta: f64,
+    pub moves: f64,
+    pub seconds: f64,
+}
+
+/// The solution and the progress after one more iteration. The old ones are left as they were.
+pub fn iterate(
+    context: &Context,
+    backend: &mut dyn Backend,
+    old: &Solution,
+    mut progress: Progress,
+) -> Result<(Solution, Progress, Record)> {
+    let options = context.options;
+    ensure!(
+        context.any(context.active(&old.values).next().is_some())?,
+        State,
+        "no frame can take part: each is excluded or has no photon on a pixel of mask 0"
+    );
+    ensure!(
+        options.fit_classes || old.has_classes(),
+        State,
+        "fit_classes is 0, but there are no classes yet: set them first"
+    );
+    ensure!(
+        old.has_classes() || !old.frozen.contains(&true),
+        State,
+        "a class is frozen, but there are no classes yet: set them first"
+    );
+    ensure!(
+        options.method == Method::Auto || !options.learns_backgrounds(),
+        Unsupported,
+        "method=classic cannot learn backgrounds: use method=auto"
+    );
+
+    let started = start::complete(context, backend, old)?;
+    let Step { mut solution, shots, fits, moves } = match options.method {
+        Method::Auto => auto::iterate(context, backend, started, &mut progress)?,
+        Method::Classic => classic::iterate(context, backend, started, &progress)?,
+    };
+
+    let terms = shots.iter().zip(&fits).map(|(shot, fit)| {
+        let frame = &mut solution.values.frames[shot.frame];
+        let class_before = old.values.frames[shot.frame].pose.map(|pose| pose.class());
+        let changed = class_before != Some(fit.pose.class());
+        frame.pose = Some(fit.pose);
+        frame.fluence_known |= options.fit_fluence;
+        frame.background_known |= options.fit_background_weights;
+        let weights =
+            frame.fluence + solution.values.background_weights[shot.frame].iter().sum::<f64>();
+        [
+            1.0,
+            shot.photons,
+            shot.beta.into(),
+            changed.into(),
+            fit.log_likelihood,
+            fit.mutual_information.into(),
+            weights,
+        ]
+    });
+    let [n_shots, photons, beta, changed, log_likelihood, information, weights] =
+        context.sum(terms)?;
+    let record = Record {
+        log_likelihood,
+        mutual_information: information / n_shots,
+        model_change: change(&old.images, &solution.images)?,
+        changed_share: changed / n_shots,
+        beta: beta / n_shots,
+        moves: moves as f64,
+        seconds: 0.0,
+    };
+    ensure!(
+        [log_likelihood, weights, record.model_change].iter().all(|value| value.is_finite()),
+        Argument,
+        "the iteration overflowed: the classes, fluences, corrections or backgrounds are too large or too small for float32"
+    );
+    progress.note_iteration(options, &solution, record.beta, log_likelihood, photons);
+    Ok((solution, progress, record))
+}
+
+/// The size of the step, over the size of the new classes. It is not finite if they are not.
+fn change(old: &Stack, new: &Stack) -> Result<f64> {
+    let classes = parallel::map(new.rows().enumerate(), |(class, new)| {
+        let old =
+            if old.n_rows() > 0 { &old[class] } else { &[] }.iter().chain(std::iter::repeat(&0.0));
+        let add =
+            |(step, size), (new, old): (&f64, &f64)| (step + (new - old).powi(2), size + new * new);
+        Ok(new.iter().zip(old).fold((0.0, 0.0), add))
+    })?;
+    let (step, size) =
+        classes.iter().fold((0.0, 0.0), |sums, class| (sums.0 + class.0, sums.1 + class.1));
+    Ok(if size.is_finite() { ratio(step, size).sqrt() } else { size })
+}

@@ -1,0 +1,108 @@
+//! How far the search has come: each frame's beta, when to try class moves, and when to stop.
+
+use super::solution::Solution;
+use crate::options::{Method, Options};
+
+/// From this mean beta on the classes have formed, though the brightest frames are still warm.
+pub const COOL: f64 = 0.9;
+/// Plain iterations before each round, in which frames settle into their new classes.
+const SETTLING: u32 = 2;
+/// The moves end after this many rounds in a row that changed nothing.
+const IDLE_ROUNDS: u32 = 3;
+/// A continuum of particles can always be cut another way, so the rounds are limited.
+const MOST_ROUNDS: u32 = 30;
+const QUIET_ITERATIONS: u32 = 3;
+
+/// Bright frames tell states apart more sharply, and so must start hotter. This empirical curve
+/// gives 0.1 for 100 photons, and 0.0015 for 100,000.
+fn first_beta(photons: f64) -> f64 {
+    (-6.5 * (photons / 1e5).powf(0.15)).exp()
+}
+
+/// It alone decides the next step, so that no step depends on how many iterations a call asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Progress {
+    /// Whether the classes were given or have been annealed, and so must not be melted.
+    pub formed: bool,
+    pub annealing_step: u32,
+    /// Iterations at the final beta since the last round of class moves.
+    pub since_round: u32,
+    pub rounds: u32,
+    /// Rounds in a row that moved nothing.
+    pub idle_rounds: u32,
+    pub best_log_likelihood: Option<f64>,
+    /// Iterations in a row that did not beat it by the tolerance.
+    pub quiet: u32,
+    pub converged: bool,
+}
+
+impl Progress {
+    /// Call when the problem has changed under the search.
+    pub fn reopen(&mut self) {
+        *self =
+            Self { formed: self.formed, annealing_step: self.annealing_step, ..Self::default() };
+    }
+
+    fn constant_beta(&self, options: &Options) -> Option<f64> {
+        let fixed = if options.fit_classes { options.beta } else { 1.0 };
+        (fixed > 0.0).then_some(fixed).or((self.formed && !options.has_schedule()).then_some(1.0))
+    }
+
+    /// The beta of a frame with so many photons.
+    pub(super) fn beta(&self, options: &Options) -> impl Fn(f64) -> f32 + Sync + use<> {
+        let (constant, &Options { beta_start, beta_factor, .. }) =
+            (self.constant_beta(options), options);
+        let growth =
+            options.beta_growth.powf((self.annealing_step as usize / options.beta_period) as f64);
+        move |photons| {
+            let start =
+                || if beta_start > 0.0 { beta_start } else { beta_factor * first_beta(photons) };
+            constant.unwrap_or_else(|| (start() * growth).clamp(1e-20, 1.0)) as f32
+        }
+    }
+
+    fn rounds_remain(&self, options: &Options, solution: &Solution) -> bool {
+        let movable = solution.n_classes() > 1 && solution.frozen.contains(&false);
+        let allowed = options.method == Method::Auto && options.split_merge && options.fit_classes;
+        allowed && movable && self.idle_rounds < IDLE_ROUNDS && self.rounds < MOST_ROUNDS
+    }
+
+    pub(super) fn round_is_due(&self, options: &Options, solution: &Solution) -> bool {
+        self.rounds_remain(options, solution) && self.since_round >= SETTLING
+    }
+
+    pub(super) fn note_round(&mut self, moves: usize) {
+        self.rounds += 1;
+        self.since_round = 0;
+        self.idle_rounds = if moves == 0 { self.idle_rounds + 1 } else { 0 };
+        if moves > 0 {
+            self.best_log_likelihood = None;
+        }
+    }
+
+    /// The search has converged when annealing and the moves are over, and the log-likelihood has
+    /// stopped setting records. `beta` is the mean one.
+    pub(super) fn note_iteration(
+        &mut self,
+        options: &Options,
+        solution: &Solution,
+        beta: f64,
+        log_likelihood: f64,
+        photons: f64,
+    ) {
+        let annealing =
+            self.constant_beta(options).is_none() && options.beta_growth > 1.0 && beta < 1.0;
+        self.annealing_step += u32::from(annealing);
+        self.formed |= beta == 1.0;
+        if annealing && beta <= COOL {
+            return self.reopen();
+        }
+        self.since_round = self.since_round.saturating_add(1);
+        let best = self.best_log_likelihood.unwrap_or(f64::MIN);
+        let is_record = log_likelihood > best + options.tolerance * photons;
+        self.quiet = if is_record { 0 } else { self.quiet.saturating_add(1) };
+        self.best_log_likelihood = Some(best.max(log_likelihood));
+        self.converged =
+            !annealing && !self.rounds_remain(options, solution) && self.quiet >= QUIET_ITERATIONS;
+    }
+}

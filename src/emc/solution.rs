@@ -1,0 +1,100 @@
+//! Everything that is fitted to the frames, in the caller's units.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::data::{Pose, Stack, memory};
+use crate::error::Result;
+
+pub struct Solution {
+    /// `I[t][voxel]`; no rows until the classes are seeded or given.
+    pub images: Arc<Stack>,
+    pub class_weights: Vec<f64>,
+    pub frozen: Vec<bool>,
+    /// `B[l][pixel]`
+    pub backgrounds: Arc<Stack>,
+    pub values: FrameValues,
+}
+
+impl Solution {
+    pub fn new(n_classes: usize) -> Self {
+        Self {
+            images: Arc::default(),
+            class_weights: vec![1.0 / n_classes as f64; n_classes],
+            frozen: vec![false; n_classes],
+            backgrounds: Arc::default(),
+            values: FrameValues::default(),
+        }
+    }
+
+    pub fn n_classes(&self) -> usize {
+        self.class_weights.len()
+    }
+
+    pub fn has_classes(&self) -> bool {
+        self.images.n_rows() > 0
+    }
+
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(Self {
+            images: Arc::clone(&self.images),
+            class_weights: self.class_weights.clone(),
+            frozen: self.frozen.clone(),
+            backgrounds: Arc::clone(&self.backgrounds),
+            values: self.values.duplicate()?,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct FrameValue {
+    pub fluence: f64,
+    /// Its likeliest pose in the last iteration.
+    pub pose: Option<Pose>,
+    pub excluded: bool,
+    /// Whether the value was fitted or given, rather than the default of 1.
+    pub fluence_known: bool,
+    pub background_known: bool,
+}
+
+#[derive(Default)]
+pub struct FrameValues {
+    pub frames: Vec<FrameValue>,
+    /// `[frame][l]`
+    pub background_weights: Stack,
+}
+
+impl FrameValues {
+    pub fn new(n_frames: usize, n_backgrounds: usize) -> Result<Self> {
+        let frame = FrameValue {
+            fluence: 1.0,
+            pose: None,
+            excluded: false,
+            fluence_known: false,
+            background_known: false,
+        };
+        Ok(Self {
+            frames: memory::filled(n_frames, frame)?,
+            background_weights: Stack::filled(n_frames, n_backgrounds, 1.0)?,
+        })
+    }
+
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(Self {
+            frames: memory::copy(&self.frames)?,
+            background_weights: self.background_weights.duplicate()?,
+        })
+    }
+
+    pub fn keep(&mut self, frames: Range<usize>) {
+        memory::keep(&mut self.frames, frames.clone());
+        self.background_weights.keep(frames);
+    }
+
+    /// An error changes nothing.
+    pub fn reset_background_weights(&mut self, n_backgrounds: usize) -> Result<()> {
+        self.background_weights = Stack::filled(self.frames.len(), n_backgrounds, 1.0)?;
+        self.frames.iter_mut().for_each(|frame| frame.background_known = false);
+        Ok(())
+    }
+}

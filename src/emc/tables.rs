@@ -1,0 +1,38 @@
+//! What is worked out once for a geometry, each part when it is first needed.
+
+use std::sync::Arc;
+
+use super::exposure::Exposure;
+use super::prior::Prior;
+use super::sectors::Sectors;
+use crate::backend::cpu::Budget;
+use crate::backend::polar::Polar;
+use crate::data::Geometry;
+use crate::data::cache::{Cache, Stamp};
+use crate::error::Result;
+
+#[derive(Default)]
+pub struct Tables {
+    exposure: Cache<(Stamp, Budget), Exposure>,
+    polar: Cache<Stamp, Polar>,
+    prior: Cache<Stamp, Prior>,
+    sectors: Cache<Stamp, Sectors>,
+}
+
+impl Tables {
+    pub(super) fn exposure(&self, geometry: &Geometry, budget: Budget) -> Result<Arc<Exposure>> {
+        self.exposure.get((geometry.stamp, budget), || Exposure::new(geometry, budget))
+    }
+
+    pub(super) fn polar(&self, geometry: &Geometry) -> Result<Arc<Polar>> {
+        self.polar.get(geometry.stamp, || Polar::new(geometry))
+    }
+
+    pub(super) fn prior(&self, geometry: &Geometry) -> Result<Arc<Prior>> {
+        self.prior.get(geometry.stamp, || Prior::new(geometry))
+    }
+
+    pub(super) fn sectors(&self, geometry: &Geometry) -> Result<Arc<Sectors>> {
+        self.sectors.get(geometry.stamp, || Sectors::new(geometry))
+    }
+}
