@@ -7,6 +7,7 @@ mod updates;
 
 mod controls;
 mod device;
+mod harmonic;
 mod iterations;
 mod likelihood;
 mod repeatability;

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array1, Array2, Axis};
 
-use crate::mixture::{Mixture, ROTATIONS, Recipe, converged, correlation};
+use crate::mixture::{Mixture, ROTATIONS, Recipe, converged, correlation, engines};
 
 #[test]
 fn recovers_classes_angles_and_fluences_with_either_engine() {
@@ -145,5 +145,31 @@ fn learns_a_streak_that_the_start_lacks() {
         let strength = learned.dot(&truth) / truth.dot(&truth);
         assert!((strength - 1.0).abs() < 0.1, "{option:?}: {strength}");
         assert!(correlation(learned.into_iter().zip(truth)) > 0.97, "{option:?}");
+    }
+}
+
+/// The third iteration from given classes starts with a round.
+#[test]
+fn a_move_trades_a_copy_for_the_kind_that_had_no_class() {
+    let mixture = Mixture::new(&Recipe::new(&[300, 200, 100], 600.0));
+    let mut solved = converged(mixture.plan(3, &[]));
+    let [a, b, c] = mixture.assert_sorted(&mut solved, 0.99)[..] else { unreachable!() };
+    for &engine in engines() {
+        let mut run = |start: [usize; 3], split_merge| {
+            let mut plan = mixture.plan(3, &[("engine", engine), ("split_merge", split_merge)]);
+            let classes = solved.classes().unwrap().select(Axis(0), &start);
+            plan.set_array("classes", classes.view().into_dyn()).unwrap();
+            plan.iterate(3).unwrap();
+            (plan.array("history_moves").unwrap().into_iter().collect::<Vec<_>>(), plan)
+        };
+        let (moves, mut plan) = run([b, a, a], "1");
+        assert_eq!(moves, [0.0, 0.0, 1.0], "{engine}");
+        mixture.assert_sorted(&mut plan, 0.99);
+
+        // A round that finds nothing leaves no trace.
+        let [(moves, mut tried), (_, mut untried)] =
+            ["1", "0"].map(|split_merge| run([a, b, c], split_merge));
+        assert_eq!(moves, [0.0; 3], "{engine}");
+        assert!(tried.classes().unwrap() == untried.classes().unwrap(), "{engine}");
     }
 }
