@@ -5,7 +5,7 @@ use std::path::PathBuf;
 /// Every call that src/backend/gpu/opencl.rs makes.
 const OPENCL_CALLS: &str = "
     clBuildProgram clCreateBuffer clCreateCommandQueue clCreateContext clCreateKernel
-    clCreateProgramWithBinary clCreateProgramWithSource clEnqueueBarrierWithWaitList
+    clCreateProgramWithBinary clCreateProgramWithSource
     clEnqueueFillBuffer clEnqueueMapBuffer clEnqueueMarkerWithWaitList clEnqueueNDRangeKernel
     clEnqueueReadBuffer clEnqueueUnmapMemObject clEnqueueWriteBuffer clFinish clFlush clGetDeviceIDs
     clGetDeviceInfo clGetPlatformIDs clGetProgramBuildInfo clGetProgramInfo clReleaseCommandQueue

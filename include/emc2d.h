@@ -150,6 +150,7 @@ int emc2d_add_frames_sparse(emc2d_plan *plan,
 
 // Like `emc2d_set_frames_sparse`, from `counts[frame][pixel]`, which holds `length` whole numbers
 // of `count_type`: `EMC2D_U8`, `EMC2D_U16`, `EMC2D_I32`, `EMC2D_F32` or `EMC2D_F64`.
+// On a pixel of mask 2, what is no count, such as NaN or -1, is stored as 0.
 int emc2d_set_frames_dense(emc2d_plan *plan,
                            int64_t n_frames,
                            int count_type,

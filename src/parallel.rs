@@ -1,4 +1,4 @@
-//! Work for the plan's threads. Every parallel loop goes through here.
+//! Work for the plan's threads. Every parallel loop of the algorithm goes through here.
 //!
 //! A task owns what it writes, and results are added in the tasks' order. So long as the problem
 //! alone decides how a sum is cut into tasks, any number of threads gives the same bits.
@@ -15,9 +15,9 @@ use crate::error::Result;
 
 /// Values in one task of [`tabulate`]: some tens of microseconds, which is worth waking a thread for.
 const RUN: usize = 4096;
-/// The partial sums of a wave may take this much, but eight threads get a task whatever its size.
+/// The partial sums of a wave may take this much, but sixteen threads get a task whatever its size.
 const WAVE_BYTES: usize = 24 << 20;
-const LEAST_WAVE: usize = 8;
+const LEAST_WAVE: usize = 16;
 
 thread_local! {
     /// The time that this thread has spent in loops that others could help with.

@@ -107,6 +107,22 @@ pub struct Sums {
     pub background_gain: Stack,
 }
 
+/// Bytes that the host may use beside the frames, the model and its sums.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Budget {
+    /// For the frames that are being worked on. It decides how sums are cut, and so the last bits.
+    pub batch: usize,
+    /// For frames' spectra, which the harmonic engine keeps between passes. It changes no bit.
+    pub cache: usize,
+}
+
+impl Budget {
+    /// A batch then holds some thousands of frames, and the direct engine's tables cost it about 3 %.
+    pub const fn for_threads(threads: usize) -> Self {
+        Self { batch: 96 << 20, cache: threads * (112 << 20) }
+    }
+}
+
 /// The most that the hardware does in a second.
 pub struct Ceilings {
     /// In float32.

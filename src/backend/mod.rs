@@ -11,5 +11,5 @@ pub mod polar;
 pub mod rules;
 
 pub use batch::{Batch, Shot};
-pub use interface::{Backend, Ceilings, Fit, Member, Scored, Scorer, Sums};
-pub use model::{Accuracy, Brightness, Mixture, Model, Request, Typical};
+pub use interface::{Backend, Budget, Ceilings, Fit, Member, Scored, Scorer, Sums};
+pub use model::{Accuracy, Brightness, Mixture, Model, Purpose, Typical};

@@ -67,7 +67,7 @@ impl Accuracy {
 
 /// What the batches of a model are for.
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct Purpose {
     pub accuracy: Accuracy,
     /// Whether to sum the classes' gain and signal.
     pub class_sums: bool,
@@ -89,7 +89,7 @@ pub struct Model<'a> {
     pub mixture: &'a Mixture,
     pub space: StateSpace,
     pub typical: &'a Typical,
-    pub request: Request,
+    pub purpose: Purpose,
     /// `B[l][pixel]`
     pub backgrounds: &'a Stack,
     /// Their sums over the pixels that orient.
@@ -152,7 +152,7 @@ impl<'a> Model<'a> {
         mixture: &'a Mixture,
         backgrounds: &'a Stack,
         typical: &'a Typical,
-        request: Request,
+        purpose: Purpose,
     ) -> Result<Self> {
         let space = mixture.space;
         let fluence = |state: usize| mixture.fluence_per_signal(typical.brightness, state);
@@ -185,7 +185,7 @@ impl<'a> Model<'a> {
             mixture,
             space,
             typical,
-            request,
+            purpose,
             backgrounds,
             background_totals: backgrounds.rows().map(|image| geometry.orient_sum(image)).collect(),
             reference: ring_reference(geometry, &patterns)?,

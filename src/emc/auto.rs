@@ -19,8 +19,7 @@ use super::prior::NoiseSource;
 use super::progress::{COOL, Progress};
 use super::shots::Shots;
 use super::solution::Solution;
-use crate::backend::{Backend, Brightness, Fit, Mixture, Request, Shot};
-use crate::data::geometry::ratio;
+use crate::backend::{Backend, Brightness, Fit, Mixture, Purpose, Shot};
 use crate::data::{Stack, stack};
 use crate::error::Result;
 use crate::parallel;
@@ -46,10 +45,11 @@ pub fn iterate(
     let options = context.options;
     let learns_backgrounds = options.learns_backgrounds() && old.backgrounds.n_rows() > 0;
     if options.fit_classes {
-        old.images = lift_zeros(&old.images, LEAST_VOXEL, |class| !old.frozen[class])?;
+        old.images = lift_zeros(&old.images, LEAST_VOXEL, |_| true, |class| !old.frozen[class])?;
     }
     if learns_backgrounds {
-        old.backgrounds = lift_zeros(&old.backgrounds, LEAST_PIXEL, |_| true)?;
+        old.backgrounds =
+            lift_zeros(&old.backgrounds, LEAST_PIXEL, |i| context.geometry.uses(i), |_| true)?;
     }
     let mut mixture = context.mixture_of(&old)?;
     let shots = shots(context, &old, &mixture, progress)?;
@@ -62,12 +62,12 @@ pub fn iterate(
         progress.note_round(moves);
     }
 
-    let request = Request {
+    let purpose = Purpose {
         class_sums: options.fit_classes,
         background_sums: learns_backgrounds,
         ..CLASS_SUMS
     };
-    let model = passes::model(context, &mixture, &shots, context.engine, request)?;
+    let model = passes::model(context, &mixture, &shots, context.engine, purpose)?;
     let Expectation { fits, background_photons, class_frames, mut halves } =
         passes::expect(context, backend, &model, &shots)?;
     let mut new = old.duplicate()?;
@@ -109,12 +109,16 @@ pub fn iterate(
     }
     if options.fit_fluence {
         let updated = options.fit_classes.then(|| context.mixture_of(&new)).transpose()?;
-        let Mixture { totals, space, .. } = updated.as_ref().unwrap_or(&mixture);
+        let mixture = updated.as_ref().unwrap_or(&mixture);
+        let mean_total = mixture.mean_total();
         for ((shot, fit), background) in shots.list.iter().zip(&fits).zip(background_photons.rows())
         {
             let signal =
                 (shot.photons - background.iter().sum::<f64>()).max(LEAST_SHARE * shot.photons);
-            new.values.frames[shot.frame].fluence = ratio(signal, totals[space.state_of(fit.pose)]);
+            // A class that is dark says nothing about the fluence of the frames that it takes.
+            let total = mixture.totals[mixture.space.state_of(fit.pose)];
+            new.values.frames[shot.frame].fluence =
+                signal / if total > 0.0 { total } else { mean_total };
         }
     }
     if options.fit_fluence && options.fit_classes {
@@ -136,17 +140,21 @@ fn map_rows(
     Ok(changed.into())
 }
 
-/// A multiplicative step cannot move a 0. An image that is all 0 goes by the mean of the others.
+/// A multiplicative step cannot move a 0. Each image gets a share of its mean over the places in
+/// use or, if that is 0, of the greatest other one.
 fn lift_zeros(
     images: &Stack,
     share: f64,
+    is_used: impl Fn(usize) -> bool + Sync,
     may_change: impl Fn(usize) -> bool + Sync,
 ) -> Result<Arc<Stack>> {
-    let mean = |values: &[f64]| {
-        Some(values.iter().sum::<f64>() / values.len() as f64).filter(|&mean| mean > 0.0)
+    let mean = |image: &[f64]| {
+        let sum: f64 = (0..image.len()).filter(|&at| is_used(at)).map(|at| image[at]).sum();
+        (sum > 0.0).then_some(sum / image.len() as f64)
     };
     map_rows(images, |row, old, new| {
-        let level = mean(old).or_else(|| mean(images.values())).unwrap_or(1.0);
+        let level =
+            mean(old).or_else(|| images.rows().filter_map(mean).reduce(f64::max)).unwrap_or(1.0);
         let least = if may_change(row) { share * level } else { 0.0 };
         new.iter_mut().zip(old).for_each(|(new, old)| *new = old.max(least));
     })

@@ -8,10 +8,12 @@ use crate::backend::monitor::Stage;
 use crate::backend::{Model, Sums};
 use crate::data::geometry::{Grid, Turn};
 use crate::data::{Geometry, Stack, memory};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 
 /// A class with fewer photons than this, or under the classic method less probability, keeps its image.
 pub const STARVED: f64 = 1e-6;
+
+pub const OVERFLOW: &str = "the iteration overflowed: the classes, fluences, corrections or backgrounds are too large or too small for float32";
 
 pub struct Estimate {
     pub images: Stack,
@@ -103,13 +105,16 @@ pub fn map_merged<const N: usize>(
                     },
                 )?;
             }
+            let mut is_finite = true;
             // Cut harmonics make both sums swing below 0 beside a sharp edge, such as the beamstop's.
             for ((gain, exposure), value) in
                 gain.iter_mut().zip(&mut exposure).zip(&mixture.images[class])
             {
+                is_finite &= gain.is_finite() && exposure.is_finite();
                 *exposure = exposure.max(0.0);
                 *gain = if *exposure > 0.0 { gain.max(0.0) * factor * value } else { 0.0 };
             }
+            ensure!(is_finite, Argument, "{OVERFLOW}");
             let mut merged = Merged { counts: gain, exposure };
             if mixture.rotates[class] {
                 symmetrise(context.geometry, &mut merged)?;

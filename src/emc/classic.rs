@@ -9,7 +9,7 @@ use super::progress::Progress;
 use super::shots::Shots;
 use super::solution::Solution;
 use super::tomograms::{self, Membership};
-use crate::backend::{Accuracy, Backend, Member, Model, Request, Scorer, Shot};
+use crate::backend::{Accuracy, Backend, Member, Model, Purpose, Scorer, Shot};
 use crate::data::geometry::ratio;
 use crate::data::{Stack, memory};
 use crate::error::Result;
@@ -23,9 +23,9 @@ pub fn iterate(
     let (options, mixture) = (context.options, context.mixture_of(&old)?);
     let shots =
         Shots::held(context, &old, &mixture, 0..context.photons.len(), progress.beta(options))?;
-    let request =
-        Request { accuracy: Accuracy::Classic, class_sums: false, background_sums: false };
-    let model = passes::model(context, &mixture, &shots, Engine::Direct, request)?;
+    let purpose =
+        Purpose { accuracy: Accuracy::Classic, class_sums: false, background_sums: false };
+    let model = passes::model(context, &mixture, &shots, Engine::Direct, purpose)?;
     let mut scorer = backend.set_model(&model)?;
 
     let (mut fits, mut class_frames) = (Vec::new(), vec![0.0; old.n_classes()]);

@@ -8,10 +8,9 @@ use std::sync::Arc;
 
 use super::random::scramble;
 use super::solution::{FrameValues, Solution};
-use super::tables::Tables;
-use crate::backend::Mixture;
-use crate::backend::cpu::Budget;
+use super::tables::GeometryTables;
 use crate::backend::monitor::Monitor;
+use crate::backend::{Budget, Mixture};
 use crate::cluster::Cluster;
 use crate::data::{Frames, Geometry, Stack, StateSpace, memory};
 use crate::error::Result;
@@ -28,7 +27,7 @@ pub enum Engine {
 pub struct Context<'a> {
     pub options: &'a Options,
     pub geometry: &'a Geometry,
-    pub tables: &'a Tables,
+    pub tables: &'a GeometryTables,
     pub frames: &'a Frames,
     /// Each frame's photons on the pixels that orient.
     pub photons: &'a [f64],

@@ -16,6 +16,8 @@ use crate::error::Result;
 
 /// The half sets share one alignment, which lends them some correlation, so the limit is strict.
 const RESOLVED: f64 = 0.5;
+/// A ring with less than this share of a neighbour's exposure is only grazed by the pixels.
+const GRAZED: f64 = 0.2;
 /// A class with less probability than this many frames is empty.
 const EMPTY: f64 = 2.0;
 /// An outlier's misfit is this many standard deviations high, both by theory and among the frames.
@@ -130,7 +132,8 @@ fn correlate(
     for (ring, correlation) in rings.iter_mut().enumerate() {
         let [n, level, a, b, aa, bb, ab] = moments[ring];
         // On a ring that pixels only graze, one photon in each half could pass for agreement.
-        let grazed = moments[ring.saturating_sub(1)..].iter().take(3).any(|near| n < 0.2 * near[0]);
+        let grazed =
+            moments[ring.saturating_sub(1)..].iter().take(3).any(|near| n < GRAZED * near[0]);
         let spreads = [n * aa - a * a, n * bb - b * b];
         // A half with no photon on the ring varies only by rounding.
         let varies = spreads.iter().all(|&spread| spread > 1e-9 * level * level);

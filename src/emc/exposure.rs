@@ -6,7 +6,7 @@ use std::ops::Range;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2, s};
 
-use crate::backend::cpu::Budget;
+use crate::backend::Budget;
 use crate::backend::monitor::Monitor;
 use crate::data::{Geometry, Stack, memory, stack};
 use crate::error::Result;

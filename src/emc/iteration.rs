@@ -1,5 +1,6 @@
 //! One iteration: old solution in, new solution out.
 
+use super::classes::OVERFLOW;
 use super::context::Context;
 use super::passes::Step;
 use super::progress::Progress;
@@ -92,7 +93,7 @@ pub fn iterate(
     ensure!(
         [log_likelihood, weights, record.model_change].iter().all(|value| value.is_finite()),
         Argument,
-        "the iteration overflowed: the classes, fluences, corrections or backgrounds are too large or too small for float32"
+        "{OVERFLOW}"
     );
     progress.note_iteration(options, &solution, record.beta, log_likelihood, photons);
     Ok((solution, progress, record))

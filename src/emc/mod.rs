@@ -29,4 +29,4 @@ pub use context::{Context, Engine};
 pub use iteration::{Record, iterate};
 pub use progress::Progress;
 pub use solution::{FrameValues, Solution};
-pub use tables::Tables;
+pub use tables::GeometryTables;

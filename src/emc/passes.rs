@@ -6,13 +6,13 @@ use super::context::{Context, Engine};
 use super::shots::Shots;
 use super::solution::Solution;
 use crate::backend::monitor::Stage;
-use crate::backend::{Accuracy, Backend, Batch, Fit, Mixture, Model, Request, Scorer, Shot, Sums};
+use crate::backend::{Accuracy, Backend, Batch, Fit, Mixture, Model, Purpose, Scorer, Shot, Sums};
 use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
 
 /// For a pass that updates the classes and nothing else.
-pub const CLASS_SUMS: Request =
-    Request { accuracy: Accuracy::Search, class_sums: true, background_sums: false };
+pub const CLASS_SUMS: Purpose =
+    Purpose { accuracy: Accuracy::Search, class_sums: true, background_sums: false };
 
 /// The model that the shots are held against.
 pub fn model<'a>(
@@ -20,12 +20,12 @@ pub fn model<'a>(
     mixture: &'a Mixture,
     shots: &'a Shots,
     engine: Engine,
-    request: Request,
+    purpose: Purpose,
 ) -> Result<Model<'a>> {
     let (geometry, mut clock) = (context.geometry, context.monitor.stopwatch());
     let backgrounds = &shots.solution.backgrounds;
     let mut model =
-        Model::new(geometry, context.monitor, mixture, backgrounds, &shots.typical, request)?;
+        Model::new(geometry, context.monitor, mixture, backgrounds, &shots.typical, purpose)?;
     if engine == Engine::Harmonic {
         let polar = context.tables.polar(geometry)?;
         let width = 2 * polar.rings().spectrum_length();
@@ -80,7 +80,7 @@ pub fn expect(
             let scored = scorer.posteriors()?;
             fits.extend(scored.fits);
             scored.occupancy.rows().for_each(|shares| stack::add(&mut class_frames, shares));
-            let is_needed = model.request.class_sums || model.n_backgrounds() > 0;
+            let is_needed = model.purpose.class_sums || model.n_backgrounds() > 0;
             background_photons.append(&if is_needed {
                 scorer.accumulate()?
             } else {

@@ -39,6 +39,12 @@ const RING_BELIEF: f64 = 2.0;
 const NEIGHBOURHOOD: f64 = 0.1;
 /// The coarsest band holds about so many cycles across the whole image.
 const COARSEST_CYCLES: f64 = 4.0;
+/// The fewest and the most bands. More would cost a transform each, for detail that is never noise.
+const BANDS: (f64, f64) = (3.0, 10.0);
+/// A band's power is averaged over half of its period to either side, but at least so many rings.
+const LEAST_WINDOW: f64 = 3.0;
+/// A voxel with less than this share of enough exposure has only the rounding of the sums.
+const UNSEEN: f64 = 1e-6;
 /// A voxel with less than this share of the exposure that is usual on its ring is only grazed. It
 /// makes the rest up from its old departure, lest its noise spread. That is faded, and bounded in
 /// units of the mean, so that it cannot last or grow without photons.
@@ -166,7 +172,7 @@ impl Prior {
         sites.sort_unstable_by_key(|site| (site.ring, site.voxel));
         let n_bands = ((FINEST * grid.size as f64 / COARSEST_CYCLES).ln() / BAND_RATIO.ln())
             .round()
-            .clamp(2.0, 9.0) as usize
+            .clamp(BANDS.0 - 1.0, BANDS.1 - 1.0) as usize
             + 1;
         let band_places = parallel::tabulate(side * side, |at| {
             let [u, v] =
@@ -194,6 +200,7 @@ impl Prior {
         }
         let width = (NEIGHBOURHOOD * self.n_rings as f64).max(2.0);
         let (near_counts, near_exposure) = (smooth(&counts, width), smooth(&exposure, width));
+        // Half a photon keeps a neighbourhood that has seen none off 0.
         let mean_of = |ring: usize| {
             (counts[ring] + RING_BELIEF)
                 / (exposure[ring] + RING_BELIEF * near_exposure[ring] / (near_counts[ring] + 0.5))
@@ -233,7 +240,7 @@ impl Prior {
         for site in &self.sites {
             let (voxel, radius) = (site.voxel as usize, self.radii[site.voxel as usize]);
             let (counts, exposure) = (sums.counts(voxel), sums.exposure(voxel));
-            if exposure > 1e-6 * enough[site.ring as usize] {
+            if exposure > UNSEEN * enough[site.ring as usize] {
                 let mean = at_radius(&radial.mean, radius);
                 let weight = exposure.max(enough[site.ring as usize]);
                 let departure = counts - exposure * mean
@@ -322,9 +329,11 @@ impl Prior {
                 (&mut image[site.voxel as usize], self.radii[site.voxel as usize]);
             let linear = *value + kept * at_radius(&radial.envelope, radius);
             let least = at_radius(&floor, radius);
+            // A hyperbola that is `least` at 0, and follows `linear` well above that.
             *value =
                 (0.5 * (linear + (linear * linear + 4.0 * least * least).sqrt())).max(0.5 * least);
         }
+        // The variance of √I is that of I over 4 I.
         let over_rings = |value: &dyn Fn(usize) -> f64| {
             (0..self.n_rings).map(|ring| radial.exposure[ring] * value(ring)).sum::<f64>()
         };
@@ -348,8 +357,7 @@ impl Prior {
                 .zip(squares)
                 .for_each(|(sums, square)| sums[ring[0].ring as usize] = f64::from(square));
         }
-        // Power is averaged over half of the band's period.
-        let width = (0.5 * BAND_RATIO.powi(index as i32) / FINEST).max(3.0);
+        let width = (0.5 * BAND_RATIO.powi(index as i32) / FINEST).max(LEAST_WINDOW);
         let [even_power, even_noise, odd_power, odd_noise] = sums.map(|sums| smooth(&sums, width));
         let areas = smooth(&self.areas, width);
 

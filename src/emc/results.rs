@@ -6,14 +6,14 @@ use super::context::{Context, Engine};
 use super::passes::{self, for_each_batch};
 use super::shots::Shots;
 use super::solution::Solution;
-use crate::backend::{Accuracy, Backend, Fit, Request};
+use crate::backend::{Accuracy, Backend, Fit, Purpose};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 
 /// Values of `logR` that are held at once on the way to a caller's array.
 const MOST_VALUES: usize = 1 << 22;
-const EXACT: Request =
-    Request { accuracy: Accuracy::Exact, class_sums: false, background_sums: false };
+const EXACT: Purpose =
+    Purpose { accuracy: Accuracy::Exact, class_sums: false, background_sums: false };
 
 #[derive(Default)]
 pub struct Labels {

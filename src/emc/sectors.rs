@@ -20,7 +20,7 @@ pub struct Sectors {
     /// Each pixel's cell.
     cells: Vec<u8>,
     /// Ordered by cell.
-    patches: Vec<Patch>,
+    patches: Vec<CellPatch>,
 }
 
 impl Sectors {
@@ -39,7 +39,7 @@ impl Sectors {
     /// The sums of a tomogram.
     pub fn of_class(&self, geometry: &Geometry, image: &[f64], turn: Turn) -> Cells {
         let mut sums = [0.0; _];
-        let value = |patch: &Patch| {
+        let value = |patch: &CellPatch| {
             patch.correction * geometry.grid.turned_tap(patch.position, turn).sample(image)
         };
         for cell in self.patches.chunk_by(|a, b| a.cell == b.cell) {
@@ -62,14 +62,14 @@ fn cell_of(geometry: &Geometry, pixel: usize) -> u8 {
 }
 
 /// A patch of one cell, small enough that the class is nearly straight across it.
-struct Patch {
+struct CellPatch {
     cell: u8,
     position: (f64, f64),
     correction: f64,
 }
 
 /// Pixels that share a cell and a small square are sampled once, at their centre.
-fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<Patch>> {
+fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<CellPatch>> {
     let square = |position: f64| (position / (geometry.span.1 / PATCHES).max(1.0)).floor() as i32;
     let keys = memory::collect(
         geometry.positions.iter().zip(cells).map(|(&(x, y), &cell)| (cell, square(x), square(y))),
@@ -89,7 +89,7 @@ fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<Patch>> {
             sum(&|i| geometry.positions[i].0) / correction,
             sum(&|i| geometry.positions[i].1) / correction,
         );
-        patches.push(Patch { cell: cells[group[0]], position, correction });
+        patches.push(CellPatch { cell: cells[group[0]], position, correction });
     }
     Ok(patches)
 }

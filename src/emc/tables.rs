@@ -5,21 +5,21 @@ use std::sync::Arc;
 use super::exposure::Exposure;
 use super::prior::Prior;
 use super::sectors::Sectors;
-use crate::backend::cpu::Budget;
+use crate::backend::Budget;
 use crate::backend::polar::Polar;
 use crate::data::Geometry;
 use crate::data::cache::{Cache, Stamp};
 use crate::error::Result;
 
 #[derive(Default)]
-pub struct Tables {
+pub struct GeometryTables {
     exposure: Cache<(Stamp, Budget), Exposure>,
     polar: Cache<Stamp, Polar>,
     prior: Cache<Stamp, Prior>,
     sectors: Cache<Stamp, Sectors>,
 }
 
-impl Tables {
+impl GeometryTables {
     pub(super) fn exposure(&self, geometry: &Geometry, budget: Budget) -> Result<Arc<Exposure>> {
         self.exposure.get((geometry.stamp, budget), || Exposure::new(geometry, budget))
     }

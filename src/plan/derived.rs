@@ -3,13 +3,14 @@
 use std::sync::Mutex;
 
 use super::pool::Pool;
-use crate::backend::cpu::{Budget, Cpu};
+use crate::backend::Budget;
+use crate::backend::cpu::Cpu;
 use crate::backend::gpu::Opened;
 use crate::cluster::Node;
 use crate::data::Geometry;
 use crate::data::cache::{Cache, Stamp};
 use crate::data::geometry::Grid;
-use crate::emc::Tables;
+use crate::emc::GeometryTables;
 use crate::emc::evidence::Evidence;
 use crate::emc::results::Labels;
 use crate::options::{BackendChoice, SimdChoice};
@@ -31,7 +32,7 @@ pub type ResultsKey = (DataKey, Stamp);
 #[derive(Default)]
 pub struct Derived {
     pub geometry: Cache<GeometryKey, Geometry>,
-    pub tables: Tables,
+    pub tables: GeometryTables,
     /// By its threads.
     pub pool: Cache<usize, Pool>,
     pub cpu: Cache<(SimdChoice, Budget), Mutex<Cpu>>,
@@ -39,5 +40,6 @@ pub struct Derived {
     pub gpu: Cache<(BackendChoice, i64, usize, Node), Mutex<Option<Opened>>>,
     pub photons: Cache<DataKey, Vec<f64>>,
     pub labels: Cache<ResultsKey, Labels>,
-    pub evidence: Cache<ResultsKey, Evidence>,
+    /// By the frames on lower ranks too, which decide the half sets.
+    pub evidence: Cache<(ResultsKey, usize), Evidence>,
 }

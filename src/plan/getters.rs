@@ -70,7 +70,11 @@ impl Plan {
     /// From this rank's frames.
     pub(super) fn evidence(&self) -> Result<Arc<Evidence>> {
         self.require_classes()?;
-        self.derived.evidence.get(self.results_key()?, || self.gather_evidence(&Cluster::ALONE))
+        // A loaded plan keeps those of its file.
+        let first_frame = self.frames().map_or(0, |_| self.census().first_frame);
+        self.derived
+            .evidence
+            .get((self.results_key()?, first_frame), || self.gather_evidence(&Cluster::ALONE))
     }
 
     pub(super) fn gather_evidence(&self, cluster: &Cluster) -> Result<Evidence> {

@@ -1,5 +1,6 @@
 //! A plan's own threads, kept out of the host's way.
 
+use std::sync::Mutex;
 use std::sync::mpsc::sync_channel;
 use std::thread::JoinHandle;
 
@@ -51,8 +52,13 @@ impl Pool {
         );
         let (sender, done) = sync_channel(1);
         let threads = self.threads.as_ref().expect("a pool has threads until it is dropped");
+        let job = Mutex::new(Some(move || drop(sender.send(work()))));
         let outcome = threads.in_place_scope(|scope| {
-            scope.spawn(move |_| drop(sender.send(work())));
+            // Always on one thread, since the allocator keeps what a thread frees for that thread.
+            scope.spawn_broadcast(|_, thread| {
+                let job = (thread.index() == 0).then(|| job.lock().ok()?.take());
+                job.flatten().into_iter().for_each(|job| job());
+            });
             meanwhile();
             host::wait_for(&done)
         });

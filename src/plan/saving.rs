@@ -173,7 +173,7 @@ impl Plan {
         plan.derived.photons.get(plan.data_key()?, || Ok(loaded.photons))?;
         if with_results {
             plan.derived.labels.get(plan.results_key()?, || Ok(loaded.labels))?;
-            plan.derived.evidence.get(plan.results_key()?, || Ok(loaded.evidence))?;
+            plan.derived.evidence.get((plan.results_key()?, 0), || Ok(loaded.evidence))?;
         }
         Ok(plan)
     }

@@ -163,8 +163,8 @@ impl Plan {
         let values = &mut self.run.edit(Change::BackgroundWeights)?.values;
         values.background_weights.values_mut().copy_from_slice(&weights);
         for (frame, weights) in values.frames.iter_mut().zip(values.background_weights.rows()) {
-            // A multiplicative step cannot move a 0, so such a frame is guessed afresh.
-            frame.background_known = !weights.contains(&0.0);
+            // A 0 beside a weight says that the background is another run's. All 0 says nothing.
+            frame.background_known = weights.iter().any(|&weight| weight > 0.0);
         }
         Ok(())
     }

@@ -136,3 +136,16 @@ fn labelling_finds_each_frame_s_weights_and_leaves_the_classes() {
         );
     }
 }
+
+#[test]
+fn a_background_on_an_ignored_pixel_has_no_effect() {
+    let mut problem = Recipe { backgrounds: 1, ..SMALL }.make();
+    problem.experiment.mask[0] = 2;
+    let [plain, wild] = [0.0, 1e300].map(|value| {
+        problem.model.backgrounds[[0, 0]] = value;
+        let mut plan = problem.unstarted_plan(&[("fit_backgrounds", "1"), ("engine", "direct")]);
+        plan.iterate(3).unwrap();
+        plan.classes().unwrap()
+    });
+    assert!(plain == wild);
+}

@@ -1,26 +1,12 @@
 //! What each way of doing the work costs, in rough AVX-512 clock cycles. Choices come from these
-//! and never from a timer, so that a run gives the same bits every time.
+//! and never from a timer, so that a run gives the same bits every time. `emc2d bench` prints the stage
+//! times to hold them against.
 
 use super::simd::LANES;
 use super::tables::{TILE, Tables};
+use crate::backend::interface::Budget;
 use crate::backend::polar::Rings;
 use crate::data::Geometry;
-
-/// Bytes that the CPU may use beside the frames, the model and its sums.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Budget {
-    /// For the frames that are being worked on. It decides how sums are cut, and so the last bits.
-    pub batch: usize,
-    /// For frames' spectra, which the harmonic engine keeps between passes. It changes no bit.
-    pub cache: usize,
-}
-
-impl Budget {
-    /// A batch then holds some thousands of frames, and the direct engine's tables cost it about 3 %.
-    pub const fn for_threads(threads: usize) -> Self {
-        Self { batch: 96 << 20, cache: threads * (112 << 20) }
-    }
-}
 
 /// One lit pixel in one state, by the sampler.
 pub const SAMPLED: f64 = 14.0;

@@ -21,7 +21,7 @@ impl Credits {
         Ok(Self {
             photons: memory::gather(shots.flat_map(each))?,
             gain: Stack::zeros(
-                if model.request.background_sums { n_backgrounds } else { 0 },
+                if model.purpose.background_sums { n_backgrounds } else { 0 },
                 n_pixels,
             )?,
         })
@@ -29,7 +29,7 @@ impl Credits {
 
     /// About the most that one holds.
     pub fn bytes(model: &Model, n_shots: usize) -> usize {
-        let n_pixels = if model.request.background_sums { model.geometry.n_pixels() } else { 0 };
+        let n_pixels = if model.purpose.background_sums { model.geometry.n_pixels() } else { 0 };
         model.n_backgrounds() * (16 * n_shots + 8 * n_pixels)
     }
 

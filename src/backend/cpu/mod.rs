@@ -14,6 +14,5 @@ mod simd;
 mod tables;
 mod weigher;
 
-pub use cost::Budget;
 pub use scorer::Cpu;
 pub use simd::Level;

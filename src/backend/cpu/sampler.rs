@@ -20,7 +20,7 @@ const TERMS_A_VOXEL: usize = 24;
 
 /// Sixteen lit pixels. Padding has a count of 0.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Group {
+struct LitLanes {
     x: Lanes,
     y: Lanes,
     /// `signal · c`
@@ -32,7 +32,7 @@ struct Group {
 
 #[derive(Default)]
 pub struct Sampler {
-    groups: Vec<Group>,
+    groups: Vec<LitLanes>,
     /// The groups of pixels that orient come first.
     n_orienting: usize,
     n_groups: usize,
@@ -57,7 +57,10 @@ impl Sampler {
                 }
                 self.groups[next / LANES].count.0[next % LANES..].fill(0.0);
                 self.groups[next / LANES].signal.0[next % LANES..].fill(0.0);
-                self.groups[next / LANES].pixel[next % LANES..].fill(0);
+                let pixels = &mut self.groups[next / LANES].pixel;
+                // An ignored pixel's background may be anything, so padding repeats one in use.
+                let first = pixels[0];
+                pixels[next % LANES..].fill(first);
                 next = next.next_multiple_of(LANES);
             }
             if mask == GOOD {
@@ -142,7 +145,7 @@ impl Sampler {
 }
 
 /// What some shots add to one class.
-struct Part {
+struct ClassSums {
     class: usize,
     gain: Vec<f32>,
     /// By rotation.
@@ -182,9 +185,9 @@ pub fn accumulate(
         }
     }
     let bytes = 4 * n_voxels + 8 * space.n_rotations + Credits::bytes(model, 0);
-    let add = |parts: Vec<Part>| {
+    let add = |parts: Vec<ClassSums>| {
         parts.iter().try_for_each(|part| part.credits.add_to(sums, photons))?;
-        if !model.request.class_sums {
+        if !model.purpose.class_sums {
             return Ok(());
         }
         let signal = sums.signal.or_zeros(space.n_rotations, space.n_classes)?;
@@ -202,14 +205,14 @@ pub fn accumulate(
     parallel::in_waves(&runs, bytes, |run| accumulate_run(tables, batch, run), add)
 }
 
-fn accumulate_run(tables: &Tables, batch: Batch, members: &[Member]) -> Result<Part> {
+fn accumulate_run(tables: &Tables, batch: Batch, members: &[Member]) -> Result<ClassSums> {
     let (model, space, size) = (tables.model, tables.model.space, tables.model.geometry.grid.size);
     let (mut clock, mut sampler, mut ratios) =
         (model.monitor.task()?, Sampler::default(), Vec::new());
-    let n_voxels = if model.request.class_sums { size * size } else { 0 };
+    let n_voxels = if model.purpose.class_sums { size * size } else { 0 };
     // Each voxel holds its own share and its three neighbours', so that a photon is one addition.
     let mut quads: Vec<[f32; 4]> = memory::zeros(n_voxels)?;
-    let mut part = Part {
+    let mut part = ClassSums {
         class: space.pose(members[0].state as usize).class(),
         gain: memory::zeros(n_voxels)?,
         signal: memory::zeros(space.n_rotations)?,
@@ -266,7 +269,7 @@ impl<'a> View<'a> {
 
 /// `Σ K log T`
 #[inline(always)]
-fn score<S: Isa>(isa: S, groups: &[Group], view: &View) -> f64 {
+fn score<S: Isa>(isa: S, groups: &[LitLanes], view: &View) -> f64 {
     let mut total = 0.0;
     // Short float32 sums, added in float64.
     for run in groups.chunks(16) {
@@ -288,7 +291,7 @@ fn score<S: Isa>(isa: S, groups: &[Group], view: &View) -> f64 {
 #[inline(always)]
 fn spread<S: Isa>(
     isa: S,
-    groups: &[Group],
+    groups: &[LitLanes],
     n_orienting: usize,
     view: &View,
     probability: f32,

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use super::cost::Budget;
 use super::direct::{Direct, DirectTables};
 use super::harmonic::{Harmonic, HarmonicBuffers};
 use super::simd::Level;
@@ -11,7 +10,7 @@ use super::tables::{Pixel, Tables};
 use super::weigher::Weighed;
 use super::{ceilings, classic, sampler};
 use crate::backend::batch::Batch;
-use crate::backend::interface::{Backend, Ceilings, Member, Scored, Scorer, Sums};
+use crate::backend::interface::{Backend, Budget, Ceilings, Member, Scored, Scorer, Sums};
 use crate::backend::model::{Accuracy, Model};
 use crate::backend::monitor::Stage;
 use crate::data::cache::{Cache, Stamp};
@@ -39,7 +38,7 @@ impl Backend for Cpu {
         let pixels = self.pixels.get(model.geometry.stamp, || Pixel::all(model.geometry))?;
         let harmonic = Harmonic::new(model, &mut self.harmonic, self.budget.cache)?;
         // The classic method also holds a list of every state of the batch, which is larger still.
-        let parts = if model.request.accuracy == Accuracy::Classic { 4 } else { 1 };
+        let parts = if model.purpose.accuracy == Accuracy::Classic { 4 } else { 1 };
         let scorer = CpuScorer {
             tables: Tables::new(model, self.level, pixels)?,
             room: self.budget.batch / parts,

@@ -35,12 +35,8 @@ impl Scores {
         let model = tables.model;
         self.offset -= model.expected_photons(&batch, shot, model.mean_total);
         floats_mut(&mut self.values)[model.space.n_states()..].fill(0.0);
-        if !model.is_profiled() {
-            vectorised!(
-                tables.level,
-                add_scaled(&mut self.values, &tables.excess_total, -shot.signal as f32)
-            );
-        }
+        let factor = -shot.signal as f32;
+        vectorised!(tables.level, add_scaled(&mut self.values, &tables.excess_total, factor));
     }
 
     /// The best score of a state that is not ruled out.
@@ -90,7 +86,7 @@ impl Scores {
                 exponentiate(&self.values, &tables.log_prior, beta, &mut self.probabilities)
             )
         };
-        let allowance = tables.model.request.accuracy.negligible() * tempered.sum;
+        let allowance = tables.model.purpose.accuracy.negligible() * tempered.sum;
         self.support = vectorised!(level, prune(&mut self.probabilities, allowance));
         fit
     }

@@ -7,10 +7,11 @@ use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use crate::backend::cpu::{Budget, Cpu, Level};
+use crate::backend::Budget;
+use crate::backend::cpu::{Cpu, Level};
 use crate::backend::monitor::Monitor;
 use crate::backend::{
-    Accuracy, Backend, Batch, Brightness, Member, Mixture, Model, Request, Shot, Typical,
+    Accuracy, Backend, Batch, Brightness, Member, Mixture, Model, Purpose, Shot, Typical,
 };
 use crate::data::geometry::Grid;
 use crate::data::{Detector, Frames, Geometry, Pose, Stack, StateSpace};
@@ -83,7 +84,7 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
         weights: vec![1.0; SPACE.n_classes],
         rotates: vec![true; SPACE.n_classes],
     };
-    let request = Request { accuracy: Accuracy::Search, class_sums: true, background_sums: true };
+    let purpose = Purpose { accuracy: Accuracy::Search, class_sums: true, background_sums: true };
     let never = AtomicBool::new(false);
     let monitor = Monitor::new(&never);
     let mut cpu = Cpu::new(Level::named("auto")?, Budget { batch: 1 << 20, cache: 0 });
@@ -96,7 +97,7 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
             background_weights: vec![1.0; n_backgrounds],
         };
         let backgrounds = random(n_backgrounds, N_PIXELS);
-        let model = Model::new(&geometry, &monitor, &mixture, &backgrounds, &typical, request)?;
+        let model = Model::new(&geometry, &monitor, &mixture, &backgrounds, &typical, purpose)?;
         let shots = Batch { shots, frames, background_weights: &random(N_FRAMES, n_backgrounds) };
         let found = results(device, &model, shots)?;
         for (name, right) in results(&mut cpu, &model, shots)? {

@@ -47,7 +47,7 @@ impl<'a, D: Device> Pipeline<'a, D> {
         let (for_model, room) = room.split(&needs);
         let sizes = Sizes {
             mean_total: model.mean_total,
-            negligible: model.request.accuracy.negligible().into(),
+            negligible: model.purpose.accuracy.negligible().into(),
             n_pixels: model.geometry.n_pixels() as u32,
             n_blocks: (n_pixels / runtime.tiling.block) as u32,
             image_size: model.geometry.grid.size as u32,
@@ -160,7 +160,7 @@ impl<'a, D: Device> Pipeline<'a, D> {
     /// Shares the batch's photons out by its posteriors.
     pub fn share_out(&mut self) -> Result<()> {
         let (model, stage, pitch) = (self.model, Stage::Accumulate, self.sizes.pitch as usize);
-        let (request, has_backgrounds) = (model.request, model.n_backgrounds() > 0);
+        let (request, has_backgrounds) = (model.purpose, model.n_backgrounds() > 0);
         if !request.class_sums && !has_backgrounds {
             return Ok(());
         }

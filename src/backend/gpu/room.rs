@@ -82,7 +82,7 @@ impl Capacity {
     ) -> (Self, Vec<Need>) {
         let (n_pixels, pitch) = padded(model, tiling);
         let (n_frames, n_entries) = (frames.n_frames().max(1), frames.n_entries());
-        let is_classic = model.request.accuracy == Accuracy::Classic;
+        let is_classic = model.purpose.accuracy == Accuracy::Classic;
         // How many of something fit in a share of the room.
         let fitting = |share: usize, each: Need| {
             (room.work / share).min(room.buffer).min(LARGEST_TABLE) / total(&[each])

@@ -73,11 +73,11 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
         let has_sums = std::mem::take(&mut self.has_sums);
         self.operate(Stage::Compress, |gpu| {
             let mut sums = Sums::default();
-            if has_sums && model.request.class_sums {
+            if has_sums && model.purpose.class_sums {
                 sums.gain = gpu.fetch(GAIN, space.n_classes, geometry.grid.n_voxels())?;
                 sums.signal = gpu.fetch(SIGNAL, space.n_rotations, space.n_classes)?;
             }
-            if has_sums && model.request.background_sums {
+            if has_sums && model.purpose.background_sums {
                 sums.background_gain =
                     gpu.fetch(BACKGROUND_GAIN, model.n_backgrounds(), geometry.n_pixels())?;
             }

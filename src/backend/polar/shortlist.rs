@@ -14,12 +14,12 @@ const SEARCH_SHARE: f64 = 0.2;
 /// A background does not turn with the particle. The classes then stand on a typical background,
 /// and each photon counts for less where its own is higher, which is too rough for an update.
 pub fn is_needed(model: &Model) -> bool {
-    model.request.accuracy != Accuracy::Search || model.n_backgrounds() > 0
+    model.purpose.accuracy != Accuracy::Search || model.n_backgrounds() > 0
 }
 
 /// How far harmonic scores may misplace one leading state against another.
 pub fn score_error(model: &Model, shot: &Shot) -> f32 {
     let noise = NOISE[usize::from(model.n_backgrounds() > 0)];
     let bound = LEAST_ERROR + noise * shot.photons.sqrt() + BLUR * shot.photons;
-    (if model.request.accuracy == Accuracy::Search { SEARCH_SHARE * bound } else { bound }) as f32
+    (if model.purpose.accuracy == Accuracy::Search { SEARCH_SHARE * bound } else { bound }) as f32
 }

@@ -2,6 +2,7 @@
 
 use super::kernels::{accumulate_mixed, accumulate_plain};
 use super::photons::Photons;
+use super::spares::{Spare, Spares};
 use super::table::{DirectTables, Patch, Row, Values, compress, expand};
 use crate::backend::batch::Batch;
 use crate::backend::cpu::credits::Credits;
@@ -25,11 +26,11 @@ pub struct Held<'a> {
     pub probabilities: &'a [Row],
 }
 
-struct TileSums {
+struct TileSums<'a> {
     tile: usize,
     /// The lines of classes that the tile has states of, and `[voxel][those lines]`.
     lines: Vec<usize>,
-    gain: Vec<Lanes>,
+    gain: Spare<'a>,
     signal: [f64; TILE],
     credits: Credits,
 }
@@ -37,6 +38,7 @@ struct TileSums {
 pub fn accumulate<'a>(
     tables: &Tables,
     classes: &DirectTables,
+    spares: &[Spares; 2],
     batch: Batch,
     held: impl Fn(usize) -> Vec<Held<'a>> + Sync,
     sums: &mut Sums,
@@ -48,7 +50,7 @@ pub fn accumulate<'a>(
     let mut signal = Stack::zeros(space.n_rotations, space.n_classes)?;
     let bytes = n_voxels * n_lines.min(TILE / LANES + 2) * size_of::<Lanes>()
         + Credits::bytes(model, batch.shots.len());
-    let sum = |&tile: &usize| sum_tile(tables, classes, batch, tile, &held(tile));
+    let sum = |&tile: &usize| sum_tile(tables, classes, spares, batch, tile, &held(tile));
     parallel::in_waves(&memory::collect(0..tables.n_tiles())?, bytes, sum, |tiles| {
         for part in tiles.iter().flatten() {
             stack::add(&mut signal.values_mut()[part.tile * TILE..], &part.signal);
@@ -59,7 +61,7 @@ pub fn accumulate<'a>(
             |(first, gain)| {
                 let mut clock = model.monitor.task()?;
                 for part in tiles.iter().flatten() {
-                    let voxels = part.gain.chunks(part.lines.len()).skip(first);
+                    let voxels = part.gain.lines.chunks(part.lines.len()).skip(first);
                     for (sums, more) in gain.chunks_mut(n_lines).zip(voxels) {
                         for (&line, more) in part.lines.iter().zip(more) {
                             sums[line]
@@ -75,7 +77,7 @@ pub fn accumulate<'a>(
             },
         )
     })?;
-    if !model.request.class_sums {
+    if !model.purpose.class_sums {
         return Ok(());
     }
     stack::add(
@@ -92,13 +94,14 @@ pub fn accumulate<'a>(
     )
 }
 
-fn sum_tile(
+fn sum_tile<'a>(
     tables: &Tables,
     classes: &DirectTables,
+    [blocks, gains]: &'a [Spares; 2],
     batch: Batch,
     tile: usize,
     held: &[Held],
-) -> Result<Option<TileSums>> {
+) -> Result<Option<TileSums<'a>>> {
     if held.is_empty() {
         return Ok(None);
     }
@@ -107,16 +110,17 @@ fn sum_tile(
     let shots =
         held.iter().flat_map(|part| part.frames.iter().map(|&frame| part.photons.shots[frame]));
     let mut credits = Credits::new(model, shots)?;
-    let mut gain = memory::zeros(model.patterns.width() * patch.lines.len())?;
-    let [mut table, mut sums] =
-        [memory::zeros(classes.block_size)?, memory::zeros(classes.block_size)?];
+    let mut gain = gains.zeros(model.patterns.width() * patch.lines.len())?;
+    let mut spares = [blocks.zeros(classes.block_lines())?, blocks.zeros(classes.block_lines())?];
+    let [table, sums]: [&mut [Row]; 2] =
+        spares.each_mut().map(|spare| spare.lines.as_chunks_mut().0);
     let (mut ratios, mut signal) = (Vec::new(), [0.0; TILE]);
     for index in 0..classes.n_blocks {
         if held.iter().all(|part| part.photons.block(index).is_empty()) {
             continue;
         }
         let values = if is_mixed { Values::Plain } else { Values::Floored };
-        vectorised!(level, expand(&patch, index, values, &mut table));
+        vectorised!(level, expand(&patch, index, values, table));
         clock.lap(Stage::Expand);
         sums.fill([Lanes::ZERO; _]);
         let frames =
@@ -125,11 +129,11 @@ fn sum_tile(
             let (terms, weights) =
                 (part.photons.block(index).frame(frame), &part.probabilities[frame]);
             if !is_mixed {
-                vectorised!(level, accumulate_plain(&terms, weights, &mut sums));
+                vectorised!(level, accumulate_plain(&terms, weights, sums));
                 continue;
             }
             ratios.resize(terms.entries.len(), 0.0);
-            vectorised!(level, accumulate_mixed(&terms, weights, &table, &mut sums, &mut ratios));
+            vectorised!(level, accumulate_mixed(&terms, weights, table, sums, &mut ratios));
             let pixels =
                 terms.entries.iter().map(|entry| index * classes.block_size + entry.row as usize);
             let ratios = ratios.iter().zip(terms.per_base).map(|(ratio, factor)| ratio * factor);
@@ -137,7 +141,7 @@ fn sum_tile(
         }
         clock.lap(Stage::Accumulate);
         let photons =
-            vectorised!(level, compress(&patch, index, is_mixed, &table, &sums, &mut gain));
+            vectorised!(level, compress(&patch, index, is_mixed, table, sums, &mut gain.lines));
         if model.is_profiled() {
             stack::add(&mut signal, floats(&photons));
         }

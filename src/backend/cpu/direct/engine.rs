@@ -3,6 +3,7 @@
 use super::accumulate::{Held, accumulate};
 use super::kernels::{score_mixed, score_plain};
 use super::photons::Photons;
+use super::spares::Spares;
 use super::table::{DirectTables, Patch, Row, Values, expand};
 use crate::backend::batch::Batch;
 use crate::backend::cpu::cost;
@@ -38,6 +39,8 @@ struct Part {
 pub struct Direct {
     /// Their buffers are kept from batch to batch.
     parts: Vec<Part>,
+    /// For a block of a table, and for a tile's gain.
+    spares: [Spares; 2],
 }
 
 impl Direct {
@@ -87,23 +90,24 @@ impl Direct {
         }
         parallel::each(tasks, |(tile, mut parts)| {
             let (mut clock, patch) = (monitor.task()?, Patch::new(tables, classes, tile));
-            let mut table = memory::zeros(classes.block_size)?;
+            let mut spare = self.spares[0].zeros(classes.block_lines())?;
+            let table = spare.lines.as_chunks_mut().0;
             let values = if tables.is_mixed { Values::Plain } else { Values::Logarithm };
             parts.iter_mut().for_each(|(_, scores)| scores.fill([Lanes::ZERO; _]));
             for index in 0..classes.n_blocks {
                 if parts.iter().all(|(photons, _)| photons.block(index).is_empty()) {
                     continue;
                 }
-                let range = vectorised!(level, expand(&patch, index, values, &mut table));
+                let range = vectorised!(level, expand(&patch, index, values, table));
                 clock.lap(Stage::Expand);
                 for (photons, scores) in &mut parts {
                     if tables.is_mixed {
                         vectorised!(
                             level,
-                            score_mixed(&photons.block(index), &table, range, scores)
+                            score_mixed(&photons.block(index), table, range, scores)
                         );
                     } else {
-                        vectorised!(level, score_plain(&photons.block(index), &table, scores));
+                        vectorised!(level, score_plain(&photons.block(index), table, scores));
                     }
                 }
                 clock.lap(Stage::Score);
@@ -210,7 +214,7 @@ impl Direct {
             });
             held.collect()
         };
-        accumulate(tables, classes, batch, held, sums, photons)
+        accumulate(tables, classes, &self.spares, batch, held, sums, photons)
     }
 }
 

@@ -5,6 +5,7 @@ mod accumulate;
 mod engine;
 mod kernels;
 mod photons;
+mod spares;
 mod table;
 
 pub use engine::Direct;

@@ -69,6 +69,11 @@ impl DirectTables {
             LEAST_BLOCK << (u32::from(is_dim) + u32::from(tables.level.name() == "avx512"));
         Ok(Self { block_size, n_blocks: n_pixels.div_ceil(block_size), units, lines, pixels })
     }
+
+    /// In one block of a tile's table.
+    pub fn block_lines(&self) -> usize {
+        self.block_size * TILE / LANES
+    }
 }
 
 /// A row with room on both sides, since a line of classes may straddle the tile's edge.

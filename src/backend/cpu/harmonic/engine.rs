@@ -274,9 +274,9 @@ impl Classes<'_> {
             let is_junk = !model.mixture.rotates[fit.pose.class()] && scores.support <= longest;
             if shortlist::is_needed(model) || is_junk {
                 weigher.list(index)?;
-            } else if model.request.class_sums && self.is_narrow(scores) {
+            } else if model.purpose.class_sums && self.is_narrow(scores) {
                 scores.list(tables, place, &mut members)?;
-            } else if model.request.class_sums {
+            } else if model.purpose.class_sums {
                 grow(&mut group.probabilities, GROUP * tables.n_lines())?;
                 group.probabilities[group.broad.len() * tables.n_lines()..][..tables.n_lines()]
                     .copy_from_slice(&scores.probabilities);
