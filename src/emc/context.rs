@@ -137,7 +137,7 @@ impl Context<'_> {
             memory::gather(own.iter().flat_map(|&class| space.states_of(class)).map(fluence))?;
         let mut exposures = Stack::zeros(space.n_classes, self.geometry.grid.n_voxels())?;
         let rows = exposures.rows_mut().enumerate().filter(|(class, _)| self.owns(*class));
-        let maps = self.tables.exposure(self.geometry, self.budget)?;
+        let maps = self.tables.exposure(self.geometry, self.monitor, self.budget)?;
         maps.spread(self.geometry, self.monitor, &fluences, rows.map(|(_, row)| row).collect())?;
         Ok(exposures)
     }
@@ -152,7 +152,7 @@ impl Context<'_> {
         let space =
             StateSpace { n_classes: weights.len(), n_rotations: self.geometry.n_rotations() };
         let own: Vec<usize> = (0..space.n_classes).filter(|&class| self.owns(class)).collect();
-        let maps = self.tables.exposure(self.geometry, self.budget)?;
+        let maps = self.tables.exposure(self.geometry, self.monitor, self.budget)?;
         let rows: Vec<&[f64]> = own.iter().map(|&class| &images[class]).collect();
         let found = maps.totals(self.geometry, self.monitor, &rows)?;
         let mut totals = memory::zeros(space.n_states())?;

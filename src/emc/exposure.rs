@@ -22,13 +22,18 @@ pub struct Exposure {
     kept: Vec<Stack>,
 }
 
-fn maps(geometry: &Geometry, rotations: Range<usize>, merging: bool) -> Result<Stack> {
+fn maps(
+    geometry: &Geometry,
+    monitor: &Monitor,
+    rotations: Range<usize>,
+    merging: bool,
+) -> Result<Stack> {
     let mut maps = Stack::zeros(rotations.len(), geometry.grid.n_voxels())?;
     parallel::each(maps.rows_mut().zip(rotations), |(map, r)| {
         for i in (0..geometry.n_pixels()).filter(|&i| merging || geometry.orients(i)) {
             geometry.tap(i, r).spread(geometry.correction[i], map);
         }
-        Ok(())
+        monitor.check()
     })?;
     Ok(maps)
 }
@@ -46,18 +51,19 @@ fn product(left: ArrayView2<f64>, right: ArrayView2<f64>) -> Result<Array2<f64>>
 }
 
 impl Exposure {
-    pub fn new(geometry: &Geometry, budget: Budget) -> Result<Self> {
+    pub fn new(geometry: &Geometry, monitor: &Monitor, budget: Budget) -> Result<Self> {
         let kinds = if geometry.has_merge_only { &[false, true][..] } else { &[false] };
         let (bytes, all) = (geometry.grid.n_voxels() * size_of::<f64>(), 0..geometry.n_rotations());
         let block = (budget.batch / bytes).max(1);
         let kept = if kinds.len() * all.len() * bytes <= budget.cache { kinds } else { &[] };
-        let kept = kept.iter().map(|&merging| maps(geometry, all.clone(), merging));
+        let kept = kept.iter().map(|&merging| maps(geometry, monitor, all.clone(), merging));
         Ok(Self { block, kept: kept.collect::<Result<_>>()? })
     }
 
     fn for_each_block(
         &self,
         geometry: &Geometry,
+        monitor: &Monitor,
         merging: bool,
         mut work: impl FnMut(Range<usize>, ArrayView2<f64>) -> Result<()>,
     ) -> Result<()> {
@@ -65,8 +71,10 @@ impl Exposure {
         let kept = if merging { self.kept.last() } else { self.kept.first() };
         (0..n_rotations).step_by(self.block).try_for_each(|first| {
             let rotations = first..n_rotations.min(first + self.block);
-            let made =
-                kept.is_none().then(|| maps(geometry, rotations.clone(), merging)).transpose()?;
+            let made = kept
+                .is_none()
+                .then(|| maps(geometry, monitor, rotations.clone(), merging))
+                .transpose()?;
             let values = kept
                 .map(|kept| &kept.values()[first * n_voxels..])
                 .or(made.as_ref().map(Stack::values));
@@ -86,7 +94,7 @@ impl Exposure {
         let mut totals = memory::zeros(images.len() * n_rotations)?;
         let strips: Vec<_> =
             (0..n_voxels).step_by(STRIP).map(|at| at..n_voxels.min(at + STRIP)).collect();
-        self.for_each_block(geometry, false, |rotations, maps| {
+        self.for_each_block(geometry, monitor, false, |rotations, maps| {
             let of_strip = |strip: &Range<usize>| {
                 monitor.check()?;
                 let mut values = memory::zeros(images.len() * strip.len())?;
@@ -119,7 +127,7 @@ impl Exposure {
         mut images: Vec<&mut [f64]>,
     ) -> Result<()> {
         let fluences = view(fluences, images.len(), geometry.n_rotations());
-        self.for_each_block(geometry, true, |rotations, maps| {
+        self.for_each_block(geometry, monitor, true, |rotations, maps| {
             let mut strips: Vec<Vec<&mut [f64]>> = Vec::new();
             strips.resize_with(maps.ncols().div_ceil(STRIP), Vec::new);
             for image in &mut images {

@@ -6,6 +6,7 @@ use super::exposure::Exposure;
 use super::prior::Prior;
 use super::sectors::Sectors;
 use crate::backend::Budget;
+use crate::backend::monitor::Monitor;
 use crate::backend::polar::Polar;
 use crate::data::Geometry;
 use crate::data::cache::{Cache, Stamp};
@@ -20,8 +21,13 @@ pub struct GeometryTables {
 }
 
 impl GeometryTables {
-    pub(super) fn exposure(&self, geometry: &Geometry, budget: Budget) -> Result<Arc<Exposure>> {
-        self.exposure.get((geometry.stamp, budget), || Exposure::new(geometry, budget))
+    pub(super) fn exposure(
+        &self,
+        geometry: &Geometry,
+        monitor: &Monitor,
+        budget: Budget,
+    ) -> Result<Arc<Exposure>> {
+        self.exposure.get((geometry.stamp, budget), || Exposure::new(geometry, monitor, budget))
     }
 
     pub(super) fn polar(&self, geometry: &Geometry) -> Result<Arc<Polar>> {

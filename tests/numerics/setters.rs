@@ -196,3 +196,13 @@ fn an_ignored_pixel_of_dense_frames_may_hold_what_is_no_count() {
     // A count is kept, since a later mask may use the pixel.
     assert_eq!(with(pixel_of(2), 1000.0).unwrap(), problem.frames());
 }
+
+#[test]
+fn a_weight_of_0_beside_another_says_that_a_background_is_absent() {
+    let mut problem = RECIPE.make();
+    problem.model.background_weights.column_mut(1).fill(0.0);
+    let mut plan = problem.plan(&[]);
+    plan.iterate(1).unwrap();
+    let found = plan.array("background_weights").unwrap();
+    assert!(found.rows().into_iter().all(|row| row[1] < 1e-3 * row[0]), "{found}");
+}
