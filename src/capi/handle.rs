@@ -1,15 +1,25 @@
 //! A plan as C holds it: one thread at a time, which callbacks may enter again.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::guard::{c_string, guard};
-use super::running::{LogCallback, PollCallback, ProgressCallback};
 use crate::error::{Result, ensure, error};
 use crate::host;
 use crate::plan::{Driver, Plan};
+
+/// Runs after each iteration; `iteration` is the number that the plan has made in all. Return 0 to
+/// go on, or anything else to end the call with `EMC2D_ERROR_CANCELLED`.
+pub type ProgressCallback =
+    Option<unsafe extern "C" fn(plan: *mut Handle, iteration: i64, context: *mut c_void) -> c_int>;
+
+/// Runs every 50 ms or sooner during an iteration. The only call that it may make is `emc2d_cancel`.
+pub type PollCallback = Option<unsafe extern "C" fn(plan: *mut Handle, context: *mut c_void)>;
+
+/// Receives a warning. `message` is valid until the callback returns.
+pub type LogCallback = Option<unsafe extern "C" fn(message: *const c_char, context: *mut c_void)>;
 
 /// `Handle::owner` when no call is running.
 const IDLE: usize = 0;

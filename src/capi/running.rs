@@ -1,23 +1,12 @@
 //! Exports that iterate, and the callbacks that they run.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
 
 use super::arguments::size;
 use super::guard::{EMC2D_OK, guard};
-use super::handle::{Handle, exclusive};
+use super::handle::{Handle, LogCallback, PollCallback, ProgressCallback, exclusive};
 use crate::error::error;
 use crate::plan::{Goal, drive};
-
-/// Runs after each iteration; `iteration` is the number that the plan has made in all. Return 0 to
-/// go on, or anything else to end the call with `EMC2D_ERROR_CANCELLED`.
-pub type ProgressCallback =
-    Option<unsafe extern "C" fn(plan: *mut Handle, iteration: i64, context: *mut c_void) -> c_int>;
-
-/// Runs every 50 ms or sooner during an iteration. The only call that it may make is `emc2d_cancel`.
-pub type PollCallback = Option<unsafe extern "C" fn(plan: *mut Handle, context: *mut c_void)>;
-
-/// Receives a warning. `message` is valid until the callback returns.
-pub type LogCallback = Option<unsafe extern "C" fn(message: *const c_char, context: *mut c_void)>;
 
 /// Makes exactly `n_iterations` iterations, each over all frames. Needs the detector and frames.
 /// After a cancel or a failure the plan holds the last whole iteration.

@@ -1,7 +1,7 @@
 //! `emc2d devices` and `emc2d bench`.
 
+use super::console::{say, warn};
 use super::flags::within;
-use super::{say, warn};
 use crate::backend::Ceilings;
 use crate::backend::monitor::{STAGES, Stage};
 use crate::data::geometry::Grid;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use super::{claim, make_folder, say};
+use super::console::say;
+use super::output::{claim, make_folder};
 use crate::error::Result;
 use crate::io::result::ResultFile;
 use crate::io::{atomic, export, in_file, picture};

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use indicatif::{DecimalBytes, HumanCount};
 use ndarray::ArrayView2;
 
+use super::console::{to_stdout, warn};
 use super::flags::{InputFlags, OptionFlags, within};
-use super::{to_stdout, warn};
 use crate::data::detector::{BAD, GOOD, MERGE_ONLY};
 use crate::data::geometry::Grid;
 use crate::data::{Detector, memory};
 use crate::error::Result;
 use crate::io::config::Project;
-use crate::io::geometry::{DetectorFile, FileGeometry};
+use crate::io::geometry::FileGeometry;
+use crate::io::geometry::file::DetectorFile;
 use crate::io::identify::{Content, identify};
 use crate::io::input::{self, Survey};
 use crate::io::photons::{Counter, PhotonFile, Picks};

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::console::{is_silent, say, warn};
 use super::flags::within;
 use super::output::Saver;
 use super::ranks::{self, gather_warnings};
-use super::{say, signals, warn};
+use super::signals;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::plan::{Goal, Plan, drive};
@@ -38,7 +39,7 @@ struct Meter {
 
 impl Meter {
     fn new(pace: &Pace, done: usize) -> Self {
-        let on_terminal = std::io::stdout().is_terminal() && !ranks::is_silent();
+        let on_terminal = std::io::stdout().is_terminal() && !is_silent();
         let (bar, template) = match pace.iterations {
             Some(total) => {
                 (ProgressBar::new(total as u64), "{bar:24} {pos}/{len}, {eta} left  {wide_msg}")

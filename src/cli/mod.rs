@@ -1,6 +1,7 @@
 //! The `emc2d` command, a client of the same plan as any other caller.
 
 mod bench;
+mod console;
 mod export;
 mod flags;
 mod info;
@@ -13,14 +14,11 @@ mod select;
 mod signals;
 mod simulate;
 
-use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::output::claim;
-use crate::error::{Result, error};
+use self::console::{note, to_stdout};
 
 /// Sorts sparse X-ray photon frames into classes by 2D EMC
 #[derive(Parser)]
@@ -77,52 +75,4 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// Ends the program as clap does, for wrong usage that shows only after parsing.
-fn wrong_usage(subcommand: &str, message: impl std::fmt::Display) -> ! {
-    let mut command = Command::command();
-    command.build();
-    let mut command = command.find_subcommand(subcommand).unwrap_or(&command).clone();
-    command.error(clap::error::ErrorKind::ValueValidation, message).exit()
-}
-
-/// Progress goes to standard output. A reader that has gone must not end a run, as `println!` would.
-fn say(line: impl std::fmt::Display) {
-    if !ranks::is_silent() {
-        let _ = writeln!(std::io::stdout(), "{line}");
-    }
-}
-
-fn note(line: impl std::fmt::Display) {
-    if !ranks::is_silent() {
-        let _ = writeln!(std::io::stderr(), "{line}");
-    }
-}
-
-fn warn(warnings: impl IntoIterator<Item = String>) {
-    warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
-}
-
-/// Output that is the point of a command, so a failure counts, unless the reader has had enough.
-fn to_stdout(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(error!(File, "cannot write to standard output: {cause}"))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn make_folder(path: &Path) -> Result<()> {
-    std::fs::create_dir_all(path)
-        .map_err(|cause| error!(File, "{}: cannot make the folder: {cause}", path.display()))
-}
-
-/// A path as one word of a shell's command line.
-fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
-    shlex::try_quote(&text).map(String::from).unwrap_or_default()
 }

@@ -46,6 +46,11 @@ pub fn claim_result(
     cluster.any(resumes)
 }
 
+pub fn make_folder(path: &Path) -> Result<()> {
+    std::fs::create_dir_all(path)
+        .map_err(|cause| error!(File, "{}: cannot make the folder: {cause}", path.display()))
+}
+
 fn reserve(
     output: &Path,
     overwrite: bool,

@@ -1,8 +1,8 @@
 //! A command that a launcher such as `mpirun` or `srun` has started several times.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::console::{note, set_silent};
 use crate::cluster::{Cluster, mpi};
 use crate::error::{Result, ensure};
 
@@ -15,13 +15,6 @@ const RANKS: [&str; 3] = ["PMIX_RANK", "PMI_RANK", "PALS_RANKID"];
 /// What the launchers that may be started from a shell of Slurm's set, and Slurm does not.
 const NOT_SLURMS: [&str; 4] =
     ["OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_SIZE", "PALS_RANKID"];
-
-static IS_SILENT: AtomicBool = AtomicBool::new(false);
-
-/// Rank 0 speaks for all.
-pub fn is_silent() -> bool {
-    IS_SILENT.load(Ordering::Relaxed)
-}
 
 fn first_set(names: &[&'static str]) -> Option<(&'static str, usize)> {
     names.iter().find_map(|&name| Some((name, std::env::var(name).ok()?.parse().ok()?)))
@@ -55,12 +48,12 @@ pub fn launched(work: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
             "{place}, but MPI finds {}: use the launcher of the MPI that emc2d was built with",
             cluster.n_ranks()
         );
-        IS_SILENT.store(cluster.rank() > 0, Ordering::Relaxed);
+        set_silent(cluster.rank() > 0);
         let outcome = cluster.together("run", || work(cluster));
         // Before MPI ends, since a launcher may end all ranks as soon as one has exited.
         if let Err(cause) = &outcome {
-            super::note(format_args!("error: {cause}"));
-            IS_SILENT.store(true, Ordering::Relaxed);
+            note(format_args!("error: {cause}"));
+            set_silent(true);
         }
         outcome
     });

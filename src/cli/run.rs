@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::console::{say, warn, wrong_usage};
 use super::flags::{InputFlags, OptionFlags, within};
 use super::iterate::Pace;
-use super::output::claim_result;
-use super::{make_folder, say, warn, wrong_usage};
+use super::output::{claim_result, make_folder};
 use crate::cluster::Cluster;
 use crate::error::{Result, ensure};
 use crate::io::config::Project;
@@ -124,10 +124,10 @@ impl Run {
         let shaped = model.as_ref().filter(|model| model.images.ndim() == 3);
         let n_classes = self.classes.or(shaped.map(|model| model.images.shape()[0]));
         let Some((n_classes, n_rotations)) = n_classes.zip(self.rotations) else {
-            wrong_usage("run", "a new run needs --classes and --rotations")
+            wrong_usage::<Self>("run", "a new run needs --classes and --rotations")
         };
         if self.pace.iterations == Some(0) && model.is_none() {
-            wrong_usage(
+            wrong_usage::<Self>(
                 "run",
                 "--iterations 0 leaves no classes to write, unless --start gives them",
             );

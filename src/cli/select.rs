@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
+use super::console::{note, to_stdout, wrong_usage};
 use super::flags::within;
-use super::{claim, note, to_stdout, wrong_usage};
+use super::output::claim;
 use crate::error::{Result, ensure};
 use crate::io::photons::binary;
 use crate::io::result::ResultFile;
@@ -62,7 +63,7 @@ impl Select {
             Some("emc") => Format::Photons,
             Some("txt" | "dat") => Format::Blacklist,
             Some("h5" | "hdf5" | "cxi") => {
-                wrong_usage("select", "it writes no HDF5; name a --format")
+                wrong_usage::<Self>("select", "it writes no HDF5; name a --format")
             }
             _ => Format::Csv,
         })

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use super::console::{say, shell_word};
 use super::flags::within;
 use super::iterate::Pace;
-use super::{claim, make_folder, say, shell_word};
+use super::output::{claim, make_folder};
 use crate::data::geometry::Grid;
 use crate::data::memory;
 use crate::error::Result;
 use crate::io::geometry::{cxi, dragonfly};
+use crate::io::home::CXI_FRAMES;
 use crate::io::photons::binary;
 use crate::io::{atomic, failed, h5, picture};
 use crate::plan::Plan;
@@ -138,10 +140,10 @@ fn write_cxi(path: &Path, simulation: &Simulation, has_background: bool) -> Resu
     }
     h5::write(path, |file| {
         file.scalar("cxi_version", 160)?;
-        file.stack(cxi::FRAMES[1], [frames.n_frames(), side, side], &|frame, counts| {
+        file.stack(CXI_FRAMES[1], [frames.n_frames(), side, side], &|frame, counts| {
             frames.frame(frame).for_each(|lit| counts[cells[lit.pixel as usize]] = lit.count);
         })?;
-        file.link(cxi::FRAMES[0], cxi::FRAMES[1])?;
+        file.link(CXI_FRAMES[0], CXI_FRAMES[1])?;
         file.array(&cxi::item("xyz_map"), positions.view())?;
         file.array(&cxi::item("mask"), mask.view())?;
         file.scalar(&cxi::item("x_pixel_size"), PIXEL_SIZE)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use configparser::ini::Ini;
 
-use super::geometry::DetectorFile;
+use super::geometry::file::DetectorFile;
 use super::settings::{InputSettings, ProjectInput};
 use super::{failed, in_file, text};
 use crate::error::{Result, ensure, error};

@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 
-use super::geometry::cxi;
 use super::h5::File;
-use super::{series, shape_text, units};
+use super::{shape_text, units};
 use crate::data::memory;
 use crate::error::{Result, ensure, error};
+
+pub const CXI_FRAMES: [&str; 2] = ["/entry_1/data_1/data", "/entry_1/instrument_1/detector_1/data"];
 
 /// How a dense dataset holds its frames.
 pub struct StackShape {
@@ -80,9 +81,8 @@ pub fn median(mut values: Vec<f64>) -> Option<f64> {
 impl Home {
     /// Without a dataset's name, the frames are taken to be where CXI has them.
     pub fn new(file: File, dataset: Option<&str>) -> Self {
-        let pattern = dataset.unwrap_or(cxi::FRAMES[0]);
-        let frames =
-            joined("", series::expand(&file, pattern).first().map_or(pattern, |name| name));
+        let pattern = dataset.unwrap_or(CXI_FRAMES[0]);
+        let frames = joined("", file.expand(pattern).first().map_or(pattern, |name| name));
         let mut home = Self {
             file,
             frames,

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::geometry::{has_own_positions, is_pixel_map};
+use super::geometry::file::has_own_positions;
+use super::geometry::pixel_map::is_pixel_map;
 use super::home::Home;
 use super::settings::InputSettings;
 use super::{h5, in_file, npy, photons, result, text};

@@ -80,6 +80,13 @@ fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> std::io::Result<
     Ok(())
 }
 
+/// So many raw values, from the byte `offset` on.
+fn read_at<T: bytemuck::Pod>(file: &File, offset: u64, length: usize) -> Result<Vec<T>> {
+    let mut values = memory::zeros(length)?;
+    read_exact_at(file, bytemuck::cast_slice_mut(&mut values), offset).map_err(failed)?;
+    Ok(values)
+}
+
 /// The first bytes of a file, enough to tell what it is.
 fn opening(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -99,15 +106,6 @@ fn read_raw<T: bytemuck::Pod>(path: &Path) -> Result<Vec<T>> {
     let mut values = memory::zeros((length / size) as usize)?;
     file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(failed)?;
     Ok(values)
-}
-
-/// The first datasets of a file, for a message that asks the user to name one.
-fn listing(file: &h5::File) -> String {
-    let mut names = file.dataset_names();
-    if names.len() > 12 {
-        names.splice(12.., ["...".to_owned()]);
-    }
-    format!("the file holds: {}", names.join(", "))
 }
 
 /// A shape as `16 x 512 x 128`.

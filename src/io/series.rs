@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::h5::{Dataset, File, Number};
-use super::home::last_name;
+use super::h5::{Dataset, Number};
 use super::volume;
 use crate::data::memory;
 use crate::error::Result;
@@ -62,31 +61,4 @@ impl Series {
         }
         Ok(values)
     }
-}
-
-/// The names that `pattern` stands for, in their order. A `%` is any text within one name, so that
-/// `/data/%/data` is a group for each frame and `/entry/data/data_%` a dataset for each block.
-pub fn expand(file: &File, pattern: &str) -> Vec<String> {
-    if !pattern.contains('%') || file.has(pattern) {
-        return Vec::from_iter(file.has(pattern).then(|| pattern.to_owned()));
-    }
-    let mut paths = vec![String::new()];
-    for part in pattern.split('/').filter(|part| !part.is_empty()) {
-        let children = |path: String| {
-            let names = match part.split_once('%') {
-                None => vec![part.to_owned()],
-                Some((start, end)) => {
-                    let mut names = file.members(&format!("{path}/"));
-                    names.retain(|name| name.starts_with(start) && name.ends_with(end));
-                    names
-                }
-            };
-            names.into_iter().map(move |name| format!("{path}/{name}"))
-        };
-        paths = paths.into_iter().flat_map(children).filter(|path| file.has(path)).collect();
-    }
-    if last_name(pattern).contains('%') {
-        paths.retain(|path| !file.is_group(path));
-    }
-    paths
 }

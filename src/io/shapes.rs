@@ -2,6 +2,7 @@
 
 use super::h5::File;
 use super::{shape_text, volume};
+use crate::data::detector::MAX_PIXELS;
 use crate::error::{Result, ensure, error};
 
 /// What every per-pixel array of a run must match.
@@ -35,6 +36,38 @@ impl FrameShape {
             shape_text(&self.lengths)
         );
         Ok(leading)
+    }
+}
+
+/// The most frames that one file may hold.
+pub const MAX_FRAMES: usize = i32::MAX as usize;
+
+/// What a file's header says.
+pub struct FrameLayout {
+    pub format: &'static str,
+    pub n_frames: usize,
+    pub frame: FrameShape,
+}
+
+impl FrameLayout {
+    pub fn n_pixels(&self) -> usize {
+        self.frame.n_pixels()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            (1..=MAX_PIXELS).contains(&self.n_pixels()),
+            File,
+            "its frames have {} pixels, but a frame has 1 to {MAX_PIXELS}",
+            shape_text(&self.frame.lengths)
+        );
+        let n_frames = self.n_frames;
+        ensure!(
+            n_frames <= MAX_FRAMES,
+            File,
+            "it promises {n_frames} frames, but a file has at most {MAX_FRAMES}"
+        );
+        Ok(())
     }
 }
 

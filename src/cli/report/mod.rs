@@ -10,7 +10,9 @@ use html_escape::{encode_double_quoted_attribute as attribute, encode_text as es
 use indicatif::HumanCount;
 use ndarray::{Array2, ArrayView2, s};
 
-use super::{claim, say, shell_word};
+use self::plot::put;
+use super::console::{say, shell_word};
+use super::output::claim;
 use crate::data::detector::BAD;
 use crate::data::snapshot::Item;
 use crate::error::Result;
@@ -45,12 +47,6 @@ impl Report {
         Ok(())
     }
 }
-
-/// Appends to a string, which cannot fail.
-macro_rules! put {
-    ($html:expr, $($format:tt)+) => {{ let _ = write!($html, $($format)+); }};
-}
-use put;
 
 fn page(result: &ResultFile, path: &Path) -> Result<String> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -2,7 +2,11 @@
 
 use std::fmt::Write;
 
-use super::put;
+/// Appends to a string, which cannot fail.
+macro_rules! put {
+    ($html:expr, $($format:tt)+) => {{ let _ = write!($html, $($format)+); }};
+}
+pub(super) use put;
 
 /// The edges of the plotting area, within a picture of 340 x 190.
 const LEFT: f64 = 62.0;

@@ -9,8 +9,6 @@ use crate::io::images::Images;
 use crate::io::shapes::{AxisNames, FrameShape, agree, long_axes};
 use crate::io::{shape_text, units, volume};
 
-pub const FRAMES: [&str; 2] = ["/entry_1/data_1/data", "/entry_1/instrument_1/detector_1/data"];
-
 /// A member of the first detector's group.
 pub fn item(name: &str) -> String {
     format!("/entry_1/instrument_1/detector_1/{name}")

@@ -1,22 +1,18 @@
 //! Where the pixels are, from any detector format, and the detector that a plan gets from that.
 
+mod adjusting;
 pub mod binning;
 pub mod crystfel;
 pub mod cxi;
-mod doubts;
 pub mod dragonfly;
-mod file;
+pub mod file;
 pub mod nexus;
-mod pixel_map;
-
-pub use file::{DetectorFile, has_own_positions, own_positions};
-pub use pixel_map::is_pixel_map;
+pub mod pixel_map;
 
 use super::home::median;
-use super::settings::{InputSettings, Length};
 use super::{shape_text, volume};
-use crate::data::detector::{BAD, MAX_PIXELS};
-use crate::data::{Detector, Polarisation, memory};
+use crate::data::detector::MAX_PIXELS;
+use crate::data::{Detector, memory};
 use crate::error::{Result, ensure, error};
 
 /// No pixel is this many metres wide, so a wider one is in another unit.
@@ -58,13 +54,6 @@ fn pitch(x: &[f64], y: &[f64]) -> Option<f64> {
 /// Whether two distances, or two photon energies, give patterns of one size.
 pub fn is_same_scale(first: f64, second: f64) -> bool {
     (first - second).abs() <= 0.005 * first.abs()
-}
-
-/// Undoes the rounding that a regular grid suffers in a file, so that every format agrees on which
-/// side of a radius its pixels lie.
-fn snapped(position: f64) -> f64 {
-    let quarter = (4.0 * position).round() / 4.0;
-    if (position - quarter).abs() < 1e-6 { quarter + 0.0 } else { position }
 }
 
 impl FileGeometry {
@@ -156,6 +145,10 @@ impl FileGeometry {
         self.x.len()
     }
 
+    fn placed(&self) -> impl Iterator<Item = usize> + Clone + '_ {
+        (0..self.n_pixels()).filter(|&i| (self.x[i] + self.y[i]).is_finite())
+    }
+
     /// `distance` and the offsets from it, in pixels.
     pub fn mean_distance(&self) -> Option<f64> {
         let depths = self.placed().map(|i| self.depth[i]).filter(|depth| depth.is_finite());
@@ -186,52 +179,6 @@ impl FileGeometry {
             && self.mask == other.mask
             && near(own, others)
             && near(&self.backgrounds, &other.backgrounds)
-    }
-
-    /// Applies the beam centre, distance, polarisation and radial range, and masks unplaced pixels.
-    pub fn adjust(&mut self, settings: &InputSettings) -> Result<()> {
-        let [centre_x, centre_y] = settings.beam_centre.unwrap_or_default();
-        let range = settings.min_radius.unwrap_or(0.0)..=settings.max_radius.unwrap_or(f64::MAX);
-        let tidy = if self.is_plans_own { std::convert::identity } else { snapped };
-        for i in 0..self.n_pixels() {
-            (self.x[i], self.y[i]) = (tidy(self.x[i] - centre_x), tidy(self.y[i] - centre_y));
-            if !range.contains(&self.x[i].hypot(self.y[i])) {
-                self.mask[i] = BAD;
-            }
-        }
-        if self.correction.is_none() {
-            self.question_positions(settings.beam_centre.is_some())?;
-        }
-        self.distance = match (settings.distance, self.pixel_size) {
-            (None, _) => self.distance,
-            (Some(Length::Pixels(pixels)), _) => Some(pixels),
-            (Some(Length::Metres(metres)), Some(pixel_size)) => Some(metres / pixel_size),
-            (Some(Length::Metres(_)), None) => {
-                return Err(error!(
-                    File,
-                    "it has no pixel size, so give --distance in pixels, like 600px"
-                ));
-            }
-        };
-        if settings.distance.is_some()
-            || settings.polarisation.is_some()
-            || self.correction.is_none()
-        {
-            let distance = self.distance.ok_or_else(|| {
-                error!(File, "it does not give the detector's distance; set it with --distance")
-            })?;
-            self.question_distance(settings.distance.is_some());
-            let polarisation = settings.polarisation.unwrap_or(Polarisation::X);
-            let at = |i: usize| [self.x[i], self.y[i], distance + self.depth[i]];
-            let each = (0..self.n_pixels()).map(|i| polarisation.correction(at(i), self.area[i]));
-            (self.correction, self.is_plans_own) = (Some(memory::collect(each)?), false);
-        }
-        for (mask, &correction) in self.mask.iter_mut().zip(self.correction.iter().flatten()) {
-            if correction == 0.0 {
-                *mask = BAD;
-            }
-        }
-        Ok(())
     }
 
     /// The detector, with a correction whose mean is 1. Bad pixels hold only finite values.

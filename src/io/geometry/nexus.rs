@@ -5,7 +5,7 @@ use crate::data::memory;
 use crate::error::{Result, ensure, error};
 use crate::io::h5::File;
 use crate::io::home::{Home, detectors, groups_of, joined, last_name, parent};
-use crate::io::{series, shape_text, units, volume};
+use crate::io::{shape_text, units, volume};
 
 type Vector = [f64; 3];
 
@@ -21,7 +21,7 @@ pub fn frames(file: &File) -> Option<String> {
         let signal = attribute(&group, "signal").filter(|name| !name.starts_with("data_0"));
         [signal.as_deref().unwrap_or("data"), "data_0%"].map(|name| joined(&group, name))
     };
-    groups.flat_map(candidates).find(|name| !series::expand(file, name).is_empty())
+    groups.flat_map(candidates).find(|name| !file.expand(name).is_empty())
 }
 
 fn modules(home: &Home) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use ndarray::{ArrayView, Dimension};
 
-use super::Kind;
+use super::kind::Kind;
 use crate::error::{Error, Result, error};
 
 pub trait Number: bytemuck::Pod + Send {}

@@ -3,9 +3,12 @@
 #[cfg(not(feature = "hdf5-files"))]
 mod absent;
 #[cfg(feature = "hdf5-files")]
+mod dataset;
+#[cfg(feature = "hdf5-files")]
 mod filters;
 #[cfg(all(feature = "hdf5-files", unix))]
 mod heap;
+mod kind;
 #[cfg(feature = "hdf5-files")]
 mod library;
 #[cfg(feature = "hdf5-files")]
@@ -14,10 +17,6 @@ mod mappings;
 mod opening;
 #[cfg(feature = "hdf5-files")]
 mod soundness;
-#[cfg(feature = "hdf5-files")]
-mod sources;
-#[cfg(feature = "hdf5-files")]
-mod structure;
 #[cfg(feature = "hdf5-files")]
 mod turn;
 #[cfg(feature = "hdf5-files")]
@@ -28,45 +27,18 @@ use std::path::Path;
 
 #[cfg(not(feature = "hdf5-files"))]
 pub use absent::{Dataset, File, Number, Writer, available, check_writable, write};
-#[cfg(feature = "hdf5-files")]
-pub use library::{Dataset, File, Number, available};
+pub use kind::Kind;
 use ndarray::{ArrayD, ArrayView1, aview0};
 #[cfg(feature = "hdf5-files")]
-pub use writer::{Writer, check_writable, write};
+pub use {
+    dataset::{Dataset, Number},
+    library::{File, available},
+    writer::{Writer, check_writable, write},
+};
 
 use super::{failed, shape_text, volume};
 use crate::data::memory;
 use crate::error::{Result, ensure, error};
-
-/// What a dataset holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "hdf5-files"), allow(dead_code))]
-pub enum Kind {
-    Bool,
-    Signed {
-        bytes: usize,
-    },
-    Unsigned {
-        bytes: usize,
-    },
-    Float {
-        bytes: usize,
-    },
-    Text,
-    /// Rows of integers, each of its own length.
-    Ragged,
-    Other,
-}
-
-impl Kind {
-    pub fn is_integer(self) -> bool {
-        matches!(self, Self::Signed { .. } | Self::Unsigned { .. })
-    }
-
-    pub fn is_number(self) -> bool {
-        self.is_integer() || matches!(self, Self::Bool | Self::Float { .. })
-    }
-}
 
 /// Whether the file has HDF5's signature, which may follow a user block of 512, 1024, ... bytes.
 pub fn is_hdf5(path: &Path) -> Result<bool> {
@@ -88,10 +60,46 @@ impl File {
         self.walk().0
     }
 
-    /// The same of a file in which a group that cannot be read must not pass for an empty one.
+    /// The first datasets, for a message that asks the user to name one.
+    pub fn listing(&self) -> String {
+        let mut names = self.dataset_names();
+        if names.len() > 12 {
+            names.splice(12.., ["...".to_owned()]);
+        }
+        format!("the file holds: {}", names.join(", "))
+    }
+
+    /// Those paths, of a file in which a group that cannot be read must not pass for an empty one.
     pub fn every_dataset_name(&self) -> Result<Vec<String>> {
         let (names, outcome) = self.walk();
         outcome.map(|()| names)
+    }
+
+    /// The names that `pattern` stands for, in their order. A `%` is any text within one name, so that
+    /// `/data/%/data` is a group for each frame and `/entry/data/data_%` a dataset for each block.
+    pub fn expand(&self, pattern: &str) -> Vec<String> {
+        if !pattern.contains('%') || self.has(pattern) {
+            return Vec::from_iter(self.has(pattern).then(|| pattern.to_owned()));
+        }
+        let mut paths = vec![String::new()];
+        for part in pattern.split('/').filter(|part| !part.is_empty()) {
+            let children = |path: String| {
+                let names = match part.split_once('%') {
+                    None => vec![part.to_owned()],
+                    Some((start, end)) => {
+                        let mut names = self.members(&format!("{path}/"));
+                        names.retain(|name| name.starts_with(start) && name.ends_with(end));
+                        names
+                    }
+                };
+                names.into_iter().map(move |name| format!("{path}/{name}"))
+            };
+            paths = paths.into_iter().flat_map(children).filter(|path| self.has(path)).collect();
+        }
+        if pattern.rsplit('/').next().is_some_and(|name| name.contains('%')) {
+            paths.retain(|path| !self.is_group(path));
+        }
+        paths
     }
 
     /// The first of `names` that the file has.

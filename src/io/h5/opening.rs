@@ -73,7 +73,7 @@ pub fn open(path: &Path) -> Result<hdf5::File> {
             failure.contains_minor(MinorErrorCode::CantLockFile) && !is_locked(&failure);
         if has_no_locks { open(false) } else { Err(failure) }
     });
-    opened.map_err(cause)
+    opened.map_err(|failure| cause(failure).at("cannot open it as HDF5"))
 }
 
 /// Creates a file under a name that no other program knows, so it needs no lock.

@@ -7,7 +7,7 @@ use hdf5::dataset::{FillTime, Layout};
 use hdf5::types::VarLenUnicode;
 use ndarray::{ArrayView, Dimension};
 
-use super::library::{BYTES_TO_TRANSFER, Number};
+use super::dataset::{BYTES_TO_TRANSFER, Number, TEXT_CHECKSUM, text_checksum};
 use super::opening::{self, cause};
 use super::turn::turn;
 use crate::data::memory;
@@ -17,17 +17,6 @@ use crate::io::{atomic, failed};
 /// So few bytes go into a dataset's header, under that one's checksum.
 const MAX_COMPACT: usize = 16 << 10;
 const MAX_CHUNK: usize = 1 << 20;
-/// The attribute of a dataset of texts, for which HDF5 has no checksum of its own.
-pub const TEXT_CHECKSUM: &str = "crc32";
-
-pub fn text_checksum(texts: &[impl AsRef<str>]) -> u32 {
-    let mut sum = crc32fast::Hasher::new();
-    for text in texts {
-        sum.update(text.as_ref().as_bytes());
-        sum.update(&[0]);
-    }
-    sum.finalize()
-}
 
 pub struct Writer(hdf5::File);
 

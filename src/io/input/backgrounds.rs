@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::Survey;
+use super::survey::Survey;
 use crate::data::detector::BAD;
 use crate::data::memory;
 use crate::error::{Result, ensure};

@@ -1,6 +1,6 @@
 //! Joins the masks of a run's files, or puts the user's in their place.
 
-use super::Survey;
+use super::survey::Survey;
 use crate::data::detector::{BAD, GOOD};
 use crate::data::memory;
 use crate::error::{Result, ensure};

@@ -3,22 +3,23 @@
 mod backgrounds;
 mod masks;
 mod positions;
+mod survey;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::Array2;
 pub use positions::has_positions;
+pub use survey::Survey;
 
 use super::geometry::FileGeometry;
 use super::geometry::binning::Binning;
-use super::geometry::crystfel::Panels;
 use super::photons::{Counter, PhotonFile, Picks};
 use super::result::FrameOrigin;
 use super::settings::InputSettings;
-use super::shapes::{FrameShape, agree, long_axes};
+use super::shapes::{FrameShape, long_axes};
 use super::warnings::Warnings;
-use super::{advised, background, failed, in_file, selection, shape_text};
+use super::{advised, background, failed, in_file, selection};
 use crate::data::detector::BAD;
 use crate::data::frames::mix;
 use crate::data::{Detector, Frames, memory};
@@ -56,27 +57,6 @@ impl Input {
             .chain(excluded.map(|(d, _)| d as u64));
         self.origin.start_checksum = format!("{:016x}", words.fold(1, mix));
     }
-}
-
-/// What the headers say, before any frame is read.
-pub struct Survey<'a> {
-    paths: &'a [PathBuf],
-    /// With what a CrystFEL geometry adds to them.
-    settings: InputSettings,
-    geometry: FileGeometry,
-    panels: Option<Panels>,
-    binning: Option<Binning>,
-    /// The file or object that the positions came from, for messages.
-    detector_name: String,
-    /// The fullest shape that the detector or a photon file gives to a frame, and which gave it.
-    frame: (FrameShape, String),
-    /// For each file, its number of frames and those that the filter picks.
-    files: Vec<(usize, Option<Vec<bool>>)>,
-    /// 1 for each frame of the files that the blacklist or a project's selection excludes.
-    exclusions: Option<Vec<f64>>,
-    /// `[frame, background]`, for the picked frames.
-    background_weights: Option<Vec<f64>>,
-    warnings: Warnings,
 }
 
 impl<'a> Survey<'a> {
@@ -118,21 +98,6 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
-    pub fn open(&self, path: &Path) -> Result<PhotonFile> {
-        let mut file = PhotonFile::open(path, &self.settings)?;
-        file.expect_pixels(self.geometry.n_pixels(), &self.detector_name)?;
-        let (found, (expected, source)) = (&file.layout.frame.lengths, &self.frame);
-        ensure!(
-            agree(found, &expected.lengths),
-            File,
-            "{}: its frames are {}, but {source} describes {}",
-            path.display(),
-            shape_text(&long_axes(found)),
-            shape_text(&long_axes(&expected.lengths))
-        );
-        Ok(file)
-    }
-
     /// Notes a file's frames and their shape.
     fn add(&mut self, photons: &PhotonFile) -> Result<()> {
         let picks = self.settings.filter.as_deref().map(|name| photons.filter(name)).transpose()?;
@@ -151,16 +116,6 @@ impl<'a> Survey<'a> {
         );
         self.files.push((photons.layout.n_frames, picks));
         Ok(())
-    }
-
-    fn n_file_frames(&self) -> usize {
-        self.files.iter().map(|file| file.0).sum()
-    }
-
-    /// For each frame of a file, whether the filter picks it.
-    fn picks(&self, file: usize) -> Result<Vec<bool>> {
-        let (n_frames, picks) = &self.files[file];
-        picks.as_deref().map_or_else(|| memory::filled(*n_frames, true), memory::copy)
     }
 
     fn read_exclusions(&self) -> Result<Option<Vec<f64>>> {
@@ -192,17 +147,6 @@ impl<'a> Survey<'a> {
     /// 1 for each frame that the blacklist excludes.
     pub fn excluded(&self, origin: &FrameOrigin) -> Result<Option<Vec<f64>>> {
         self.exclusions.as_deref().map(|all| origin.of_frames(all)).transpose()
-    }
-
-    fn reopen(&self, path: &Path, n_frames: usize) -> Result<PhotonFile> {
-        let file = self.open(path)?;
-        ensure!(
-            file.layout.n_frames == n_frames,
-            File,
-            "{}: it changed while it was read",
-            path.display()
-        );
-        Ok(file)
     }
 
     /// Reads a range of the frames that the filter picks.

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Survey;
+use super::survey::Survey;
 use crate::data::Detector;
 use crate::error::{Result, ensure, error};
 use crate::io::geometry::crystfel::Panels;
-use crate::io::geometry::{
-    DetectorFile, FileGeometry, cxi, has_own_positions, is_same_scale, own_positions,
-};
+use crate::io::geometry::file::{DetectorFile, has_own_positions, own_positions};
+use crate::io::geometry::{FileGeometry, cxi, is_same_scale};
 use crate::io::home::{Home, joined, parent};
 use crate::io::photons::{self, PhotonFile};
 use crate::io::settings::InputSettings;

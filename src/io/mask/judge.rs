@@ -1,11 +1,19 @@
 //! Reads a mask's values, and speaks up where they look to mean something else.
 
-use super::{Reader, Rule, merge};
+use super::rule::Rule;
 use crate::data::detector::{BAD, GOOD};
 use crate::data::memory;
 use crate::error::Result;
+use crate::io::geometry::FileGeometry;
 use crate::io::home::last_name;
 use crate::io::images::Images;
+use crate::io::settings::InputSettings;
+use crate::io::shapes::FrameShape;
+
+/// A pixel is as bad as the worse of two masks has it.
+pub fn merge(all: &mut [u8], mask: &[u8]) {
+    all.iter_mut().zip(mask).for_each(|(all, &own)| *all = own.max(*all));
+}
 
 pub struct Mask {
     name: String,
@@ -37,6 +45,14 @@ impl Mask {
         self.rule = if zero_was_good { Rule::ONE_IS_GOOD } else { Rule::ZERO_IS_GOOD };
         self.values.iter_mut().for_each(|value| *value = if *value == GOOD { BAD } else { GOOD });
     }
+}
+
+pub struct Reader<'a> {
+    pub(super) geometry: &'a FileGeometry,
+    pub(super) frame: &'a FrameShape,
+    pub(super) settings: &'a InputSettings,
+    pub(super) used: &'a [bool],
+    pub warnings: Vec<String>,
 }
 
 impl Reader<'_> {

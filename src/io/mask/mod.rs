@@ -7,6 +7,7 @@ mod search;
 use std::path::Path;
 
 use judge::Mask;
+pub use judge::{Reader, merge};
 pub use rule::{Rule, dragonfly};
 
 use super::geometry::{FileGeometry, cxi};
@@ -14,7 +15,7 @@ use super::home::{Home, joined, parent};
 use super::images::Images;
 use super::settings::InputSettings;
 use super::shapes::FrameShape;
-use super::{h5, in_file, npy, series};
+use super::{h5, in_file, npy};
 use crate::data::detector::BAD;
 use crate::data::memory;
 use crate::error::{Result, ensure};
@@ -24,19 +25,6 @@ use crate::error::{Result, ensure};
 pub struct Named {
     pub dataset: String,
     pub rule: Option<Rule>,
-}
-
-/// A pixel is as bad as the worse of two masks has it.
-pub fn merge(all: &mut [u8], mask: &[u8]) {
-    all.iter_mut().zip(mask).for_each(|(all, &own)| *all = own.max(*all));
-}
-
-pub struct Reader<'a> {
-    geometry: &'a FileGeometry,
-    frame: &'a FrameShape,
-    settings: &'a InputSettings,
-    used: &'a [bool],
-    pub warnings: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
@@ -128,8 +116,7 @@ impl<'a> Reader<'a> {
             return Ok(search::anywhere(home, self.frame)?.into_iter().map(required).collect());
         }
         let is_named = |path: &String| {
-            let first =
-                |named: &Named| series::expand(&home.file, &named.dataset).into_iter().next();
+            let first = |named: &Named| home.file.expand(&named.dataset).into_iter().next();
             named.iter().filter_map(first).any(|name| home.file.is_same(&name, path))
         };
         found.retain(|path| !is_named(path));
@@ -189,7 +176,7 @@ impl<'a> Reader<'a> {
             };
             reader.decode(name, &images, rule, usual)
         };
-        let paths = series::expand(&home.file, name);
+        let paths = home.file.expand(name);
         let is_used = |(k, _): &(usize, _)| paths.len() != self.used.len() || self.used[*k];
         let paths: Vec<_> =
             paths.iter().enumerate().filter(is_used).map(|(_, path)| path).collect();

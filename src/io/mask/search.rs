@@ -65,7 +65,7 @@ pub fn anywhere(home: &Home, frame: &FrameShape) -> Result<Vec<String>> {
         error!(
             File,
             "dataset mask or good_pixels is missing; name the mask with --mask-dataset ({})",
-            crate::io::listing(&home.file)
+            home.file.listing()
         )
     })
 }

@@ -1,33 +1,18 @@
 //! Dragonfly's binary photon files: little-endian, after a header of 1024 bytes.
 
-use std::fs::File;
 use std::path::Path;
 
+use super::body::Body;
+use super::dense;
 use super::sparse::{Column, stream_columns, total};
-use super::{Body, Counter, FrameLayout, Picks, Visit, dense};
-use crate::data::{Frames, memory};
+use crate::data::Frames;
 use crate::error::{Result, ensure, error};
-use crate::io::shapes::FrameShape;
-use crate::io::{atomic, failed, npy, read_exact_at, text};
+use crate::io::shapes::{FrameLayout, FrameShape};
+use crate::io::{atomic, npy, read_at, text};
 
-pub const HEADER: u64 = 1024;
+const HEADER: u64 = 1024;
 
 const _: () = assert!(cfg!(target_endian = "little"), "raw values are read without conversion");
-
-pub(super) fn read_at<T: bytemuck::Pod>(file: &File, offset: u64, length: usize) -> Result<Vec<T>> {
-    let mut values = memory::zeros(length)?;
-    read_exact_at(file, bytemuck::cast_slice_mut(&mut values), offset).map_err(failed)?;
-    Ok(values)
-}
-
-pub(super) struct Sparse {
-    file: File,
-    ones: Vec<i32>,
-    multi: Vec<i32>,
-    /// Where place_ones, place_multi and count_multi start, in bytes.
-    starts: [u64; 3],
-    lengths: [usize; 3],
-}
 
 pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
     let (file, length) = crate::io::open(path)?;
@@ -68,12 +53,12 @@ pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
         Ok(())
     };
     if kind > 0 {
-        let (bytes, format, stack) = match kind {
-            1 => (4, "Dragonfly binary, dense int32", dense::Raw::Ints(file)),
-            _ => (8, "Dragonfly binary, dense float64", dense::Raw::Reals(file)),
+        let (bytes, format, stream) = match kind {
+            1 => (4, "Dragonfly binary, dense int32", dense::raw::<i32>(file, HEADER, n_frames)),
+            _ => (8, "Dragonfly binary, dense float64", dense::raw::<f64>(file, HEADER, n_frames)),
         };
         require_exactly(bytes * n_frames as u128 * n_pixels as u128)?;
-        return Ok((layout(format), Body::Raw(stack)));
+        return Ok((layout(format), Body::Values(stream)));
     }
     let table = 4 * n_frames as u64;
     require((HEADER + 2 * table).into(), &promise)?;
@@ -82,20 +67,16 @@ pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
     let (n_ones, n_multi) = (total(&ones, "ones")?, total(&multi, "multi")?);
     require_exactly(2 * u128::from(table) + 4 * (n_ones as u128 + 2 * n_multi as u128))?;
     let start = |values_before: usize| HEADER + 2 * table + 4 * values_before as u64;
-    let starts = [start(0), start(n_ones), start(n_ones + n_multi)];
-    let body = Sparse { file, ones, multi, starts, lengths: [n_ones, n_multi, n_multi] };
-    Ok((layout("Dragonfly binary, sparse"), Body::Binary(body)))
-}
-
-impl Sparse {
-    pub fn stream(&self, picks: Picks, counter: &mut Counter, visit: &mut Visit) -> Result<()> {
-        let columns = [0, 1, 2].map(|column| {
-            Column::new(self.lengths[column], move |range| {
-                read_at(&self.file, self.starts[column] + 4 * range.start as u64, range.len())
-            })
+    // Where place_ones, place_multi and count_multi start, and their lengths.
+    let places = [(start(0), n_ones), (start(n_ones), n_multi), (start(n_ones + n_multi), n_multi)];
+    let body = Body::Counts(Box::new(move |picks, counter, visit| {
+        let file = &file;
+        let columns = places.map(|(start, length)| {
+            Column::new(length, move |at| read_at(file, start + 4 * at.start as u64, at.len()))
         });
-        stream_columns(&self.ones, &self.multi, columns, picks, counter, visit)
-    }
+        stream_columns(&ones, &multi, columns, picks, counter, visit)
+    }));
+    Ok((layout("Dragonfly binary, sparse"), body))
 }
 
 /// Writes the sparse form.

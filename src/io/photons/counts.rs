@@ -6,6 +6,19 @@ use crate::data::frames::{Lit, MAX_COUNT};
 use crate::data::memory;
 use crate::error::{Result, ensure};
 
+/// Takes a frame's index in its file and its lit pixels, which come in any order and may repeat.
+pub type Visit<'a> = dyn FnMut(usize, &[Lit]) -> Result<()> + 'a;
+
+/// The frames to read: all of them, or those marked.
+#[derive(Clone, Copy)]
+pub struct Picks<'a>(pub Option<&'a [bool]>);
+
+impl Picks<'_> {
+    pub(super) fn has(self, frame: usize) -> bool {
+        self.0.is_none_or(|picks| picks[frame])
+    }
+}
+
 /// Gathers a frame's lit pixels, and keeps a tally of the values that are no counts.
 pub struct Counter {
     photon_value: Option<f64>,
@@ -159,7 +172,7 @@ impl Counter {
     }
 
     /// Hands over the frame that was gathered, and starts the next.
-    pub(super) fn finish(&mut self, frame: usize, visit: &mut super::Visit) -> Result<()> {
+    pub(super) fn finish(&mut self, frame: usize, visit: &mut Visit) -> Result<()> {
         self.n_frames += 1;
         let visited = visit(frame, &self.lit);
         self.lit.clear();

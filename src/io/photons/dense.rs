@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::mpsc::sync_channel;
 
+use super::body::Stream;
+use super::counts::{Counter, Picks, Visit};
 use super::stack::Stack;
-use super::{Counter, Picks, Visit, binary};
 use crate::error::Result;
 use crate::io::h5::{self, Kind, Number};
+use crate::io::read_at;
 use crate::io::series::Series;
 
 /// A batch this small is still in the cache when it is made sparse.
@@ -14,26 +16,15 @@ const BATCH_BYTES: usize = 4 << 20;
 /// A batch grows to this to hold whole chunks, which would else be decompressed again and again.
 const MAX_BATCH_BYTES: usize = 128 << 20;
 
-/// The dense forms of Dragonfly's binary file.
-pub enum Raw {
-    Ints(std::fs::File),
-    Reals(std::fs::File),
-}
-
-impl Raw {
-    pub fn stream(
-        &self,
-        n_frames: usize,
-        picks: Picks,
-        counter: &mut Counter,
-        visit: &mut Visit,
-    ) -> Result<()> {
-        let pipe = Pipe { frames: 0..n_frames, picks, counter, visit };
-        match self {
-            Self::Ints(file) => pipe.raw::<i32>(file),
-            Self::Reals(file) => pipe.raw::<f64>(file),
-        }
-    }
+/// Frames that lie one after another from the byte `start` on, as in Dragonfly's binary file.
+pub fn raw<T: Stored>(file: std::fs::File, start: u64, n_frames: usize) -> Stream {
+    Box::new(move |picks, counter, visit| {
+        let n_pixels = counter.n_pixels();
+        Pipe { frames: 0..n_frames, picks, counter, visit }.run::<T>(1, |frames| {
+            let offset = start + (frames.start * n_pixels * size_of::<T>()) as u64;
+            read_at(&file, offset, frames.len() * n_pixels)
+        })
+    })
 }
 
 impl Stack {
@@ -67,7 +58,7 @@ impl Stack {
     }
 }
 
-trait Stored: Number + Into<f64> + PartialEq {}
+pub trait Stored: Number + Into<f64> + PartialEq {}
 impl<T: Number + Into<f64> + PartialEq> Stored for T {}
 
 struct Pipe<'a, 'b> {
@@ -79,14 +70,6 @@ struct Pipe<'a, 'b> {
 }
 
 impl Pipe<'_, '_> {
-    fn raw<T: Stored>(self, file: &std::fs::File) -> Result<()> {
-        let n_pixels = self.counter.n_pixels();
-        self.run::<T>(1, |frames| {
-            let offset = binary::HEADER + (frames.start * n_pixels * size_of::<T>()) as u64;
-            binary::read_at(file, offset, frames.len() * n_pixels)
-        })
-    }
-
     fn hdf5<T: Stored>(self, series: &Series) -> Result<()> {
         let first = self.frames.start;
         self.run::<T>(series.chunk_length(), |at| series.read(at.start - first..at.end - first))

@@ -1,6 +1,7 @@
 //! Photon files. Each is streamed a frame at a time, and none is ever held whole.
 
 pub mod binary;
+mod body;
 mod counts;
 mod dense;
 mod sparse;
@@ -9,58 +10,16 @@ mod stack;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-pub use counts::Counter;
+use body::Body;
+pub use counts::{Counter, Picks, Visit};
 
-use super::geometry::{cxi, nexus};
-use super::home::Home;
+use super::geometry::nexus;
+use super::home::{CXI_FRAMES, Home};
 use super::settings::InputSettings;
-use super::shapes::FrameShape;
-use super::{h5, in_file, listing, shape_text};
-use crate::data::detector::MAX_PIXELS;
-use crate::data::frames::Lit;
+use super::shapes::FrameLayout;
+use super::{h5, in_file};
 use crate::data::memory;
 use crate::error::{Result, ensure, error};
-
-/// The most frames that one file may hold.
-pub const MAX_FRAMES: usize = i32::MAX as usize;
-
-enum Body {
-    Binary(binary::Sparse),
-    Ragged(sparse::Ragged),
-    Flat(sparse::Flat),
-    SparseCxi(sparse::SparseCxi),
-    Raw(dense::Raw),
-    Dense(stack::Stack),
-}
-
-/// What a file's header says.
-pub struct FrameLayout {
-    pub format: &'static str,
-    pub n_frames: usize,
-    pub frame: FrameShape,
-}
-
-impl FrameLayout {
-    pub fn n_pixels(&self) -> usize {
-        self.frame.n_pixels()
-    }
-
-    fn check(&self) -> Result<()> {
-        ensure!(
-            (1..=MAX_PIXELS).contains(&self.n_pixels()),
-            File,
-            "its frames have {} pixels, but a frame has 1 to {MAX_PIXELS}",
-            shape_text(&self.frame.lengths)
-        );
-        let n_frames = self.n_frames;
-        ensure!(
-            n_frames <= MAX_FRAMES,
-            File,
-            "it promises {n_frames} frames, but a file has at most {MAX_FRAMES}"
-        );
-        Ok(())
-    }
-}
 
 pub struct PhotonFile {
     pub path: PathBuf,
@@ -71,19 +30,6 @@ pub struct PhotonFile {
     bad_values: Vec<RangeInclusive<f64>>,
     /// One that may be none either.
     suspect_value: Option<f64>,
-}
-
-/// Takes a frame's index in its file and its lit pixels, which come in any order and may repeat.
-pub type Visit<'a> = dyn FnMut(usize, &[Lit]) -> Result<()> + 'a;
-
-/// The frames to read: all of them, or those marked.
-#[derive(Clone, Copy)]
-pub struct Picks<'a>(pub Option<&'a [bool]>);
-
-impl Picks<'_> {
-    fn has(self, frame: usize) -> bool {
-        self.0.is_none_or(|picks| picks[frame])
-    }
 }
 
 impl PhotonFile {
@@ -161,7 +107,7 @@ impl PhotonFile {
 
     /// Whether its values may be a detector's readings, and not counts.
     pub fn may_hold_readings(&self) -> bool {
-        matches!(self.body, Body::Raw(_) | Body::Dense(_) | Body::SparseCxi(_))
+        matches!(self.body, Body::Values(_) | Body::Dense(_))
     }
 
     /// Passes the picked frames to `visit`, in order.
@@ -175,11 +121,7 @@ impl PhotonFile {
             counter.bad_values.clone_from(&self.bad_values);
             counter.suspect_value = self.suspect_value;
             match &self.body {
-                Body::Binary(body) => body.stream(picks, counter, visit),
-                Body::Ragged(body) => body.stream(picks, counter, visit),
-                Body::Flat(body) => body.stream(picks, counter, visit),
-                Body::SparseCxi(body) => body.stream(picks, counter, visit),
-                Body::Raw(body) => body.stream(self.layout.n_frames, picks, counter, visit),
+                Body::Counts(stream) | Body::Values(stream) => stream(picks, counter, visit),
                 Body::Dense(body) => {
                     let home = self.hdf5.as_ref().expect("a stack is in an HDF5 file");
                     body.stream(&home.file, picks, counter, visit)
@@ -200,7 +142,7 @@ fn read_picks(file: &h5::File, name: &str) -> Result<Vec<bool>> {
 
 /// Where CXI or NeXus has a file's dense frames, and which of them it is.
 fn usual_frames(file: &h5::File) -> Option<(String, &'static str)> {
-    let cxi = cxi::FRAMES.iter().find(|name| file.has(name));
+    let cxi = CXI_FRAMES.iter().find(|name| file.has(name));
     cxi.map(|&name| (name.to_owned(), "CXI")).or_else(|| Some((nexus::frames(file)?, "NeXus")))
 }
 
@@ -228,8 +170,8 @@ fn open_hdf5(file: h5::File, settings: &InputSettings) -> Result<(Home, (FrameLa
                 File,
                 "it has no photons: datasets place_ones and {} are missing; \
                  name a dense stack with --dataset ({})",
-                cxi::FRAMES[0],
-                listing(&home.file)
+                CXI_FRAMES[0],
+                home.file.listing()
             ));
         }
     };

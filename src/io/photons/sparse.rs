@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Body, Counter, FrameLayout, MAX_FRAMES, Picks, Visit};
+use super::body::{Body, Stream};
+use super::counts::{Counter, Picks, Visit};
 use crate::error::{Result, ensure, error};
 use crate::io::geometry::cxi;
 use crate::io::h5::{Dataset, File, Kind};
-use crate::io::home::Home;
-use crate::io::shapes::FrameShape;
+use crate::io::home::{CXI_FRAMES, Home};
+use crate::io::shapes::{FrameLayout, FrameShape, MAX_FRAMES};
 
 pub const CXI_INDICES: &str = "/entry_1/data_1/inds";
 const PLACES: [&str; 3] = ["place_ones", "place_multi", "count_multi"];
@@ -105,14 +106,6 @@ fn frame_table(file: &File, name: &str, length: Option<usize>) -> Result<Vec<i32
     dataset.read()
 }
 
-pub struct Ragged([Dataset; 3]);
-
-pub struct Flat {
-    ones: Vec<i32>,
-    multi: Vec<i32>,
-    places: [Dataset; 3],
-}
-
 pub fn open_dragonfly(file: &File) -> Result<(FrameLayout, Body)> {
     let n_pixels = match file.attribute("num_pix") {
         Some(n_pixels) => n_pixels,
@@ -128,7 +121,7 @@ pub fn open_dragonfly(file: &File) -> Result<(FrameLayout, Body)> {
             ensure!(rows.kind() == Kind::Ragged, File, "dataset {name} must hold a row a frame");
             Ok(rows)
         };
-        let body = Body::Ragged(Ragged([first, other(PLACES[1])?, other(PLACES[2])?]));
+        let body = Body::Counts(ragged([first, other(PLACES[1])?, other(PLACES[2])?]));
         return Ok((FrameLayout { format: "Dragonfly HDF5", n_frames, frame }, body));
     }
     let ones = frame_table(file, "ones", None)?;
@@ -138,19 +131,23 @@ pub fn open_dragonfly(file: &File) -> Result<(FrameLayout, Body)> {
     let places = [place(0, n_ones)?, place(1, n_multi)?, place(2, n_multi)?];
     let format = "Dragonfly HDF5, flat";
     let layout = FrameLayout { format, n_frames: ones.len(), frame };
-    Ok((layout, Body::Flat(Flat { ones, multi, places })))
+    let stream: Stream = Box::new(move |picks, counter, visit| {
+        let columns = places.each_ref().map(|list| Column::new(list.len(), |at| list.rows(at)));
+        stream_columns(&ones, &multi, columns, picks, counter, visit)
+    });
+    Ok((layout, Body::Counts(stream)))
 }
 
-impl Ragged {
-    pub fn stream(&self, picks: Picks, counter: &mut Counter, visit: &mut Visit) -> Result<()> {
+fn ragged(places: [Dataset; 3]) -> Stream {
+    Box::new(move |picks, counter, visit| {
         const BATCH: usize = 64;
-        let n_frames = self.0[0].len();
+        let n_frames = places[0].len();
         for start in (0..n_frames).step_by(BATCH) {
             let batch = start..n_frames.min(start + BATCH);
             if !batch.clone().any(|frame| picks.has(frame)) {
                 continue;
             }
-            let read = |column: usize| self.0[column].ragged_rows(batch.clone());
+            let read = |column: usize| places[column].ragged_rows(batch.clone());
             let rows = [read(0)?, read(1)?, read(2)?];
             for frame in batch.filter(|&frame| picks.has(frame)) {
                 counter.add_sparse(frame, rows.each_ref().map(|rows| &rows[frame - start][..]))?;
@@ -158,22 +155,7 @@ impl Ragged {
             }
         }
         Ok(())
-    }
-}
-
-impl Flat {
-    pub fn stream(&self, picks: Picks, counter: &mut Counter, visit: &mut Visit) -> Result<()> {
-        let columns =
-            self.places.each_ref().map(|list| Column::new(list.len(), |at| list.rows(at)));
-        stream_columns(&self.ones, &self.multi, columns, picks, counter, visit)
-    }
-}
-
-pub struct SparseCxi {
-    n_lit: Vec<i32>,
-    indices: Dataset,
-    values: Dataset,
-    kept: cxi::KeptPixels,
+    })
 }
 
 pub fn open_cxi(home: &Home) -> Result<(FrameLayout, Body)> {
@@ -181,20 +163,16 @@ pub fn open_cxi(home: &Home) -> Result<(FrameLayout, Body)> {
     let n_lit = frame_table(file, "/entry_1/data_1/litpix", None)?;
     let n_entries = Some(total(&n_lit, "litpix")?);
     let indices = integers(file, CXI_INDICES, n_entries)?;
-    let values = list(file, cxi::FRAMES[0], n_entries)?;
+    let values = list(file, CXI_FRAMES[0], n_entries)?;
     let kept = cxi::KeptPixels::read(home)?
         .ok_or_else(|| error!(File, "dataset {} is missing", cxi::item("pixel_indices")))?;
     let frame = FrameShape::plain(&kept.frame_shape);
     let layout = FrameLayout { format: "sparse CXI", n_frames: n_lit.len(), frame };
-    Ok((layout, Body::SparseCxi(SparseCxi { n_lit, indices, values, kept })))
-}
-
-impl SparseCxi {
-    pub fn stream(&self, picks: Picks, counter: &mut Counter, visit: &mut Visit) -> Result<()> {
-        let mut indices = Column::<i64>::new(self.indices.len(), |at| self.indices.rows(at));
-        let mut values = Column::<f64>::new(self.values.len(), |at| self.values.rows(at));
-        let kept = &self.kept.pixels;
-        for (frame, &n_lit) in self.n_lit.iter().enumerate() {
+    let stream: Stream = Box::new(move |picks, counter, visit| {
+        let mut indices = Column::<i64>::new(indices.len(), |at| indices.rows(at));
+        let mut values = Column::<f64>::new(values.len(), |at| values.rows(at));
+        let kept = &kept.pixels;
+        for (frame, &n_lit) in n_lit.iter().enumerate() {
             let n_lit = n_lit as usize;
             if !picks.has(frame) {
                 indices.skip(n_lit);
@@ -211,5 +189,6 @@ impl SparseCxi {
             counter.finish(frame, visit)?;
         }
         Ok(())
-    }
+    });
+    Ok((layout, Body::Values(stream)))
 }

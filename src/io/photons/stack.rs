@@ -2,14 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::{FrameLayout, MAX_FRAMES};
 use crate::error::{Result, ensure};
 use crate::io::geometry::{cxi, nexus};
 use crate::io::h5::{File, Kind};
 use crate::io::home::{Home, StackShape, groups_of, joined, parent};
-use crate::io::series::{self, Series, split};
+use crate::io::series::{Series, split};
 use crate::io::settings::InputSettings;
-use crate::io::shapes::{AxisNames, FrameShape};
+use crate::io::shapes::{AxisNames, FrameLayout, FrameShape, MAX_FRAMES};
 use crate::io::{shape_text, units, volume};
 
 pub const ANY_STACK: &str = "dense HDF5 stack";
@@ -35,13 +34,13 @@ impl Stack {
         format: &'static str,
         settings: &InputSettings,
     ) -> Result<Self> {
-        let mut names = series::expand(&home.file, pattern);
+        let mut names = home.file.expand(pattern);
         let is_group_a_frame = !names.is_empty() && !home.file.has(pattern);
         ensure!(
             !names.is_empty() || !pattern.contains('%'),
             File,
             "no dataset matches {pattern}, in which % is a placeholder ({})",
-            crate::io::listing(&home.file)
+            home.file.listing()
         );
         names.resize(names.len().max(1), pattern.to_owned());
         let (mut parts, mut kind) = (Vec::<(String, Vec<usize>)>::new(), Kind::Other);

@@ -13,7 +13,7 @@ pub use values::Values;
 use super::FileGeometry;
 use crate::error::{Error, Result, ensure, error};
 use crate::io::photons::PhotonFile;
-use crate::io::{in_file, series, shape_text, text, units, volume};
+use crate::io::{in_file, shape_text, text, units, volume};
 
 const LENGTH: &str = "a length or an HDF5 path";
 
@@ -53,7 +53,7 @@ impl Measure {
         match (self, photons.and_then(|photons| Some((&photons.path, photons.hdf5.as_ref()?)))) {
             (Self::Metres(metres), _) => Ok(Some(*metres)),
             (Self::Dataset(pattern, unit), Some((path, home))) => {
-                let names = series::expand(&home.file, pattern);
+                let names = home.file.expand(pattern);
                 let read = || Ok(Some(home.steady(names.first().unwrap_or(pattern), 1, *unit)?[0]));
                 in_file(path, read).map_err(|cause| cause.at(key))
             }

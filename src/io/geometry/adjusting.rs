@@ -1,17 +1,69 @@
-//! Geometry that cannot be. Most often a length is in another unit than its format says.
+//! Applies the settings to a geometry, and questions one that cannot be. Most often a length is in
+//! another unit than its format says.
 
 use super::{FileGeometry, WIDEST_PIXEL, pitch};
-use crate::data::memory;
-use crate::error::{Result, ensure};
+use crate::data::detector::BAD;
+use crate::data::{Polarisation, memory};
+use crate::error::{Result, ensure, error};
+use crate::io::settings::{InputSettings, Length};
 use crate::io::shapes::long_axes;
 
+/// Undoes the rounding that a regular grid suffers in a file, so that every format agrees on which
+/// side of a radius its pixels lie.
+fn snapped(position: f64) -> f64 {
+    let quarter = (4.0 * position).round() / 4.0;
+    if (position - quarter).abs() < 1e-6 { quarter + 0.0 } else { position }
+}
+
 impl FileGeometry {
-    pub(super) fn placed(&self) -> impl Iterator<Item = usize> + Clone + '_ {
-        (0..self.n_pixels()).filter(|&i| (self.x[i] + self.y[i]).is_finite())
+    /// Applies the beam centre, distance, polarisation and radial range, and masks unplaced pixels.
+    pub fn adjust(&mut self, settings: &InputSettings) -> Result<()> {
+        let [centre_x, centre_y] = settings.beam_centre.unwrap_or_default();
+        let range = settings.min_radius.unwrap_or(0.0)..=settings.max_radius.unwrap_or(f64::MAX);
+        let tidy = if self.is_plans_own { std::convert::identity } else { snapped };
+        for i in 0..self.n_pixels() {
+            (self.x[i], self.y[i]) = (tidy(self.x[i] - centre_x), tidy(self.y[i] - centre_y));
+            if !range.contains(&self.x[i].hypot(self.y[i])) {
+                self.mask[i] = BAD;
+            }
+        }
+        if self.correction.is_none() {
+            self.question_positions(settings.beam_centre.is_some())?;
+        }
+        self.distance = match (settings.distance, self.pixel_size) {
+            (None, _) => self.distance,
+            (Some(Length::Pixels(pixels)), _) => Some(pixels),
+            (Some(Length::Metres(metres)), Some(pixel_size)) => Some(metres / pixel_size),
+            (Some(Length::Metres(_)), None) => {
+                return Err(error!(
+                    File,
+                    "it has no pixel size, so give --distance in pixels, like 600px"
+                ));
+            }
+        };
+        if settings.distance.is_some()
+            || settings.polarisation.is_some()
+            || self.correction.is_none()
+        {
+            let distance = self.distance.ok_or_else(|| {
+                error!(File, "it does not give the detector's distance; set it with --distance")
+            })?;
+            self.question_distance(settings.distance.is_some());
+            let polarisation = settings.polarisation.unwrap_or(Polarisation::X);
+            let at = |i: usize| [self.x[i], self.y[i], distance + self.depth[i]];
+            let each = (0..self.n_pixels()).map(|i| polarisation.correction(at(i), self.area[i]));
+            (self.correction, self.is_plans_own) = (Some(memory::collect(each)?), false);
+        }
+        for (mask, &correction) in self.mask.iter_mut().zip(self.correction.iter().flatten()) {
+            if correction == 0.0 {
+                *mask = BAD;
+            }
+        }
+        Ok(())
     }
 
     /// Pixels must be about a pixel apart, each in a place of its own, and about the beam.
-    pub(super) fn question_positions(&mut self, is_centre_given: bool) -> Result<()> {
+    fn question_positions(&mut self, is_centre_given: bool) -> Result<()> {
         // In a plain list of pixels, the next one need not be a neighbour.
         let step = pitch(&self.x, &self.y).filter(|_| long_axes(&self.shape).len() > 1);
         let step = step.unwrap_or(1.0);
@@ -54,7 +106,7 @@ impl FileGeometry {
     }
 
     /// The detector must be behind the sample, by a length that a beamline has.
-    pub(super) fn question_distance(&mut self, is_given: bool) {
+    fn question_distance(&mut self, is_given: bool) {
         /// The tangent of 80 degrees, the widest angle that a flat detector is taken to see.
         const WIDEST: f64 = 5.67;
         const LONGEST_METRES: f64 = 50.0;

@@ -1,0 +1,59 @@
+//! What the commands print. Of several ranks, rank 0 speaks for all.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::error::{Result, error};
+
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
+
+pub fn is_silent() -> bool {
+    IS_SILENT.load(Ordering::Relaxed)
+}
+
+pub fn set_silent(is_silent: bool) {
+    IS_SILENT.store(is_silent, Ordering::Relaxed);
+}
+
+/// Ends the program as clap does, for wrong usage of a subcommand that shows only after parsing.
+pub fn wrong_usage<A: clap::Args>(name: &'static str, message: &str) -> ! {
+    let mut command = A::augment_args(clap::Command::new(name).bin_name(format!("emc2d {name}")));
+    command.error(clap::error::ErrorKind::ValueValidation, message).exit()
+}
+
+/// Progress goes to standard output. A reader that has gone must not end a run, as `println!` would.
+pub fn say(line: impl Display) {
+    if !is_silent() {
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
+}
+
+pub fn note(line: impl Display) {
+    if !is_silent() {
+        let _ = writeln!(std::io::stderr(), "{line}");
+    }
+}
+
+pub fn warn(warnings: impl IntoIterator<Item = String>) {
+    warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
+}
+
+/// Output that is the point of a command, so a failure counts, unless the reader has had enough.
+pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(error!(File, "cannot write to standard output: {cause}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A path as one word of a shell's command line.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
+    shlex::try_quote(&text).map(String::from).unwrap_or_default()
+}
