@@ -85,4 +85,11 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, error};
+/// `bail!(Argument, "...")` returns that error.
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::error::error!($($error)+))
+    };
+}
+
+pub(crate) use {bail, ensure, error};

@@ -226,13 +226,8 @@ impl Simulation {
         let background = background(&detector, edge, recipe.background_photons)?;
         let pixel = |index: usize| {
             let (ring, spoke) = polar(detector.x[index] / edge, detector.y[index] / edge);
-            Pixel {
-                index,
-                ring,
-                spoke,
-                correction: detector.correction[index],
-                background: background[index],
-            }
+            let (correction, background) = (detector.correction[index], background[index]);
+            Pixel { index, ring, spoke, correction, background }
         };
         let pixels: Vec<_> = detector.usable().map(pixel).collect();
         let patterns = (0..recipe.n_classes).into_par_iter().map(|class| {
@@ -267,16 +262,8 @@ impl Simulation {
                 frames.push_sparse(lit.into_iter())?;
             }
         }
-        Ok(Self {
-            panel,
-            detector,
-            distance: DISTANCE * edge,
-            frames,
-            shots,
-            background,
-            patterns,
-            edge,
-        })
+        let distance = DISTANCE * edge;
+        Ok(Self { panel, detector, distance, frames, shots, background, patterns, edge })
     }
 
     /// The true patterns on a grid of `size` voxels a side.

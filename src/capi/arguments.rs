@@ -33,11 +33,8 @@ pub fn check_length(name: &str, length: usize, shape: &[usize]) -> Result<()> {
 fn check_pointer<T>(name: &str, pointer: *const T, length: usize) -> Result<()> {
     ensure!(!pointer.is_null(), Argument, "{name} is NULL");
     ensure!(pointer.is_aligned(), Argument, "{name} is not aligned to {} bytes", align_of::<T>());
-    ensure!(
-        length <= isize::MAX as usize / size_of::<T>(),
-        Argument,
-        "{name} cannot hold {length} values: no memory is that large"
-    );
+    let is_possible = length <= isize::MAX as usize / size_of::<T>();
+    ensure!(is_possible, Argument, "{name} cannot hold {length} values: no memory is that large");
     Ok(())
 }
 
@@ -169,12 +166,9 @@ pub unsafe fn write_text(
     let (out, needed) =
         unsafe { (Output::new("value", out, capacity)?, Output::optional("needed", needed, 1)?) };
     needed.fill([bytes.len() as i64]);
-    ensure!(
-        asks_size || bytes.len() <= capacity,
-        Argument,
-        "the text needs {} bytes, but capacity is {capacity}",
-        bytes.len()
-    );
+    let length = bytes.len();
+    let is_enough = asks_size || length <= capacity;
+    ensure!(is_enough, Argument, "the text needs {length} bytes, but capacity is {capacity}");
     out.fill(bytes.iter().map(|&byte| byte as c_char));
     Ok(())
 }

@@ -37,9 +37,9 @@ pub struct Handle {
     /// The plan's flag, which stops its workers.
     interrupt: Arc<AtomicBool>,
     plan: RefCell<Plan>,
-    progress: Cell<(ProgressCallback, *mut c_void)>,
-    poll: Cell<(PollCallback, *mut c_void)>,
-    log: Cell<(LogCallback, *mut c_void)>,
+    pub progress: Cell<(ProgressCallback, *mut c_void)>,
+    pub poll: Cell<(PollCallback, *mut c_void)>,
+    pub log: Cell<(LogCallback, *mut c_void)>,
 }
 
 /// An even number, not 0, that no other living thread has.
@@ -114,7 +114,7 @@ impl Call {
         }
     }
 
-    fn handle(&self) -> &Handle {
+    pub fn handle(&self) -> &Handle {
         // SAFETY: only the end of the outermost call frees a handle that has an owner.
         unsafe { &*self.handle }
     }
@@ -142,22 +142,9 @@ impl Call {
     /// Lends out the plan, but not across the progress and log callbacks, which may borrow it too.
     pub fn with_plan<T>(&self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T> {
         let borrowed = self.handle().plan.try_borrow_mut();
-        work(
-            &mut *borrowed
-                .map_err(|_| error!(Busy, "the plan is busy with an interrupted call"))?,
-        )
-    }
-
-    pub fn set_progress(&self, callback: ProgressCallback, context: *mut c_void) {
-        self.handle().progress.set((callback, context));
-    }
-
-    pub fn set_poll(&self, callback: PollCallback, context: *mut c_void) {
-        self.handle().poll.set((callback, context));
-    }
-
-    pub fn set_log(&self, callback: LogCallback, context: *mut c_void) {
-        self.handle().log.set((callback, context));
+        let mut plan =
+            borrowed.map_err(|_| error!(Busy, "the plan is busy with an interrupted call"))?;
+        work(&mut plan)
     }
 
     fn deliver_warnings(&self) {

@@ -6,7 +6,7 @@ use super::arguments::{Output, input, matrix, optional_input, size};
 use super::guard::guard;
 use super::handle::{Handle, setter};
 use crate::data::{Detector, Frames, Polarisation, memory};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::plan::Plan;
 
 /// Dense counts are `uint8_t`.
@@ -49,9 +49,7 @@ pub unsafe extern "C" fn emc2d_compute_correction(
             EMC2D_POLARISATION_NONE => Polarisation::None,
             EMC2D_POLARISATION_X => Polarisation::X,
             EMC2D_POLARISATION_Y => Polarisation::Y,
-            other => {
-                return Err(error!(Argument, "polarisation is {other}, but must be 0, 1 or 2"));
-            }
+            other => bail!(Argument, "polarisation is {other}, but must be 0, 1 or 2"),
         };
         let position = |i: usize| [x[i], y[i], z[i]];
         let values = memory::collect((0..n).map(|i| polarisation.correction(position(i), area)))?;

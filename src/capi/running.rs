@@ -51,7 +51,7 @@ pub unsafe extern "C" fn emc2d_set_poll_callback(
 ) -> c_int {
     unsafe {
         exclusive(plan, |call| {
-            call.set_poll(callback, context);
+            call.handle().poll.set((callback, context));
             Ok(())
         })
     }
@@ -66,7 +66,7 @@ pub unsafe extern "C" fn emc2d_set_progress_callback(
 ) -> c_int {
     unsafe {
         exclusive(plan, |call| {
-            call.set_progress(callback, context);
+            call.handle().progress.set((callback, context));
             Ok(())
         })
     }
@@ -82,7 +82,7 @@ pub unsafe extern "C" fn emc2d_set_log_callback(
 ) -> c_int {
     unsafe {
         exclusive(plan, |call| {
-            call.set_log(callback, context);
+            call.handle().log.set((callback, context));
             Ok(())
         })
     }

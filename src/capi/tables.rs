@@ -1,6 +1,6 @@
 //! The plan's tables of options, facts, arrays and devices as tab-separated text.
 
-use crate::error::{Result, error};
+use crate::error::{Result, bail};
 use crate::options::{OPTIONS, OptionSpec, Value};
 use crate::plan::devices::{self, Device};
 use crate::plan::facts::FACTS;
@@ -22,12 +22,7 @@ pub fn listing(table: &str) -> Result<String> {
             "backend\tdevice\tname\tproblem",
             devices::list()?.into_iter().map(device_row).collect(),
         ),
-        _ => {
-            return Err(error!(
-                Argument,
-                "table is '{table}', but must be options, facts, arrays or devices"
-            ));
-        }
+        _ => bail!(Argument, "table is '{table}', but must be options, facts, arrays or devices"),
     };
     Ok(format!("{titles}\n{}\n", rows.join("\n")))
 }

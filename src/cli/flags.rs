@@ -1,8 +1,9 @@
 //! Flags that are made from the tables of options and of input settings.
 
+use std::ops::RangeInclusive;
+
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
-use crate::error::Result;
 use crate::io::settings::{InputSettings, SETTINGS};
 use crate::options::{OPTIONS, Value};
 use crate::plan::Plan;
@@ -12,9 +13,7 @@ fn flag(name: &'static str, heading: &'static str) -> Arg {
 }
 
 /// A number within a range, for clap.
-pub fn within<T>(
-    range: std::ops::RangeInclusive<T>,
-) -> impl Fn(&str) -> std::result::Result<T, String> + Clone
+pub fn within<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone
 where
     T: std::str::FromStr + PartialOrd + std::fmt::Display + Clone,
 {
@@ -38,14 +37,11 @@ macro_rules! implement_args {
         }
 
         impl FromArgMatches for $type {
-            fn from_arg_matches(matches: &ArgMatches) -> std::result::Result<Self, clap::Error> {
+            fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
                 Ok(Self::given(matches))
             }
 
-            fn update_from_arg_matches(
-                &mut self,
-                matches: &ArgMatches,
-            ) -> std::result::Result<(), clap::Error> {
+            fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
                 *self = Self::given(matches);
                 Ok(())
             }
@@ -76,7 +72,7 @@ impl OptionFlags {
         self.0.iter().any(|(given, _)| *given == name)
     }
 
-    pub fn apply(&self, plan: &mut Plan) -> Result<()> {
+    pub fn apply(&self, plan: &mut Plan) -> crate::Result<()> {
         self.0.iter().try_for_each(|(name, value)| plan.set(name, value.clone()))
     }
 }

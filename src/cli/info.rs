@@ -87,10 +87,8 @@ impl Sheet {
         if let (Some(&least), Some(&most)) = (totals.first(), totals.last()) {
             let (mean, median) = (sum as f64 / totals.len() as f64, totals[totals.len() / 2]);
             let [least, median, most] = [least, median, most].map(HumanCount);
-            self.row(
-                "photons a frame",
-                format_args!("mean {mean:.1}, least {least}, median {median}, most {most}"),
-            );
+            let text = format!("mean {mean:.1}, least {least}, median {median}, most {most}");
+            self.row("photons a frame", text);
         }
     }
 }
@@ -102,8 +100,15 @@ struct Load {
     n_lit: usize,
 }
 
+/// The numbers of classes and of rotations, where they are given.
+type Sizes = (Option<usize>, Option<usize>);
+
 fn count(value: usize) -> HumanCount {
     HumanCount(value as u64)
+}
+
+fn count_set(values: &[f64]) -> HumanCount {
+    count(values.iter().filter(|&&value| value != 0.0).count())
 }
 
 impl Info {
@@ -115,10 +120,8 @@ impl Info {
             let mut sheet = Sheet(format!("{}\n", path.display()));
             if let Some(load) = self.describe(path, &mut sheet)? {
                 photon_files.push(path.clone());
-                total = Load {
-                    n_frames: total.n_frames + load.n_frames,
-                    n_lit: total.n_lit + load.n_lit,
-                };
+                total.n_frames += load.n_frames;
+                total.n_lit += load.n_lit;
             }
             print(sheet)?;
         }
@@ -149,9 +152,8 @@ impl Info {
         let settings = &self.input.0;
         match identify(path, settings.dataset.is_some() || settings.detector.is_some())? {
             Content::Photons => {
-                return self
-                    .photons(&[path.to_owned()], settings, (self.classes, self.rotations), sheet)
-                    .map(Some);
+                let sizes = (self.classes, self.rotations);
+                return self.photons(&[path.to_owned()], settings, sizes, sheet).map(Some);
             }
             Content::Detector => self.detector(path, sheet)?,
             Content::Project => self.project(path, sheet)?,
@@ -172,25 +174,20 @@ impl Info {
                 let array = in_file(path, || npy::read(path))?;
                 sheet.row("format", "NumPy array");
                 sheet.pixels(&array.shape);
-                sheet.row(
-                    "not 0",
-                    count(array.values.iter().filter(|&&value| value != 0.0).count()),
-                );
+                sheet.row("not 0", count_set(&array.values));
             }
             Content::Blacklist => {
                 let excluded = selection::read_blacklist(path, None)?;
                 sheet.row("format", "blacklist");
                 sheet.row("frames", count(excluded.len()));
-                sheet.row("excluded", count(excluded.iter().filter(|&&flag| flag != 0.0).count()));
+                sheet.row("excluded", count_set(&excluded));
             }
             Content::OtherHdf5(format) => in_file(path, || {
                 sheet.row("format", format);
                 let file = h5::File::open(path)?;
                 for name in file.dataset_names() {
-                    sheet.row(
-                        "dataset",
-                        format_args!("{name}: {}", shape_text(file.dataset(&name)?.shape())),
-                    );
+                    let shape = shape_text(file.dataset(&name)?.shape());
+                    sheet.row("dataset", format_args!("{name}: {shape}"));
                 }
                 Ok(())
             })?,
@@ -199,11 +196,7 @@ impl Info {
     }
 
     /// A plan with the options that a run would have.
-    fn plan(
-        &self,
-        settings: &InputSettings,
-        (classes, rotations): (Option<usize>, Option<usize>),
-    ) -> Result<Plan> {
+    fn plan(&self, settings: &InputSettings, (classes, rotations): Sizes) -> Result<Plan> {
         let mut plan = Plan::new(classes.unwrap_or(16), rotations.unwrap_or(180))?;
         plan.set("voxel_size", settings.bin.unwrap_or(1) as f64)?;
         self.options.apply(&mut plan)?;
@@ -249,7 +242,7 @@ impl Info {
         &self,
         paths: &[PathBuf],
         settings: &InputSettings,
-        sizes: (Option<usize>, Option<usize>),
+        sizes: Sizes,
         sheet: &mut Sheet,
     ) -> Result<Load> {
         let Some(first) = paths.first() else { return Ok(Load::default()) };
@@ -268,17 +261,13 @@ impl Info {
             let mut file = open(path)?;
             file.expect_pixels(layout.n_pixels(), &first.display().to_string())?;
             if survey.is_none() {
-                warn(
-                    file.take_warnings()
-                        .iter()
-                        .map(|warning| format!("{}: {warning}", path.display())),
-                );
+                let place = path.display();
+                warn(file.take_warnings().iter().map(|warning| format!("{place}: {warning}")));
             }
             n_stored += file.layout.n_frames;
             let picks = settings.filter.as_deref().map(|name| file.filter(name)).transpose()?;
             file.stream(Picks(picks.as_deref()), &mut counter, &mut |_, lit| {
-                memory::reserve(&mut totals, 1)?;
-                totals.push(lit.iter().map(|lit| u64::from(lit.count)).sum());
+                memory::push(&mut totals, lit.iter().map(|lit| u64::from(lit.count)).sum())?;
                 n_entries += lit.len();
                 brightest = lit.iter().fold(brightest, |most, lit| lit.count.max(most));
                 Ok(())
@@ -286,18 +275,12 @@ impl Info {
         }
         let n_frames = totals.len();
         sheet.row("photon format", layout.format);
-        match settings.filter {
-            Some(_) => {
-                sheet.row("frames", format_args!("{} of {}", count(n_frames), count(n_stored)))
-            }
-            None => sheet.row("frames", count(n_frames)),
-        }
+        let of_all = settings.filter.as_ref().map(|_| format!(" of {}", count(n_stored)));
+        sheet.row("frames", format_args!("{}{}", count(n_frames), of_all.unwrap_or_default()));
         sheet.pixels(&layout.frame.lengths);
         sheet.photons("photons", totals);
-        sheet.row(
-            "lit pixels a frame",
-            format_args!("{:.1}", n_entries as f64 / n_frames.max(1) as f64),
-        );
+        let mean_lit = n_entries as f64 / n_frames.max(1) as f64;
+        sheet.row("lit pixels a frame", format_args!("{mean_lit:.1}"));
         sheet.row("brightest pixel", HumanCount(brightest.into()));
 
         let plan = self.plan(settings, sizes)?;
@@ -321,9 +304,8 @@ impl Info {
 
 /// Nothing, if neither the first file nor the settings say where the pixels are.
 fn survey<'a>(paths: &'a [PathBuf], settings: &InputSettings) -> Result<Option<Survey<'a>>> {
-    input::has_positions(&paths[0], settings)?
-        .then(|| Survey::new(paths, settings, None))
-        .transpose()
+    let has_positions = input::has_positions(&paths[0], settings)?;
+    has_positions.then(|| Survey::new(paths, settings, None)).transpose()
 }
 
 enum Pixels {
@@ -364,33 +346,21 @@ fn square_detector(n_pixels: usize) -> Result<Detector> {
 
 fn describe_result(result: &ResultFile, sheet: &mut Sheet) -> Result<()> {
     let snapshot = &result.snapshot;
-    sheet.row(
-        "format",
-        format_args!(
-            "emc2d result, format version {FORMAT_VERSION}, by emc2d {}",
-            snapshot.text("version")?
-        ),
-    );
+    let version = snapshot.text("version")?;
+    let format = format!("emc2d result, format version {FORMAT_VERSION}, by emc2d {version}");
+    sheet.row("format", format);
     let counts = result.class_counts()?;
-    sheet.row(
-        "frames",
-        format_args!(
-            "{}, of which {} take part",
-            count(result.n_frames),
-            count(counts.iter().sum())
-        ),
-    );
+    let (n_frames, n_active) = (count(result.n_frames), count(counts.iter().sum()));
+    sheet.row("frames", format_args!("{n_frames}, of which {n_active} take part"));
     let mask = snapshot.ints("detector/mask")?;
     sheet.pixels(&[mask.len()]);
     sheet.mask(&memory::collect(mask.iter().map(|&mask| mask as u8))?);
     let photons = result.numbers("frames/photons", result.n_frames)?;
-    sheet.photons(
-        "orienting photons",
-        memory::collect(photons.iter().map(|&photons| photons.clamp(0.0, 1e12) as u64))?,
-    );
+    let totals = photons.iter().map(|&photons| photons.clamp(0.0, 1e12) as u64);
+    sheet.photons("orienting photons", memory::collect(totals)?);
     sheet.row("classes", shape_text(result.images("classes")?.shape()));
     sheet.row("rotations", result.int("n_rotations")?);
-    sheet.row("backgrounds", snapshot.reals("backgrounds")?.shape().first().unwrap_or(&0));
+    sheet.row("backgrounds", result.n_backgrounds()?);
     let state = if result.int("converged")? == 1 { "converged" } else { "not converged" };
     sheet.row("iterations", format_args!("{}, {state}", result.int("iteration")?));
     if let Some(last) = result.history("log_likelihood")?.last() {
@@ -399,10 +369,8 @@ fn describe_result(result: &ResultFile, sheet: &mut Sheet) -> Result<()> {
     result.origin.iter().flat_map(|origin| &origin.files).for_each(|file| sheet.row("input", file));
     let resolution = result.numbers("class/resolution", result.n_classes)?;
     for (class, (&n_frames, radius)) in counts.iter().zip(resolution).enumerate() {
-        sheet.row(
-            &format!("class {class}"),
-            format_args!("{} frames, resolved to a radius of {radius:.1}", count(n_frames)),
-        );
+        let text = format!("{} frames, resolved to a radius of {radius:.1}", count(n_frames));
+        sheet.row(&format!("class {class}"), text);
     }
     Ok(())
 }

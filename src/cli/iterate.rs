@@ -172,11 +172,8 @@ impl Pace {
         }
         let is_finished = self.is_finished(plan)?;
         let stopped = format!("stopped by a signal{}", signalled_ranks(&plan.cluster())?);
-        ensure!(
-            is_finished || done > 0,
-            Cancelled,
-            "{stopped} in the first iteration, with nothing to save"
-        );
+        let has_result = is_finished || done > 0;
+        ensure!(has_result, Cancelled, "{stopped} in the first iteration, with nothing to save");
         saver.save(plan)?;
         warn(gather_warnings(&plan.cluster(), plan.take_warnings())?);
         ensure!(

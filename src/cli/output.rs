@@ -38,11 +38,8 @@ pub fn claim_result(
     let (exists, name) = (reserve(output, overwrite, inputs)?, output.display());
     let other = resume.map_or("", |_| "--resume to go on with it, or ");
     let resumes = exists && resume == Some(true);
-    ensure!(
-        !exists || resumes || overwrite,
-        File,
-        "{name} exists; give {other}--overwrite to replace it"
-    );
+    let may_write = !exists || resumes || overwrite;
+    ensure!(may_write, File, "{name} exists; give {other}--overwrite to replace it");
     cluster.any(resumes)
 }
 
@@ -57,15 +54,10 @@ fn reserve(
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<bool> {
     if let Ok(existing) = output.canonicalize() {
-        let is_input = inputs
-            .into_iter()
-            .any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == existing));
-        ensure!(
-            !is_input,
-            File,
-            "{} is an input, so it cannot be the output too",
-            output.display()
-        );
+        let is_it = |input: &Path| input.canonicalize().is_ok_and(|input| input == existing);
+        let is_input = inputs.into_iter().any(|input| is_it(input.as_ref()));
+        let name = output.display();
+        ensure!(!is_input, File, "{name} is an input, so it cannot be the output too");
     }
     Ok(if overwrite { output.exists() } else { atomic::protect(output) })
 }

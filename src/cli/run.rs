@@ -73,11 +73,8 @@ impl Run {
         self.pace.prepare(&mut plan)?;
         if resumes && self.pace.is_finished(&plan)? {
             if !self.pace.quiet {
-                let done = plan.get_int("iteration")?;
-                say(format_args!(
-                    "{} is finished already, after {done} iterations",
-                    output.display()
-                ));
+                let (name, done) = (output.display(), plan.get_int("iteration")?);
+                say(format_args!("{name} is finished already, after {done} iterations"));
             }
             return Ok(());
         }
@@ -97,11 +94,8 @@ impl Run {
         self.start = self.start.take().or(project.start.clone());
         let settings = &mut self.input.0;
         in_file(config, || {
-            ensure!(
-                !self.photons.is_empty(),
-                File,
-                "it has neither in_photons_file nor in_photons_list"
-            );
+            let has_photons = !self.photons.is_empty();
+            ensure!(has_photons, File, "it has neither in_photons_file nor in_photons_list");
             ensure!(self.rotations.is_some(), File, "num_rot is missing");
             project.complete(settings)?;
             for (name, text) in &project.options {
@@ -127,10 +121,8 @@ impl Run {
             wrong_usage::<Self>("run", "a new run needs --classes and --rotations")
         };
         if self.pace.iterations == Some(0) && model.is_none() {
-            wrong_usage::<Self>(
-                "run",
-                "--iterations 0 leaves no classes to write, unless --start gives them",
-            );
+            let message = "--iterations 0 leaves no classes to write, unless --start gives them";
+            wrong_usage::<Self>("run", message);
         }
         let mut plan = Plan::new(n_classes, n_rotations)?;
         plan.set_cluster(cluster.clone());

@@ -91,11 +91,8 @@ impl Select {
         );
         if let Some(output) = &self.output {
             let sources = result.origin.iter().flat_map(|origin| &origin.files).map(PathBuf::from);
-            claim(
-                output,
-                self.overwrite,
-                sources.chain(self.photons.clone()).chain([self.result.clone()]),
-            )?;
+            let inputs = sources.chain(self.photons.clone()).chain([self.result.clone()]);
+            claim(output, self.overwrite, inputs)?;
         }
         let is_chosen = |class| self.classes.iter().any(|range| range.contains(&class));
         let chosen: Vec<_> = (0..n_classes).map(is_chosen).collect();

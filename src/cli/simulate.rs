@@ -61,18 +61,14 @@ impl Simulate {
         h5::available()?;
         make_folder(&self.folder)?;
         let has_background = self.background_photons > 0.0;
-        let paths = [
-            "photons.emc",
-            "detector.h5",
-            "config.ini",
-            "true_classes.h5",
-            "truth.h5",
-            "background.h5",
-        ]
-        .map(|name| self.folder.join(name));
-        let cxi = self.cxi.then(|| self.folder.join("frames.cxi"));
-        paths.iter().chain(&cxi).try_for_each(|path| claim(path, self.overwrite, None::<&Path>))?;
-        let [photons, detector, config, classes, truth, background] = &paths;
+        let claimed = |name| {
+            let path = self.folder.join(name);
+            claim(&path, self.overwrite, None::<&Path>).map(|()| path)
+        };
+        let (photons, detector) = (&claimed("photons.emc")?, &claimed("detector.h5")?);
+        let (config, classes) = (&claimed("config.ini")?, &claimed("true_classes.h5")?);
+        let (truth, background) = (&claimed("truth.h5")?, &claimed("background.h5")?);
+        let cxi = self.cxi.then(|| claimed("frames.cxi")).transpose()?;
         let simulation = Simulation::new(&Recipe {
             n_frames: self.frames,
             radius: self.radius,
@@ -95,10 +91,8 @@ impl Simulate {
         }
         let column = |value: fn(&Shot) -> f64| memory::collect(simulation.shots.iter().map(value));
         h5::write(truth, |file| {
-            file.list(
-                "class",
-                &memory::collect(simulation.shots.iter().map(|shot| shot.class as i32))?,
-            )?;
+            let classes = simulation.shots.iter().map(|shot| shot.class as i32);
+            file.list("class", &memory::collect(classes)?)?;
             file.list("angle", &column(|shot| shot.angle)?)?;
             file.list("fluence", &column(|shot| shot.fluence)?)?;
             file.list("background_weight", &column(|shot| shot.background_weight)?)
@@ -149,10 +143,9 @@ fn write_cxi(path: &Path, simulation: &Simulation, has_background: bool) -> Resu
         file.scalar(&cxi::item("x_pixel_size"), PIXEL_SIZE)?;
         file.scalar(&cxi::item("y_pixel_size"), PIXEL_SIZE)?;
         if has_background {
-            file.array(&cxi::item("background"), background.view())
-        } else {
-            Ok(())
+            file.array(&cxi::item("background"), background.view())?;
         }
+        Ok(())
     })
 }
 

@@ -91,11 +91,8 @@ fn rename_over(expected: Option<Stamp>, mut temporary: NamedTempFile, target: &P
         let Err(refusal) = temporary.persist_noclobber(target) else { return Ok(()) };
         (temporary, found) = (refusal.file, stamp(target));
     }
-    ensure!(
-        found.is_none() || found == expected,
-        File,
-        "another program has written it meanwhile, so it is left as it is"
-    );
+    let may_replace = found.is_none() || found == expected;
+    ensure!(may_replace, File, "another program has written it meanwhile, so it is left as it is");
     temporary.persist(target).map(drop).map_err(cannot_write)
 }
 

@@ -15,11 +15,8 @@ use crate::error::{Result, ensure};
 pub const MAX_IMAGES: usize = 256;
 
 fn check_count(n_images: usize, name: &str) -> Result<()> {
-    ensure!(
-        n_images <= MAX_IMAGES,
-        File,
-        "{name} has {n_images} images; the limit is {MAX_IMAGES}"
-    );
+    let is_allowed = n_images <= MAX_IMAGES;
+    ensure!(is_allowed, File, "{name} has {n_images} images; the limit is {MAX_IMAGES}");
     Ok(())
 }
 

@@ -40,10 +40,8 @@ struct Keys<'a> {
 /// A comment starts a line or follows a space, so that a file's name may hold these marks.
 fn without_comment(line: &str) -> &str {
     let mut marks = line.match_indices(['#', ';']).map(|(at, _)| &line[..at]);
-    marks
-        .find(|before| before.is_empty() || before.ends_with(char::is_whitespace))
-        .unwrap_or(line)
-        .trim()
+    let code = marks.find(|before| before.is_empty() || before.ends_with(char::is_whitespace));
+    code.unwrap_or(line).trim()
 }
 
 fn unquoted(value: &str) -> &str {
@@ -63,10 +61,8 @@ impl<'a> Keys<'a> {
 
     fn stored(&self, section: &str, key: &str) -> Option<&str> {
         let within = |section: &str| self.sections.get(section)?.get(key)?.as_deref();
-        within(section)
-            .or_else(|| within("default"))
-            .map(unquoted)
-            .filter(|value| !value.is_empty())
+        let value = within(section).or_else(|| within("default"));
+        value.map(unquoted).filter(|value| !value.is_empty())
     }
 
     /// A value with each `%(key)s` filled in and each `section:::key` followed.
@@ -166,9 +162,8 @@ impl<'a> Keys<'a> {
         let schedule =
             self.get("beta_schedule", "a jump and a period, both 1 or more", |value| {
                 let [jump, period] = text::fields(value).collect::<Vec<_>>().try_into().ok()?;
-                text::finite(jump)
-                    .filter(|&jump| jump >= 1.0)
-                    .zip(text::whole(period).filter(|&period| period > 0))
+                let jump = text::finite(jump).filter(|&jump| jump >= 1.0);
+                jump.zip(text::whole(period).filter(|&period| period > 0))
             })?;
         let (jump, period) = schedule.unwrap_or((1.0, 1));
         let scaled = |start: f64| (start * factor.unwrap_or(1.0)).min(1.0).to_string();
@@ -197,21 +192,17 @@ impl Project {
     pub fn read(path: &Path) -> Result<Self> {
         let folder = path.parent().unwrap_or(Path::new(""));
         let mut project = in_file(path, || Self::parse(&text::read(path)?, folder))?;
-        project
-            .warnings
-            .iter_mut()
-            .for_each(|warning| *warning = format!("{}: {warning}", path.display()));
+        for warning in &mut project.warnings {
+            *warning = format!("{}: {warning}", path.display());
+        }
         Ok(project)
     }
 
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
         let mut keys = Keys::parse(text, folder)?;
         let kind = keys.text("recon_type")?.unwrap_or_else(|| "3d by default".into());
-        ensure!(
-            kind.eq_ignore_ascii_case("2d"),
-            File,
-            "recon_type is {kind}, but emc2d does only 2d"
-        );
+        let is_2d = kind.eq_ignore_ascii_case("2d");
+        ensure!(is_2d, File, "recon_type is {kind}, but emc2d does only 2d");
         let n_fixed = keys.count("num_nonrot_modes")?.unwrap_or(0);
         let mut project = Self {
             photons: keys.paths("in_photons_file", "in_photons_list")?,
@@ -235,11 +226,8 @@ impl Project {
             [("in_detector_list", &project.detectors), ("background_list", &project.backgrounds)]
         {
             let n_lines = list.len();
-            ensure!(
-                n_lines <= 1 || n_lines == n_files,
-                File,
-                "{key} has {n_lines} lines for {n_files} photon files"
-            );
+            let is_matched = n_lines <= 1 || n_lines == n_files;
+            ensure!(is_matched, File, "{key} has {n_lines} lines for {n_files} photon files");
         }
         // Dragonfly never updates these weights.
         project.options.extend(
@@ -257,10 +245,9 @@ impl Project {
             ("damping", alpha.unwrap_or(0.0).to_string()),
         ]);
         if keys.count("save_prob")?.is_some_and(|count| count > 0) {
-            project.warnings.push(
-                "save_prob cannot be honoured; frames/occupancy has each class's probability"
-                    .into(),
-            );
+            let text =
+                "save_prob cannot be honoured; frames/occupancy has each class's probability";
+            project.warnings.push(text.into());
         }
         if !scales && project.scale.take().is_some() {
             project.warnings.push("scale_file is ignored, since need_scaling is 0".into());

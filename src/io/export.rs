@@ -31,11 +31,9 @@ impl<'a> Output<'a> {
         let number = |name| result.int(name);
         let (n_rotations, n_fixed) = (number("n_rotations")?, number("options/fixed_classes")?);
         let n_turning = n_classes as i64 - n_fixed.clamp(0, n_classes as i64);
-        ensure!(
-            n_rotations > 0 && n_rotations.saturating_mul(n_classes as i64) <= i32::MAX.into(),
-            File,
-            "n_rotations is {n_rotations}"
-        );
+        let is_sound =
+            n_rotations > 0 && n_rotations.saturating_mul(n_classes as i64) <= i32::MAX.into();
+        ensure!(is_sound, File, "n_rotations is {n_rotations}");
         let step = TAU / (n_rotations as f64 * number("options/symmetry")? as f64);
         let mut output = Self {
             intens: result.images("classes")?,
@@ -64,13 +62,8 @@ impl<'a> Output<'a> {
             output.likelihood[place] = likelihood[d];
             output.mutual_info[place] = information[d];
             output.scale[place] = fluence[d];
-            let shares = &occupancy[d * n_classes..];
-            output
-                .occupancies
-                .row_mut(place)
-                .iter_mut()
-                .zip(shares)
-                .for_each(|(out, &share)| *out = share.into());
+            let row = output.occupancies.row_mut(place).into_iter();
+            row.zip(&occupancy[d * n_classes..]).for_each(|(out, &share)| *out = share.into());
         }
         Ok(output)
     }

@@ -83,15 +83,8 @@ impl Home {
     pub fn new(file: File, dataset: Option<&str>) -> Self {
         let pattern = dataset.unwrap_or(CXI_FRAMES[0]);
         let frames = joined("", file.expand(pattern).first().map_or(pattern, |name| name));
-        let mut home = Self {
-            file,
-            frames,
-            entry: String::new(),
-            detector: None,
-            stack: None,
-            picks: None,
-            warnings: RefCell::default(),
-        };
+        let (entry, detector, stack, picks, warnings) = Default::default();
+        let mut home = Self { file, frames, entry, detector, stack, picks, warnings };
         let entries = groups_of(&home.file, "", "entry");
         let own = entries.iter().find(|entry| home.lies_in(entry));
         if let Some(entry) = own.or(entries.first()) {

@@ -53,13 +53,10 @@ pub fn identify(path: &Path, expects_photons: bool) -> Result<Content> {
         let start = super::opening(path)?;
         let is_mask = length <= MAX_PIXELS && start.iter().all(|&byte| byte <= BAD);
         let Some(text) = text::opening(path)?.filter(|_| !is_mask) else {
-            let is_mask =
-                is_mask && photons::PhotonFile::open(path, &InputSettings::default()).is_err();
-            return Ok(if is_mask {
-                Content::RawMask(super::read_raw(path)?)
-            } else {
-                Content::Photons
-            });
+            if is_mask && photons::PhotonFile::open(path, &InputSettings::default()).is_err() {
+                return super::read_raw(path).map(Content::RawMask);
+            }
+            return Ok(Content::Photons);
         };
         let mut lines = text::lines(&text, &['#', ';', '%', '!']).map(|(_, line)| line);
         Ok(match () {

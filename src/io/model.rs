@@ -43,13 +43,9 @@ pub fn read(path: &Path) -> Result<StartModel> {
         if images.ndim() == 2 {
             images.insert_axis_inplace(ndarray::Axis(0));
         }
-        ensure!(
-            matches!(images.shape(), [_] | [(1..), _, _]),
-            File,
-            "dataset {} is {}, but a model is classes x size x size",
-            dataset.name(),
-            shape_text(dataset.shape())
-        );
+        let (name, shape) = (dataset.name(), shape_text(dataset.shape()));
+        let is_model = matches!(images.shape(), [_] | [(1..), _, _]);
+        ensure!(is_model, File, "dataset {name} is {shape}, but a model is classes x size x size");
         let weights = is_result.then(|| file.dataset("class/weight")?.array()).transpose()?;
         Ok(StartModel { images, voxel_size: file.optional_number("options/voxel_size")?, weights })
     })
@@ -62,12 +58,8 @@ pub fn read_scale(path: &Path, n_frames: usize) -> Result<Vec<f64>> {
             return h5::File::open(path)?.dataset("scale")?.read_exactly(n_frames, "frames");
         }
         let scale = without_hdf5(path)?.1;
-        ensure!(
-            scale.len() == n_frames,
-            File,
-            "it has {} values, but there are {n_frames} frames",
-            scale.len()
-        );
+        let found = scale.len();
+        ensure!(found == n_frames, File, "it has {found} values, but there are {n_frames} frames");
         Ok(scale)
     })
 }

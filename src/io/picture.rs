@@ -44,11 +44,8 @@ impl LogScale {
 /// The classes with NaN where there is no coverage.
 pub fn seen(classes: ArrayView3<f64>, coverage: ArrayView3<f64>) -> Result<ndarray::Array3<f64>> {
     let mut images = memory::zero_array(classes.raw_dim())?;
-    ndarray::Zip::from(&mut images).and(classes).and(coverage).for_each(
-        |image, &value, &coverage| {
-            *image = if coverage > 0.0 { value } else { f64::NAN };
-        },
-    );
+    let voxels = ndarray::Zip::from(&mut images).and(classes).and(coverage);
+    voxels.for_each(|out, &value, &coverage| *out = if coverage > 0.0 { value } else { f64::NAN });
     Ok(images)
 }
 

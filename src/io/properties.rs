@@ -39,28 +39,8 @@ fn counts() -> impl Strategy<Value = Vec<i32>> {
 
 /// The text with some of its words swapped for awkward ones.
 fn damaged(text: &'static str) -> impl Strategy<Value = String> {
-    let awkward = select(vec![
-        "",
-        "0",
-        "-1",
-        "3",
-        "1e308",
-        "nan",
-        "inf",
-        "99999999999",
-        "x",
-        "-",
-        "é",
-        "%",
-        "ss",
-        "=",
-        "/",
-        ":::",
-        "[",
-        "]",
-        "\n",
-        ";",
-    ]);
+    let awkward = "|0|-1|3|1e308|nan|inf|99999999999|x|-|é|%|ss|=|/|:::|[|]|\n|;";
+    let awkward = select(Vec::from_iter(awkward.split('|')));
     vec((any::<Index>(), awkward), 1..4).prop_map(move |edits| {
         let mut words: Vec<_> = text.split(' ').collect();
         edits.into_iter().for_each(|(place, word)| *place.get_mut(&mut words) = word);
@@ -198,9 +178,7 @@ proptest! {
 #[test]
 fn the_texts_that_get_damaged_start_out_sound() {
     assert_eq!(dragonfly::parse_text(DETECTOR).unwrap().mask, [0, 1, 2]);
-    assert_eq!(
-        crystfel::parse(GEOM, Path::new("")).unwrap().place(None, false).unwrap().shape,
-        [2, 3, 4]
-    );
+    let panels = crystfel::parse(GEOM, Path::new("")).unwrap();
+    assert_eq!(panels.place(None, false).unwrap().shape, [2, 3, 4]);
     assert_eq!(Project::parse(CONFIG, Path::new("")).unwrap().n_classes, Some(4));
 }

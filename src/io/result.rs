@@ -167,9 +167,8 @@ impl ResultFile {
             let file = h5::File::open(path)?;
             check_version(&file)?;
             let mut snapshot = Snapshot::default();
-            for name in
-                file.every_dataset_name()?.into_iter().filter(|name| !skipped.contains(&&name[..]))
-            {
+            let names = file.every_dataset_name()?;
+            for name in names.into_iter().filter(|name| !skipped.contains(&&name[..])) {
                 if let Some(item) = item(&file.dataset(&name)?)? {
                     snapshot.insert(name, item);
                 }
@@ -196,22 +195,21 @@ impl ResultFile {
     pub fn frame_classes(&self) -> Result<&[i32]> {
         let classes = self.ints("frames/class", &[self.n_frames])?;
         let is_class = |&class: &i32| (-1..self.n_classes as i64).contains(&class.into());
-        ensure!(
-            classes.iter().all(is_class),
-            File,
-            "dataset frames/class holds a number that is no class"
-        );
+        let are_classes = classes.iter().all(is_class);
+        ensure!(are_classes, File, "dataset frames/class holds a number that is no class");
         Ok(classes)
     }
 
     /// How many frames each class has.
     pub fn class_counts(&self) -> Result<Vec<usize>> {
         let mut counts = vec![0; self.n_classes];
-        self.frame_classes()?
-            .iter()
-            .filter(|&&class| class >= 0)
-            .for_each(|&class| counts[class as usize] += 1);
+        let classes = self.frame_classes()?.iter().filter(|&&class| class >= 0);
+        classes.for_each(|&class| counts[class as usize] += 1);
         Ok(counts)
+    }
+
+    pub fn n_backgrounds(&self) -> Result<usize> {
+        Ok(self.snapshot.reals("backgrounds")?.shape().first().copied().unwrap_or(0))
     }
 
     pub fn int(&self, name: &str) -> Result<i64> {
@@ -267,11 +265,7 @@ impl ResultFile {
 
 fn shaped<'a, T>(values: &'a ArrayD<T>, name: &str, shape: &[usize]) -> Result<&'a [T]> {
     values.as_slice().filter(|_| values.shape() == shape).ok_or_else(|| {
-        error!(
-            File,
-            "dataset {name} is {}, but must be {}",
-            shape_text(values.shape()),
-            shape_text(shape)
-        )
+        let (found, needed) = (shape_text(values.shape()), shape_text(shape));
+        error!(File, "dataset {name} is {found}, but must be {needed}")
     })
 }

@@ -31,8 +31,7 @@ pub fn parse_blacklist(text: &str) -> Result<Vec<f64>> {
             let excludes = text::switch(word).ok_or_else(|| {
                 error!(File, "line {number}: a blacklist holds 0 or 1, not {}", text::quoted(word))
             })?;
-            memory::reserve(&mut excluded, 1)?;
-            excluded.push(f64::from(excludes));
+            memory::push(&mut excluded, f64::from(excludes))?;
         }
     }
     Ok(excluded)
@@ -52,20 +51,12 @@ impl<'a> Selection<'a> {
     /// The frames whose likeliest class is one of `chosen`, and has at least `min_probability`.
     pub fn new(result: &'a ResultFile, chosen: &[bool], min_probability: f64) -> Result<Self> {
         let classes = result.frame_classes()?;
-        let columns = [
-            result.of_frames("probability")?,
-            result.of_frames("angle")?,
-            result.of_frames("fluence")?,
-        ];
+        let column = |name| result.of_frames(name);
+        let columns = [column("probability")?, column("angle")?, column("fluence")?];
         let is_chosen = |d: &usize| chosen.get(classes[*d] as usize) == Some(&true);
-        let frames =
-            (0..result.n_frames).filter(is_chosen).filter(|&d| columns[0][d] >= min_probability);
-        Ok(Self {
-            origin: result.origin_or_nameless()?,
-            classes,
-            columns,
-            frames: frames.collect(),
-        })
+        let is_likely = |d: &usize| columns[0][*d] >= min_probability;
+        let frames = (0..result.n_frames).filter(is_chosen).filter(is_likely).collect();
+        Ok(Self { origin: result.origin_or_nameless()?, classes, columns, frames })
     }
 
     pub fn write_csv(&self, out: &mut dyn Write) -> std::io::Result<()> {
@@ -105,11 +96,8 @@ impl<'a> Selection<'a> {
             "the result's frames came from no file, so there are no photons to copy"
         );
         let (n_moved, n_files) = (moved.len(), origin.files.len());
-        ensure!(
-            n_moved == 0 || n_moved == n_files,
-            Argument,
-            "the run had {n_files} photon files, not {n_moved}"
-        );
+        let is_matched = n_moved == 0 || n_moved == n_files;
+        ensure!(is_matched, Argument, "the run had {n_files} photon files, not {n_moved}");
         let mut settings = InputSettings::default();
         origin.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         // The result says which frames were picked.

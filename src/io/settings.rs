@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::text;
 use crate::data::Polarisation;
-use crate::error::{Result, error};
+use crate::error::{Result, bail, error};
 use crate::names;
 
 pub struct SettingSpec {
@@ -198,10 +198,7 @@ impl InputSettings {
             }
             _ => {
                 let nearest = names::nearest(name, SETTINGS.iter().map(|spec| spec.name));
-                return Err(error!(
-                    Argument,
-                    "no setting is named {name:?}; the nearest is {nearest}"
-                ));
+                bail!(Argument, "no setting is named {name:?}; the nearest is {nearest}");
             }
         }
         self.given.insert(name.to_owned(), value.to_owned());

@@ -27,6 +27,10 @@ impl Warnings {
         }
     }
 
+    pub fn one(&mut self, place: impl Display, text: impl Into<String>) {
+        self.add(place, [text.into()]);
+    }
+
     pub fn lines(&self) -> Vec<String> {
         let line = |Warning { text, first_place, places }: &Warning| match places.len() - 1 {
             0 => format!("{first_place}: {text}"),

@@ -36,11 +36,9 @@ impl Plan {
         let dataset = find(name)?;
         let setter =
             dataset.setter.ok_or_else(|| error!(Argument, "{name} can be fetched but not set"))?;
-        ensure!(
-            !dataset.axes.contains(&Axis::Frame) || self.frames().is_ok() || self.n_frames() > 0,
-            State,
-            "there are no frames yet: set them before {name}"
-        );
+        let is_ready =
+            !dataset.axes.contains(&Axis::Frame) || self.frames().is_ok() || self.n_frames() > 0;
+        ensure!(is_ready, State, "there are no frames yet: set them before {name}");
         let mut shape = dataset.shape(self)?;
         // Backgrounds may come in any number, and their setter checks them against the mask.
         let are_backgrounds = dataset.axes == [Axis::Background, Axis::Pixel];
@@ -63,11 +61,8 @@ impl Plan {
             "{name} has the shape {shape:?}, a length of {length}, but {given:?} was given"
         );
         for (index, &value) in values.iter().enumerate().filter(|_| !are_backgrounds) {
-            ensure!(
-                dataset.holds != Holds::Flags || value == 0.0 || value == 1.0,
-                Argument,
-                "{name}: element {index} is {value}, but must be 0 or 1"
-            );
+            let is_valid = dataset.holds != Holds::Flags || value == 0.0 || value == 1.0;
+            ensure!(is_valid, Argument, "{name}: element {index} is {value}, but must be 0 or 1");
             ensure!(
                 (0.0..=1e30).contains(&value),
                 Argument,

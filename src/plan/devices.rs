@@ -28,12 +28,10 @@ pub fn list() -> Result<Vec<Device>> {
                     format!("{} ({kind}, {gigabytes:.1} GB, {})", device.name, device.software);
                 Device { backend, index: Some(index), name, flaw: device.flaw }
             })),
-            Err(cause) => devices.push(Device {
-                backend,
-                index: None,
-                name: String::new(),
-                flaw: Some(cause.to_string()),
-            }),
+            Err(cause) => {
+                let flaw = Some(cause.to_string());
+                devices.push(Device { backend, index: None, name: String::new(), flaw });
+            }
         }
     }
     let name = format!("{} threads, {}", available_threads(), Level::named("auto")?.name());

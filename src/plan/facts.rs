@@ -7,17 +7,15 @@ use crate::error::{Result, error};
 use crate::names;
 use crate::options::{OPTIONS, Value};
 
+type Read = fn(&Plan) -> Result<Value>;
+
 pub struct FactSpec {
     pub name: &'static str,
     pub help: &'static str,
-    read: fn(&Plan) -> Result<Value>,
+    read: Read,
 }
 
-const fn fact(
-    name: &'static str,
-    help: &'static str,
-    read: fn(&Plan) -> Result<Value>,
-) -> FactSpec {
+const fn fact(name: &'static str, help: &'static str, read: Read) -> FactSpec {
     FactSpec { name, help, read }
 }
 
@@ -78,11 +76,8 @@ impl Plan {
             return Ok((spec.read)(&self.options));
         }
         let known = OPTIONS.iter().map(|spec| spec.name).chain(FACTS.iter().map(|spec| spec.name));
-        let spec = FACTS
-            .iter()
-            .find(|spec| spec.name == name)
-            .ok_or_else(|| names::unknown("option or fact", name, known))?;
-        (spec.read)(self)
+        let spec = FACTS.iter().find(|spec| spec.name == name);
+        (spec.ok_or_else(|| names::unknown("option or fact", name, known))?.read)(self)
     }
 
     /// An option or a fact that is a whole number.

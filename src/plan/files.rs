@@ -89,16 +89,12 @@ impl Plan {
         if input.backgrounds.nrows() > 0 || given("background") || given("detector") {
             self.set_backgrounds(input.backgrounds.view())?;
         }
-        for (name, values) in
-            [("background_weights", input.background_weights), ("excluded", input.excluded)]
-        {
-            if let Some(values) = values {
-                let width = values.len() / n_frames.max(1);
-                self.set_array(
-                    name,
-                    aview1(&values[own.start * width..own.end * width]).into_dyn(),
-                )?;
-            }
+        let arrays =
+            [("background_weights", input.background_weights), ("excluded", input.excluded)];
+        for (name, values) in arrays {
+            let Some(values) = values else { continue };
+            let width = values.len() / n_frames.max(1);
+            self.set_array(name, aview1(&values[own.start * width..own.end * width]).into_dyn())?;
         }
         self.note_origin(input.origin, input.warnings);
         Ok(())
@@ -125,11 +121,8 @@ impl Plan {
         );
         if let Some(weights) = &model.weights {
             let are_shares = weights.iter().all(|weight| (0.0..=1.0).contains(weight));
-            ensure!(
-                are_shares && weights.sum() > 0.0 && weights.len() == shape[0],
-                File,
-                "dataset class/weight does not hold each class's share"
-            );
+            let is_sound = are_shares && weights.sum() > 0.0 && weights.len() == shape[0];
+            ensure!(is_sound, File, "dataset class/weight does not hold each class's share");
             self.set_array("class_weights", weights.view())?;
         }
         self.set_array("classes", model.images.view())

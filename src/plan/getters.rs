@@ -62,9 +62,8 @@ impl Plan {
 
     pub(super) fn labels(&self) -> Result<Arc<Labels>> {
         self.require_classes()?;
-        self.derived
-            .labels
-            .get(self.results_key()?, || self.compute(&Cluster::ALONE, results::label))
+        let label = || self.compute(&Cluster::ALONE, results::label);
+        self.derived.labels.get(self.results_key()?, label)
     }
 
     /// From this rank's frames.
@@ -115,17 +114,11 @@ impl Plan {
     pub(super) fn assigned(&self) -> Result<Assignments> {
         let (labels, step) = (self.labels()?, self.angle_step());
         let fits = || labels.fits.iter();
-        Ok(Assignments {
-            classes: memory::collect(
-                fits().map(|fit| fit.map_or(-1, |fit| fit.pose.class() as i32)),
-            )?,
-            angles: memory::collect(
-                fits().map(|fit| fit.map_or(0.0, |fit| step * fit.pose.rotation() as f64)),
-            )?,
-            probabilities: memory::collect(
-                fits().map(|fit| fit.map_or(0.0, |fit| fit.probability.into())),
-            )?,
-        })
+        let classes = fits().map(|fit| fit.map_or(-1, |fit| fit.pose.class() as i32));
+        let angles = fits().map(|fit| fit.map_or(0.0, |fit| step * fit.pose.rotation() as f64));
+        let shares = fits().map(|fit| fit.map_or(0.0, |fit| fit.probability.into()));
+        let (classes, angles) = (memory::collect(classes)?, memory::collect(angles)?);
+        Ok(Assignments { classes, angles, probabilities: memory::collect(shares)? })
     }
 
     /// `logR[frame, class, rotation]`, without the `log K!` term. A class that does not rotate has
@@ -149,11 +142,8 @@ impl Plan {
         self.require_frames(&frames)?;
         let (shape, space, step) = ((frames.len(), n_states), self.space(), self.angle_step());
         let most = space.n_states();
-        ensure!(
-            (1..=most).contains(&n_states),
-            Argument,
-            "n_states is {n_states}, but must be 1 to {most}"
-        );
+        let is_in_range = (1..=most).contains(&n_states);
+        ensure!(is_in_range, Argument, "n_states is {n_states}, but must be 1 to {most}");
         let mut out = Posterior {
             classes: memory::zero_array(shape)?,
             angles: memory::zero_array(shape)?,

@@ -70,11 +70,8 @@ impl Plan {
         for (name, count, most) in
             [("n_classes", n_classes, MAX_CLASSES), ("n_rotations", n_rotations, MAX_ROTATIONS)]
         {
-            ensure!(
-                (1..=most).contains(&count),
-                Argument,
-                "{name} is {count}, but must be 1 to {most}"
-            );
+            let is_in_range = (1..=most).contains(&count);
+            ensure!(is_in_range, Argument, "{name} is {count}, but must be 1 to {most}");
         }
         ensure!(
             n_classes * n_rotations <= MAX_STATES,

@@ -71,12 +71,8 @@ pub fn forget_poses(values: &mut FrameValues) {
 
 impl Run {
     pub fn new(n_classes: usize) -> Self {
-        Self {
-            solution: shared(Solution::new(n_classes)),
-            progress: Progress::default(),
-            grid: None,
-            saved: None,
-        }
+        let solution = shared(Solution::new(n_classes));
+        Self { solution, progress: Progress::default(), grid: None, saved: None }
     }
 
     /// Call when the problem has changed under the search.

@@ -14,7 +14,7 @@ use crate::data::geometry::{Grid, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE};
 use crate::data::snapshot::{Element, Item, Snapshot, shaped};
 use crate::data::{Detector, memory};
 use crate::emc::{FrameValues, Progress, Record, Solution, evidence};
-use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
 use crate::io::in_file;
 use crate::io::result::{self, OCCUPANCY, ResultFile};
 use crate::options::{MAX_BACKGROUNDS, OPTIONS, Scope, Value};
@@ -129,11 +129,8 @@ impl Plan {
         plan.load_options(snapshot)?;
         let (size, n_backgrounds) =
             (length_in(snapshot, Axis::X), length_in(snapshot, Axis::Background));
-        ensure!(
-            (MIN_IMAGE_SIZE..=MAX_IMAGE_SIZE).contains(&size),
-            File,
-            "dataset classes has images {size} voxels wide"
-        );
+        let is_in_range = (MIN_IMAGE_SIZE..=MAX_IMAGE_SIZE).contains(&size);
+        ensure!(is_in_range, File, "dataset classes has images {size} voxels wide");
         ensure!(n_backgrounds <= MAX_BACKGROUNDS, File, "it has {n_backgrounds} backgrounds");
         let values = FrameValues::new(file.n_frames, 0)?;
         let mut loaded = Loaded {
@@ -205,17 +202,11 @@ impl Plan {
             _ => length_in(snapshot, axis),
         };
         let shape: Vec<usize> = dataset.axes.iter().map(length).collect();
-        ensure!(
-            found == shape,
-            File,
-            "dataset {path} has the shape {found:?}, but should have {shape:?}"
-        );
+        let fits = found == shape;
+        ensure!(fits, File, "dataset {path} has the shape {found:?}, but should have {shape:?}");
         let is_text = matches!(item, Item::Text(_));
-        ensure!(
-            is_text == (dataset.holds == Holds::Text),
-            File,
-            "dataset {path} has the wrong type"
-        );
+        let has_type = is_text == (dataset.holds == Holds::Text);
+        ensure!(has_type, File, "dataset {path} has the wrong type");
         let range = match dataset.holds {
             Holds::Reals | Holds::Probabilities | Holds::Text => return Ok(()),
             Holds::Amounts => 0.0..=f64::MAX,
@@ -227,11 +218,9 @@ impl Plan {
         let may_be_broken = dataset.holds.element() != Element::Int;
         let is_allowed =
             |value: &f64| range.contains(value) && (may_be_broken || value.fract() == 0.0);
-        match item.numbers().find(|value| !is_allowed(value)) {
-            Some(value) => {
-                Err(error!(File, "dataset {path} holds {value}, which is out of its range"))
-            }
-            None => Ok(()),
+        if let Some(value) = item.numbers().find(|value| !is_allowed(value)) {
+            bail!(File, "dataset {path} holds {value}, which is out of its range");
         }
+        Ok(())
     }
 }

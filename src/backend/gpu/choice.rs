@@ -10,7 +10,7 @@ use super::kernels::Tiling;
 use super::opencl::OpenCl;
 use super::runtime::Runtime;
 use crate::backend::Backend;
-use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Api {
@@ -96,13 +96,9 @@ impl Api {
         let device = devices.get(index).ok_or_else(|| {
             error!(Device, "there is no device {index}: {count} were found, numbered from 0")
         })?;
-        ensure!(
-            device.flaw.is_none(),
-            Device,
-            "{}: {}",
-            device.name,
-            device.flaw.clone().unwrap_or_default()
-        );
+        if let Some(flaw) = &device.flaw {
+            bail!(Device, "{}: {flaw}", device.name);
+        }
         // A device that was named is taken to be this process's own.
         let shares_it = |turn: &usize| request.device.is_none() && pick(devices, *turn) == index;
         let sharers = (0..request.peers).filter(shares_it).count().max(1);

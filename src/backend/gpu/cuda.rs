@@ -156,12 +156,9 @@ impl Device for Cuda {
     fn list() -> Result<Vec<Description>> {
         static PRESENT: OnceLock<bool> = OnceLock::new();
         OWNER.check()?;
-        ensure!(
-            // SAFETY: loading the driver runs only NVIDIA's own start-up code.
-            *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() }),
-            Unsupported,
-            "no library: NVIDIA's driver, libcuda.so, was not found"
-        );
+        // SAFETY: loading the driver runs only NVIDIA's own start-up code.
+        let is_present = *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() });
+        ensure!(is_present, Unsupported, "no library: NVIDIA's driver, libcuda.so, was not found");
         let (mut version, mut count) = (0, 0);
         // SAFETY: the library is there.
         let started = unsafe { sys::cuInit(0) };
@@ -172,11 +169,8 @@ impl Device for Cuda {
         OWNER.claim();
         call!(cuDriverGetVersion(&raw mut version))?;
         let driver = format!("CUDA {}.{}", version / 1000, version % 1000 / 10);
-        ensure!(
-            version >= 11_020,
-            Device,
-            "too old: the driver is for {driver}, and 11.2 is needed"
-        );
+        let is_recent = version >= 11_020;
+        ensure!(is_recent, Device, "too old: the driver is for {driver}, and 11.2 is needed");
         call!(cuDeviceGetCount(&raw mut count))?;
         ensure!(count > 0, Unsupported, "no device: NVIDIA's driver found none");
         let compiler = Compiler::find().and_then(|compiler| {
@@ -238,10 +232,8 @@ impl Device for Cuda {
     }
 
     fn clear(&self, buffer: &Owned, bytes: usize) -> Result<()> {
-        call!(
-            self.context,
-            cuMemsetD8Async(buffer.handle as _, 0, bytes, self.stream(Stream::Compute))
-        )
+        let stream = self.stream(Stream::Compute);
+        call!(self.context, cuMemsetD8Async(buffer.handle as _, 0, bytes, stream))
     }
 
     fn launch(&self, program: &mut Program, launch: Launch<Self>) -> Result<()> {
@@ -262,21 +254,10 @@ impl Device for Cuda {
         let mut extra = [block, words.as_mut_ptr().cast(), block_size, (&raw mut size).cast(), end];
         let (groups, items, stream) =
             (launch.n_groups as u32, launch.group_size as u32, self.stream(Stream::Compute));
+        let (function, extra) = (function as _, extra.as_mut_ptr());
         call!(
             self.context,
-            cuLaunchKernel(
-                function as _,
-                groups,
-                1,
-                1,
-                items,
-                1,
-                1,
-                0,
-                stream,
-                null_mut(),
-                extra.as_mut_ptr()
-            )
+            cuLaunchKernel(function, groups, 1, 1, items, 1, 1, 0, stream, null_mut(), extra)
         )
     }
 

@@ -10,12 +10,8 @@ use crate::data::memory;
 use crate::error::{Result, ensure, error};
 
 fn check(call: &str, result: nvrtcResult) -> Result<()> {
-    ensure!(
-        result == nvrtcResult::NVRTC_SUCCESS,
-        Device,
-        "{call} failed with NVRTC error {}",
-        result as u32
-    );
+    let is_done = result == nvrtcResult::NVRTC_SUCCESS;
+    ensure!(is_done, Device, "{call} failed with NVRTC error {}", result as u32);
     Ok(())
 }
 
@@ -61,9 +57,10 @@ impl Compiler {
     pub fn find() -> Result<Self> {
         // The probe loads and unloads a large library.
         static PRESENT: OnceLock<bool> = OnceLock::new();
+        // SAFETY: loading NVRTC runs only NVIDIA's own start-up code.
+        let is_present = *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() });
         ensure!(
-            // SAFETY: loading NVRTC runs only NVIDIA's own start-up code.
-            *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() }),
+            is_present,
             Device,
             "no compiler: libnvrtc.so was not found; add the CUDA toolkit's lib folder to LD_LIBRARY_PATH"
         );
@@ -71,11 +68,8 @@ impl Compiler {
         call!(nvrtcVersion(&raw mut major, &raw mut minor))?;
         let version = format!("NVRTC {major}.{minor}");
         // Older ones lack calls, and cudarc would panic.
-        ensure!(
-            (major, minor) >= (11, 2),
-            Device,
-            "too old: {version} was found, and 11.2 is needed"
-        );
+        let is_recent = (major, minor) >= (11, 2);
+        ensure!(is_recent, Device, "too old: {version} was found, and 11.2 is needed");
         call!(nvrtcGetNumSupportedArchs(&raw mut count))?;
         let mut architectures = vec![0; count as usize];
         call!(nvrtcGetSupportedArchs(architectures.as_mut_ptr()))?;
@@ -94,26 +88,15 @@ impl Compiler {
     /// rejects its PTX. Only a device newer than the compiler gets PTX, for its driver to finish.
     pub fn compile(&self, text: &str, device: c_int, more: &[&str]) -> Result<(Vec<u8>, String)> {
         let target = self.target(device)?;
-        let architecture = format!(
-            "--gpu-architecture={}_{target}",
-            if target == device { "sm" } else { "compute" }
-        );
+        let kind = if target == device { "sm" } else { "compute" };
+        let architecture = format!("--gpu-architecture={kind}_{target}");
         let c_string = |text: &str| CString::new(text).unwrap_or_default();
-        let options: Vec<CString> = [&architecture[..], "--ftz=true"]
-            .iter()
-            .chain(more)
-            .map(|text| c_string(text))
-            .collect();
+        let options = [architecture.as_str(), "--ftz=true"].into_iter().chain(more.iter().copied());
+        let options: Vec<_> = options.map(c_string).collect();
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let (text, mut program) = (c_string(text), null_mut());
-        call!(nvrtcCreateProgram(
-            &raw mut program,
-            text.as_ptr(),
-            c"emc2d.cu".as_ptr(),
-            0,
-            null(),
-            null()
-        ))?;
+        let name = c"emc2d.cu".as_ptr();
+        call!(nvrtcCreateProgram(&raw mut program, text.as_ptr(), name, 0, null(), null()))?;
         let source = Source(program);
         let compiled =
             call!(nvrtcCompileProgram(program, options.len() as c_int, options.as_ptr()));

@@ -128,22 +128,15 @@ fn find() -> Result<Vec<(cl_platform_id, cl_device_id, Description)>> {
     // SAFETY: there is room for so many.
     let code = unsafe { clGetPlatformIDs(MOST as u32, platforms.as_mut_ptr(), &raw mut count) };
     ensure!(code != NO_LIBRARY, Unsupported, "no library: libOpenCL.so.1 was not found");
-    ensure!(
-        code == CL_SUCCESS && count > 0,
-        Unsupported,
-        "no platform: no OpenCL driver is installed"
-    );
+    let has_platform = code == CL_SUCCESS && count > 0;
+    ensure!(has_platform, Unsupported, "no platform: no OpenCL driver is installed");
     OWNER.claim();
     let (mut found, mut failure) = (Vec::new(), String::new());
     for &platform in platforms.iter().take(count as usize) {
         let (mut devices, mut count) = ([null_mut(); MOST], 0);
-        let listed = call!(clGetDeviceIDs(
-            platform,
-            CL_DEVICE_TYPE_ALL,
-            MOST as u32,
-            devices.as_mut_ptr(),
-            &raw mut count
-        ));
+        let (most, list) = (MOST as u32, devices.as_mut_ptr());
+        let listed =
+            call!(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, most, list, &raw mut count));
         // One broken driver must not hide the others.
         for &device in devices.iter().take(listed.map_or(0, |()| count as usize)) {
             match describe(device) {
@@ -180,16 +173,9 @@ pub struct Pin {
 impl Drop for Pin {
     fn drop(&mut self) {
         if OWNER.check().is_ok() {
-            let address = self.address as *mut c_void;
-            let _ = call!(clEnqueueUnmapMemObject(
-                self.queue.handle,
-                self.buffer.handle,
-                address,
-                0,
-                null(),
-                null_mut()
-            ));
-            let _ = call!(clFinish(self.queue.handle));
+            let (queue, buffer, start) = (self.queue.handle, self.buffer.handle, self.address as _);
+            let _ = call!(clEnqueueUnmapMemObject(queue, buffer, start, 0, null(), null_mut()));
+            let _ = call!(clFinish(queue));
         }
     }
 }
@@ -199,25 +185,22 @@ impl OpenCl {
         self.queues[stream as usize].handle
     }
 
+    fn buffer(&self, flags: cl_mem_flags, bytes: usize) -> Result<Owned> {
+        create!(clCreateBuffer(self.context.handle, flags, bytes, null_mut()), clReleaseMemObject)
+    }
+
     fn build(&self, program: &Owned) -> Result<()> {
-        let device = self.device as cl_device_id;
+        let (program, device) = (program.handle, self.device as cl_device_id);
         // Without -w, some drivers print warnings on the host's standard error.
         let options = c"-cl-std=CL1.2 -cl-mad-enable -w".as_ptr();
-        call!(clBuildProgram(program.handle, 1, &raw const device, options, None, null_mut()))
-            .map_err(|cause| {
-                // SAFETY: `query` gives room for `size` bytes.
-                let log = query("clGetProgramBuildInfo", |size, value, needed| unsafe {
-                    clGetProgramBuildInfo(
-                        program.handle,
-                        device,
-                        CL_PROGRAM_BUILD_LOG,
-                        size,
-                        value,
-                        needed,
-                    )
-                });
-                error!(Device, "{cause}: {}", text(log.unwrap_or_default()))
-            })
+        let built = call!(clBuildProgram(program, 1, &raw const device, options, None, null_mut()));
+        built.map_err(|cause| {
+            // SAFETY: `query` gives room for `size` bytes.
+            let log = query("clGetProgramBuildInfo", |size, value, needed| unsafe {
+                clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, value, needed)
+            });
+            error!(Device, "{cause}: {}", text(log.unwrap_or_default()))
+        })
     }
 }
 
@@ -242,12 +225,8 @@ impl Device for OpenCl {
         )?;
         let queue =
             || create!(clCreateCommandQueue(context.handle, device, 0), clReleaseCommandQueue);
-        Ok(Self {
-            queues: [queue()?, queue()?],
-            context,
-            device: device as usize,
-            memory: description.memory,
-        })
+        let queues = [queue()?, queue()?];
+        Ok(Self { queues, context, device: device as usize, memory: description.memory })
     }
 
     /// OpenCL does not tell what others are using.
@@ -262,37 +241,22 @@ impl Device for OpenCl {
             clReleaseProgram
         )?;
         self.build(&program)?;
-        let (mut size, word) = (0usize, size_of::<usize>());
-        call!(clGetProgramInfo(
-            program.handle,
-            CL_PROGRAM_BINARY_SIZES,
-            word,
-            (&raw mut size).cast(),
-            null_mut()
-        ))?;
+        // With one device, each answer is one word.
+        let ask = |name, answer: *mut c_void| {
+            call!(clGetProgramInfo(program.handle, name, size_of::<usize>(), answer, null_mut()))
+        };
+        let mut size = 0usize;
+        ask(CL_PROGRAM_BINARY_SIZES, (&raw mut size).cast())?;
         let mut binary: Vec<u8> = memory::zeros(size)?;
         let mut place = binary.as_mut_ptr();
-        call!(clGetProgramInfo(
-            program.handle,
-            CL_PROGRAM_BINARIES,
-            word,
-            (&raw mut place).cast(),
-            null_mut()
-        ))?;
-        Ok(binary)
+        ask(CL_PROGRAM_BINARIES, (&raw mut place).cast()).map(|()| binary)
     }
 
     fn load(&self, binary: &[u8]) -> Result<Program> {
         let (device, start, length) = (self.device as cl_device_id, binary.as_ptr(), binary.len());
+        let (devices, lengths, starts) = (&raw const device, &raw const length, &raw const start);
         let program = create!(
-            clCreateProgramWithBinary(
-                self.context.handle,
-                1,
-                &raw const device,
-                &raw const length,
-                &raw const start,
-                null_mut()
-            ),
+            clCreateProgramWithBinary(self.context.handle, 1, devices, lengths, starts, null_mut()),
             clReleaseProgram
         )?;
         self.build(&program)?;
@@ -300,26 +264,20 @@ impl Device for OpenCl {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Owned> {
-        create!(
-            clCreateBuffer(self.context.handle, CL_MEM_READ_WRITE, bytes, null_mut()),
-            clReleaseMemObject
-        )
+        self.buffer(CL_MEM_READ_WRITE, bytes)
     }
 
     fn pin(&self, bytes: usize) -> Result<(Pin, NonNull<u8>)> {
-        let flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
-        let buffer = create!(
-            clCreateBuffer(self.context.handle, flags, bytes, null_mut()),
-            clReleaseMemObject
-        )?;
+        let buffer = self.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
         call!(clRetainCommandQueue(self.queue(Stream::Copy)))?;
         let queue = Owned { handle: self.queue(Stream::Copy), release: clReleaseCommandQueue };
         let (access, mut code) = (CL_MAP_READ | CL_MAP_WRITE, CL_SUCCESS);
         // SAFETY: the buffer has so many bytes.
         let start = unsafe {
+            let (queue, buffer, code) = (queue.handle, buffer.handle, &raw mut code);
             clEnqueueMapBuffer(
-                queue.handle,
-                buffer.handle,
+                queue,
+                buffer,
                 CL_TRUE,
                 access,
                 0,
@@ -327,7 +285,7 @@ impl Device for OpenCl {
                 0,
                 null(),
                 null_mut(),
-                &raw mut code,
+                code,
             )
         };
         check("clEnqueueMapBuffer", code)?;
@@ -338,17 +296,8 @@ impl Device for OpenCl {
 
     unsafe fn upload(&self, stream: Stream, from: &[u8], to: &Owned, at: usize) -> Result<()> {
         let (queue, to, size, from) = (self.queue(stream), to.handle, from.len(), from.as_ptr());
-        call!(clEnqueueWriteBuffer(
-            queue,
-            to,
-            CL_FALSE,
-            at,
-            size,
-            from.cast(),
-            0,
-            null(),
-            null_mut()
-        ))?;
+        let from = from.cast();
+        call!(clEnqueueWriteBuffer(queue, to, CL_FALSE, at, size, from, 0, null(), null_mut()))?;
         // A driver may hold queued work back until it is flushed.
         call!(clFlush(queue))
     }
@@ -373,12 +322,9 @@ impl Device for OpenCl {
             Entry::Occupied(known) => known.get().handle,
             Entry::Vacant(place) => {
                 let name = CString::new(launch.kernel).unwrap_or_default();
-                place
-                    .insert(create!(
-                        clCreateKernel(program.program.handle, name.as_ptr()),
-                        clReleaseKernel
-                    )?)
-                    .handle
+                let program = program.program.handle;
+                let kernel = create!(clCreateKernel(program, name.as_ptr()), clReleaseKernel)?;
+                place.insert(kernel).handle
             }
         };
         call!(clSetKernelArg(kernel, 0, launch.sizes.len(), launch.sizes.as_ptr().cast()))?;

@@ -115,9 +115,8 @@ fn classes(result: &ResultFile) -> Result<String> {
     let is_empty = of_classes("class/empty")?;
     // Frames by whole per cent of probability, from which the page counts a selection.
     let mut tallies = vec![[0usize; 101]; result.n_classes];
-    for (&class, &probability) in
-        result.frame_classes()?.iter().zip(result.of_frames("probability")?)
-    {
+    let (classes, probabilities) = (result.frame_classes()?, result.of_frames("probability")?);
+    for (&class, &probability) in classes.iter().zip(probabilities) {
         let percent = (0..=100).rfind(|&percent| probability >= percent as f64 / 100.0);
         if let Some((tally, percent)) = tallies.get_mut(class as usize).zip(percent) {
             tally[percent] += 1;
@@ -157,10 +156,6 @@ fn convergence(result: &ResultFile) -> Result<String> {
     histories.iter().map(|(name, title)| Ok(plot::history(title, &result.history(name)?))).collect()
 }
 
-fn n_backgrounds(result: &ResultFile) -> Result<usize> {
-    Ok(result.snapshot.reals("backgrounds")?.shape().first().copied().unwrap_or(0))
-}
-
 fn histograms(result: &ResultFile) -> Result<String> {
     let classes = result.frame_classes()?;
     let histogram = |title: &str, values: &[f64], stride: usize| {
@@ -170,7 +165,7 @@ fn histograms(result: &ResultFile) -> Result<String> {
     let mut html = histogram("Fluence", result.of_frames("fluence")?, 1);
     html += &histogram("Photons", &result.numbers("frames/photons", result.n_frames)?, 1);
     html += &histogram("Probability of the class", result.of_frames("probability")?, 1);
-    let count = n_backgrounds(result)?;
+    let count = result.n_backgrounds()?;
     let weights = result.reals("frames/background_weights", &[result.n_frames, count])?;
     for l in 0..count.min(weights.len()) {
         html += &histogram(&format!("Weight of background {l}"), &weights[l..], count);
@@ -198,7 +193,7 @@ fn rasterise(x: &[f64], y: &[f64], pixels: &[usize], values: &[f64]) -> Array2<f
 }
 
 fn backgrounds(result: &ResultFile) -> Result<String> {
-    let (count, n_pixels) = (n_backgrounds(result)?, result.snapshot.ints("detector/mask")?.len());
+    let (count, n_pixels) = (result.n_backgrounds()?, result.snapshot.ints("detector/mask")?.len());
     if count == 0 || n_pixels == 0 {
         return Ok("<p>This run has no background.</p>".into());
     }

@@ -84,37 +84,24 @@ impl Frame {
         for (value, label) in self.y.ticks() {
             let y = self.down(value);
             put!(svg, r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/>"#);
-            put!(
-                svg,
-                r#"<text x="{}" y="{:.1}" text-anchor="end">{label}</text>"#,
-                LEFT - 5.0,
-                y + 3.0
-            );
+            let (x, y) = (LEFT - 5.0, y + 3.0);
+            put!(svg, r#"<text x="{x}" y="{y:.1}" text-anchor="end">{label}</text>"#);
         }
         for (value, label) in self.x.ticks() {
-            let x = self.across(value);
-            put!(
-                svg,
-                r#"<path class="grid" d="M{x:.1} {BOTTOM}v4"/><text x="{x:.1}" y="{}">{label}</text>"#,
-                BOTTOM + 15.0
-            );
+            let (x, y) = (self.across(value), BOTTOM + 15.0);
+            put!(svg, r#"<path class="grid" d="M{x:.1} {BOTTOM}v4"/>"#);
+            put!(svg, r#"<text x="{x:.1}" y="{y}">{label}</text>"#);
         }
-        put!(
-            svg,
-            r#"<text x="{}" y="{}">{x_label}</text>{marks}</svg></figure>"#,
-            (LEFT + RIGHT) / 2.0,
-            BOTTOM + 30.0
-        );
+        let (x, y) = ((LEFT + RIGHT) / 2.0, BOTTOM + 30.0);
+        put!(svg, r#"<text x="{x}" y="{y}">{x_label}</text>{marks}</svg></figure>"#);
         svg
     }
 }
 
 /// A value for each iteration.
 pub fn history(title: &str, values: &[f64]) -> String {
-    let frame = Frame {
-        x: Axis::counting(1, values.len()),
-        y: Axis::spanning(extremes(values.iter().copied())),
-    };
+    let y = Axis::spanning(extremes(values.iter().copied()));
+    let frame = Frame { x: Axis::counting(1, values.len()), y };
     let points = (1..).zip(values).filter(|(_, value)| value.is_finite());
     let points: Vec<_> = points
         .map(|(i, &value)| format!("{:.1} {:.1}", frame.across(i.into()), frame.down(value)))

@@ -4,7 +4,7 @@
 use super::{FileGeometry, WIDEST_PIXEL, pitch};
 use crate::data::detector::BAD;
 use crate::data::{Polarisation, memory};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::io::settings::{InputSettings, Length};
 use crate::io::shapes::long_axes;
 
@@ -35,10 +35,7 @@ impl FileGeometry {
             (Some(Length::Pixels(pixels)), _) => Some(pixels),
             (Some(Length::Metres(metres)), Some(pixel_size)) => Some(metres / pixel_size),
             (Some(Length::Metres(_)), None) => {
-                return Err(error!(
-                    File,
-                    "it has no pixel size, so give --distance in pixels, like 600px"
-                ));
+                bail!(File, "it has no pixel size, so give --distance in pixels, like 600px")
             }
         };
         if settings.distance.is_some()

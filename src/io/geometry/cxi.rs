@@ -3,7 +3,7 @@
 use super::FileGeometry;
 use crate::data::detector::MAX_PIXELS;
 use crate::data::memory;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::io::home::Home;
 use crate::io::images::Images;
 use crate::io::shapes::{AxisNames, FrameShape, agree, long_axes};
@@ -37,10 +37,7 @@ impl KeptPixels {
         );
         let indices = indices.read::<i64>()?;
         if let Some(index) = indices.iter().find(|index| !(0..n_pixels as i64).contains(index)) {
-            return Err(error!(
-                File,
-                "pixel_indices holds {index}, outside the {n_pixels}-pixel frame"
-            ));
+            bail!(File, "pixel_indices holds {index}, outside the {n_pixels}-pixel frame");
         }
         let pixels = memory::collect(indices.iter().map(|&index| index as usize))?;
         Ok(Some(Self { frame_shape, pixels }))
@@ -68,11 +65,8 @@ impl StoredPixels {
             File,
             "frame_shape has {n_described} pixels, but the frames have {n_frame}"
         );
-        Ok(Self {
-            shape: FrameShape::plain(&[kept.pixels.len()]),
-            n_frame,
-            kept: Some(kept.pixels),
-        })
+        let shape = FrameShape::plain(&[kept.pixels.len()]);
+        Ok(Self { shape, n_frame, kept: Some(kept.pixels) })
     }
 
     pub fn is_sparse(&self) -> bool {
@@ -165,9 +159,8 @@ pub fn read_positions(home: &Home, frame: &FrameShape) -> Result<FileGeometry> {
     let distance = home.distance(pixel_size);
     let mut geometry =
         FileGeometry::from_metres("CXI detector", &frame.lengths, &metres, pixel_size, distance)?;
-    if let Some(name) =
-        areas.filter(|name| home.file.shape_of(name).is_some_and(|shape| volume(&shape) > 1))
-    {
+    let is_array = |name: &String| home.file.shape_of(name).is_some_and(|shape| volume(&shape) > 1);
+    if let Some(name) = areas.filter(is_array) {
         geometry.area =
             stored.spread(Images::of_dataset(home, &name, &stored.shape)?.read(0)?, 0.0)?;
     }
@@ -182,10 +175,11 @@ fn from_map(
     pixel_size: Option<f64>,
 ) -> Result<Vec<f64>> {
     let (map, pixels) = (home.file.dataset(name)?, map_shape(home).unwrap_or_default());
+    let fits = map.len() == 3 * frame.n_pixels()
+        && volume(&pixels) == frame.n_pixels()
+        && agree(&pixels, &frame.lengths);
     ensure!(
-        map.len() == 3 * frame.n_pixels()
-            && volume(&pixels) == frame.n_pixels()
-            && agree(&pixels, &frame.lengths),
+        fits,
         File,
         "xyz_map is {}, but a frame is {}",
         shape_text(map.shape()),
@@ -193,15 +187,14 @@ fn from_map(
     );
     let (values, scale) = (map.read::<f64>()?, home.metres_a_unit(name, pixel_size)?);
     let (n, is_first) = (frame.n_pixels(), map.n_rows() == 3);
-    memory::collect(
-        (0..3 * n).map(|i| values[if is_first { i } else { i % n * 3 + i / n }] * scale),
-    )
+    let place = |i: usize| if is_first { i } else { i % n * 3 + i / n };
+    memory::collect((0..3 * n).map(|i| values[place(i)] * scale))
 }
 
 /// The same, from each module's corner and basis vectors.
 fn from_corners(home: &Home, frame: &FrameShape, sizes: Option<[f64; 2]>) -> Result<Vec<f64>> {
     let [modules @ .., n_slow, n_fast] = &frame.lengths[..] else {
-        return Err(error!(File, "corner_position needs frames with a slow and a fast axis"));
+        bail!(File, "corner_position needs frames with a slow and a fast axis");
     };
     let (n_modules, n_pixels) = (volume(modules), frame.n_pixels());
     // Vectors that may come once for each frame.
@@ -239,7 +232,7 @@ fn from_corners(home: &Home, frame: &FrameShape, sizes: Option<[f64; 2]>) -> Res
         }
         (None, Some([x, y])) if frame.is_x_slow => vec![-x, 0.0, 0.0, 0.0, -y, 0.0],
         (None, Some([x, y])) => vec![0.0, -y, 0.0, -x, 0.0, 0.0],
-        (None, None) => return Err(error!(File, "it has neither basis_vectors nor x_pixel_size")),
+        (None, None) => bail!(File, "it has neither basis_vectors nor x_pixel_size"),
     };
     memory::collect((0..3 * n_pixels).map(|index| {
         let (axis, pixel) = (index / n_pixels, index % n_pixels);

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::FileGeometry;
 use crate::data::detector::BAD;
 use crate::data::{Detector, memory};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::io::home::Home;
 use crate::io::shapes::FrameShape;
 use crate::io::{background, h5, mask, text};
@@ -54,16 +54,12 @@ pub fn parse_text(text: &str) -> Result<FileGeometry> {
             error!(File, "line {number}: a row is five numbers, `qx qy qz corr mask`, not {line}")
         })?;
         for (column, value) in columns.iter_mut().chain([&mut masks]).zip(row) {
-            memory::reserve(column, 1)?;
-            column.push(value);
+            memory::push(column, value)?;
         }
     }
     let n_rows = masks.len();
-    ensure!(
-        n_rows == n_pixels,
-        File,
-        "its header promises {n_pixels} pixels, but it has {n_rows} rows"
-    );
+    let is_whole = n_rows == n_pixels;
+    ensure!(is_whole, File, "its header promises {n_pixels} pixels, but it has {n_rows} rows");
     let mut geometry = FileGeometry::unplaced("Dragonfly detector, text", &[n_pixels])?;
     geometry.mask = mask::dragonfly(&masks)?;
     place(geometry, columns, distances)
@@ -78,7 +74,7 @@ fn place(
     let [qx, qy, qz, correction] = columns;
     let usable = || (0..qx.len()).filter(|&i| geometry.mask[i] != BAD && correction[i] != 0.0);
     if let Some(i) = usable().find(|&i| !(qx[i] + qy[i] + qz[i]).is_finite()) {
-        return Err(error!(File, "pixel {i}: qx, qy and qz must be finite"));
+        bail!(File, "pixel {i}: qx, qy and qz must be finite");
     }
     let sum_qz: f64 = usable().map(|i| qz[i]).sum();
     let (detd, ewald_rad) = match distances.filter(|&given| given != (0.0, 0.0)) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{FileGeometry, crystfel, cxi, dragonfly, nexus, pixel_map};
-use crate::error::{Result, error};
+use crate::error::{Result, bail, error};
 use crate::io::home::Home;
 use crate::io::photons::PhotonFile;
 use crate::io::settings::InputSettings;
@@ -31,13 +31,11 @@ impl DetectorFile {
                         Self::Placed(pixel_map::read(&home)?.into())
                     }
                     () if !home.entry.is_empty() => Self::Entry(home.into()),
-                    () => {
-                        return Err(error!(
-                            File,
-                            "it is no detector: dataset qx is missing, as are a pixel map's x and y \
+                    () => bail!(
+                        File,
+                        "it is no detector: dataset qx is missing, as are a pixel map's x and y \
                              and a CXI or NeXus entry"
-                        ));
-                    }
+                    ),
                 });
             }
             let text = text::read(path)?;
@@ -88,10 +86,8 @@ fn frame_shape(home: &Home, photons: Option<&PhotonFile>) -> Result<FrameShape> 
         let shape = home.file.shape_of(&name)?;
         let names = AxisNames::of(&home.file, &name, shape.len());
         let is_x_slow = names.and_then(|names| names.is_x_slow()) == Some(true);
-        Some(FrameShape {
-            lengths: shape[shape.len().saturating_sub(n_axes)..].to_vec(),
-            is_x_slow,
-        })
+        let lengths = shape[shape.len().saturating_sub(n_axes)..].to_vec();
+        Some(FrameShape { lengths, is_x_slow })
     };
     let own =
         [home.frames.clone()].into_iter().chain(items.into_iter().flatten()).find_map(of_dataset);

@@ -2,7 +2,7 @@
 
 use super::{FileGeometry, cxi};
 use crate::data::memory;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::io::h5::File;
 use crate::io::home::{Home, detectors, groups_of, joined, last_name, parent};
 use crate::io::{shape_text, units, volume};
@@ -140,9 +140,8 @@ fn place_module(home: &Home, module: &str, shape: &[usize], metres: &mut [f64]) 
     let [_, slow] = corner_and_step(home, &joined(module, "slow_pixel_direction"))?;
     let first = origin.iter().zip(shape).fold(0, |i, (at, length)| i * length + at);
     for (axis, values) in metres.chunks_mut(volume(shape)).enumerate() {
-        for (row, values) in
-            values[first..].chunks_mut(shape[rank - 1]).take(size[rank - 2]).enumerate()
-        {
+        let rows = values[first..].chunks_mut(shape[rank - 1]).take(size[rank - 2]);
+        for (row, values) in rows.enumerate() {
             for (column, value) in values[..size[rank - 1]].iter_mut().enumerate() {
                 *value = corner[axis]
                     + (row as f64 + 0.5) * slow[axis]
@@ -156,7 +155,7 @@ fn place_module(home: &Home, module: &str, shape: &[usize], metres: &mut [f64]) 
 /// A flat detector across the beam. Seen from the sample, its first pixel is at the top left.
 fn from_beam_centre(home: &Home, shape: &[usize], [width, height]: [f64; 2]) -> Result<Vec<f64>> {
     let ([n_rows, n_columns] | [1, n_rows, n_columns]) = shape else {
-        return Err(error!(File, "beam_center_x cannot place frames of {}", shape_text(shape)));
+        bail!(File, "beam_center_x cannot place frames of {}", shape_text(shape));
     };
     let centre = |name: &str, pixel: f64| {
         let path = home.item(name).ok_or_else(|| error!(File, "{name} is missing"))?;
@@ -178,24 +177,16 @@ fn from_beam_centre(home: &Home, shape: &[usize], [width, height]: [f64; 2]) -> 
 pub fn read_positions(home: &Home, shape: &[usize]) -> Result<FileGeometry> {
     let (modules, sizes) = (modules(home), cxi::pixel_sizes(home)?);
     let metres = if modules.is_empty() {
-        from_beam_centre(
-            home,
-            shape,
-            sizes.ok_or_else(|| error!(File, "x_pixel_size is missing"))?,
-        )?
+        let sizes = sizes.ok_or_else(|| error!(File, "x_pixel_size is missing"))?;
+        from_beam_centre(home, shape, sizes)?
     } else {
         let mut metres = memory::filled(3 * volume(shape), f64::NAN)?;
         modules.iter().try_for_each(|module| place_module(home, module, shape, &mut metres))?;
         metres
     };
     let pixel_size = sizes.map(|[width, _]| width);
-    FileGeometry::from_metres(
-        "NeXus detector",
-        shape,
-        &metres,
-        pixel_size,
-        home.distance(pixel_size),
-    )
+    let distance = home.distance(pixel_size);
+    FileGeometry::from_metres("NeXus detector", shape, &metres, pixel_size, distance)
 }
 
 /// How many axes a frame has, where the modules tell.

@@ -20,7 +20,7 @@ use super::opening::{self, cause, home_of, own};
 use super::soundness;
 use super::turn::{Closing, turn};
 use crate::data::memory;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, bail, ensure};
 use crate::io::volume;
 
 /// What HDF5 allocates to convert and filter values. It may crash if it does not get them.
@@ -287,18 +287,12 @@ impl Sources {
                     // A series ends where its files do, which may be before another one ends.
                     None if mapping.is_series() => break,
                     None => {
-                        let file = file.display();
-                        return Err(error!(
-                            File,
-                            "it is virtual, and its source {file} is missing"
-                        ));
+                        bail!(File, "it is virtual, and its source {} is missing", file.display())
                     }
                 };
                 let ([from, to], share_of_holes) = all.with(&source, |dataset| {
-                    Ok((
-                        mapping.selections(block, dataset.shape())?,
-                        dataset.n_holes() as f64 / dataset.len().max(1) as f64,
-                    ))
+                    let share = dataset.n_holes() as f64 / dataset.len().max(1) as f64;
+                    Ok((mapping.selections(block, dataset.shape())?, share))
                 })?;
                 let n_values = to.selection_size();
                 if n_values == 0 {

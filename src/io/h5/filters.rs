@@ -9,7 +9,7 @@ use ruzstd::decoding::FrameDecoder;
 
 use super::opening::cause;
 use crate::data::memory;
-use crate::error::{Result, error};
+use crate::error::{Result, bail};
 
 const LZ4: i32 = 32004;
 const BITSHUFFLE: i32 = 32008;
@@ -23,21 +23,19 @@ pub fn require(filter: &Filter) -> Result<()> {
         LZ4 => decode::<LZ4>,
         BITSHUFFLE => decode::<BITSHUFFLE>,
         ZSTD => decode::<ZSTD>,
-        4 => {
-            return Err(error!(
-                File,
-                "it is compressed with HDF5 filter 4 (szip), which this build does not have; repack it with gzip"
-            ));
-        }
+        4 => bail!(
+            File,
+            "it is compressed with HDF5 filter 4 (szip), which this build does not have; repack it with gzip"
+        ),
         _ => {
             let known =
                 [(307, " (bzip2)"), (32001, " (Blosc)"), (32013, " (ZFP)"), (32026, " (Blosc2)")];
             let name = known.iter().find(|known| known.0 == id).map_or("", |known| known.1);
-            return Err(error!(
+            bail!(
                 File,
                 "it is compressed with HDF5 filter {id}{name}, which needs a plugin: set \
                  HDF5_PLUGIN_PATH to its folder, such as hdf5plugin.PLUGIN_PATH of the Python package"
-            ));
+            );
         }
     };
     let class = H5Z_class2_t {

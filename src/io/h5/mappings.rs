@@ -92,17 +92,9 @@ fn clipped(space: &Dataspace, axis: usize, end: u64) -> hdf5::Result<Dataspace> 
     let (space, start) = (space.copy(), vec![0; space.ndim()]);
     let mut count = vec![FAR; start.len()];
     count[axis] = end;
+    let (id, start, count) = (space.id(), start.as_ptr(), count.as_ptr());
     // SAFETY: both arrays have a value for each axis.
-    h5check(unsafe {
-        H5Sselect_hyperslab(
-            space.id(),
-            H5S_SELECT_AND,
-            start.as_ptr(),
-            null(),
-            count.as_ptr(),
-            null(),
-        )
-    })?;
+    h5check(unsafe { H5Sselect_hyperslab(id, H5S_SELECT_AND, start, null(), count, null()) })?;
     Ok(space)
 }
 
@@ -142,11 +134,8 @@ impl Mapping {
         // SAFETY: the dataspace is open.
         if unsafe { H5Sget_select_type(self.from.id()) } != H5S_sel_type::H5S_SEL_ALL {
             let (has, n_axes) = (shape_text(source), self.from.ndim());
-            ensure!(
-                source.len() == n_axes,
-                File,
-                "dataset {name} is {has}, but must have {n_axes} axes"
-            );
+            let has_rank = source.len() == n_axes;
+            ensure!(has_rank, File, "dataset {name} is {has}, but must have {n_axes} axes");
             let wanted = match endless(&self.from) {
                 Some((_, axis)) => clipped(&self.from, axis, source[axis] as u64).map_err(cause)?,
                 None => self.from.copy(),
@@ -155,12 +144,8 @@ impl Mapping {
                 let needed =
                     Vec::from_iter(bounds(&wanted).map_err(cause)?.iter().map(|at| at.end));
                 let fits = needed.iter().zip(source).all(|(needed, has)| needed <= has);
-                ensure!(
-                    fits,
-                    File,
-                    "dataset {name} is {has}, but must be at least {}",
-                    shape_text(&needed)
-                );
+                let least = shape_text(&needed);
+                ensure!(fits, File, "dataset {name} is {has}, but must be at least {least}");
             }
             // SAFETY: both are open, and have as many axes.
             h5check(unsafe { H5Sselect_copy(from.id(), wanted.id()) }).map_err(cause)?;

@@ -139,12 +139,11 @@ impl Dataset {
 
     /// All the values, which must be `length` in number: one for each of `what`.
     pub fn read_exactly<T: Number>(&self, length: usize, what: &str) -> Result<Vec<T>> {
+        let (name, shape) = (self.name(), shape_text(self.shape()));
         ensure!(
             self.len() == length,
             File,
-            "dataset {} is {}, but there are {length} {what}",
-            self.name(),
-            shape_text(self.shape())
+            "dataset {name} is {shape}, but there are {length} {what}"
         );
         self.read()
     }

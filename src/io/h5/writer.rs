@@ -60,11 +60,8 @@ impl Writer {
     fn make_groups_of(&self, name: &str) -> Result<()> {
         let groups = name.match_indices('/').map(|(end, _)| &name[..end]);
         for group in groups.filter(|group| !group.is_empty() && !self.0.link_exists(group)) {
-            self.0
-                .create_group_builder()
-                .obj_track_times(false)
-                .create(group)
-                .map_err(cannot_write)?;
+            let builder = self.0.create_group_builder().obj_track_times(false);
+            builder.create(group).map_err(cannot_write)?;
         }
         Ok(())
     }

@@ -60,14 +60,11 @@ impl Survey<'_> {
             in_file(path, || background::own(&home, &self.frame.0, self.settings.photon_value));
         let part = match given {
             None => {
-                let images = self.stack(&own.map_err(|cause| {
-                    advised(cause, "--background replaces it, or `none` drops it")
-                })?)?;
+                let advice = "--background replaces it, or `none` drops it";
+                let images = self.stack(&own.map_err(|cause| advised(cause, advice))?)?;
                 let read = || background::weights(&home, &picks, images.len());
-                Part {
-                    weights: if images.is_empty() { None } else { in_file(path, read)? },
-                    images,
-                }
+                let weights = if images.is_empty() { None } else { in_file(path, read)? };
+                Part { images, weights }
             }
             Some(images) => {
                 let serving =
@@ -93,12 +90,9 @@ impl Survey<'_> {
 
     pub(super) fn read_backgrounds(&mut self) -> Result<()> {
         let (list, n_files) = (self.settings.project.backgrounds.clone(), self.files.len());
-        ensure!(
-            list.is_empty() || list.len() == n_files,
-            File,
-            "background_list has {} lines for {n_files} photon files",
-            list.len()
-        );
+        let n_lines = list.len();
+        let is_matched = list.is_empty() || n_lines == n_files;
+        ensure!(is_matched, File, "background_list has {n_lines} lines for {n_files} photon files");
         if let Some(path) = &self.settings.background {
             let is_read = !is_none(path) && list.is_empty();
             self.geometry.backgrounds =
@@ -106,47 +100,37 @@ impl Survey<'_> {
         }
         let for_all = Some(0..self.n_backgrounds()).filter(|images| !images.is_empty());
         let mut parts = Vec::new();
-        for file in (0..n_files)
-            .filter(|_| !self.settings.background.as_deref().is_some_and(is_none))
-            .collect::<Vec<_>>()
-        {
+        let is_dropped = self.settings.background.as_deref().is_some_and(is_none);
+        for file in (0..n_files).filter(|_| !is_dropped) {
             let listed = list.get(file).map(|path| self.read_background(path)).transpose()?;
             let listed = listed.map(|images| self.stack(&images)).transpose()?;
-            parts.push(
-                self.part(file, listed.filter(|images| !images.is_empty()).or(for_all.clone()))?,
-            );
+            let given = listed.filter(|images| !images.is_empty()).or(for_all.clone());
+            parts.push(self.part(file, given)?);
         }
         let scale = self.settings.project.background_scale.clone();
-        let Some(first) =
-            parts.iter().map(|part| part.images.clone()).find(|images| !images.is_empty())
-        else {
-            scale.inspect(|path| {
-                self.warnings
-                    .add(path.display(), ["there is no background for it to scale".to_owned()])
-            });
+        let mut ranges = parts.iter().map(|part| part.images.clone());
+        let Some(first) = ranges.find(|images| !images.is_empty()) else {
+            if let Some(path) = scale {
+                self.warnings.one(path.display(), "there is no background for it to scale");
+            }
             return Ok(());
         };
-        for (part, path) in
-            parts.iter_mut().zip(self.paths).filter(|(part, _)| part.images.is_empty())
-        {
+        let files = parts.iter_mut().zip(self.paths);
+        for (part, path) in files.filter(|(part, _)| part.images.is_empty()) {
             part.images = first.clone();
             let warning = format!(
                 "it has no background, or one past the run's limit of {MAX_IMAGES}, so the first one serves"
             );
-            self.warnings.add(path.display(), [warning]);
+            self.warnings.one(path.display(), warning);
         }
         if let Some(path) = scale {
             self.scale(&mut parts, &path)?;
         }
         let has_weights = parts.iter().any(|part| part.weights.is_some());
-        for (_, path) in
-            parts.iter().zip(self.paths).filter(|(part, _)| has_weights && part.weights.is_none())
-        {
-            self.warnings.add(
-                path.display(),
-                ["it has no background weights, as other files do, so its own start from 1"
-                    .to_owned()],
-            );
+        let files = parts.iter().zip(self.paths);
+        for (_, path) in files.filter(|(part, _)| has_weights && part.weights.is_none()) {
+            let text = "it has no background weights, as other files do, so its own start from 1";
+            self.warnings.one(path.display(), text);
         }
         if has_weights || parts.iter().any(|part| part.images != first) {
             self.background_weights = Some(self.weights(&parts)?);
@@ -172,9 +156,8 @@ impl Survey<'_> {
     fn weights(&self, parts: &[Part]) -> Result<Vec<f64>> {
         let (mut table, width) = (Vec::new(), self.n_backgrounds());
         for (file, Part { images, weights }) in parts.iter().enumerate() {
-            for (frame, _) in
-                self.picks(file)?.iter().enumerate().filter(|(_, is_picked)| **is_picked)
-            {
+            let picks = self.picks(file)?;
+            for frame in (0..picks.len()).filter(|&frame| picks[frame]) {
                 let weight = |image: usize| match weights {
                     _ if !images.contains(&image) => 0.0,
                     Some(weights) => weights[frame * images.len() + image - images.start],
@@ -189,19 +172,14 @@ impl Survey<'_> {
 
     /// A background that outshines the frames is in another unit, or is a sum over frames.
     pub(super) fn question_background_level(&self, counter: &Counter) -> Option<String> {
+        let geometry = &self.geometry;
         let total = |image: &[f64]| {
-            let rates = image
-                .iter()
-                .zip(&self.geometry.mask)
-                .filter(|(rate, mask)| **mask != BAD && rate.is_normal());
+            let pixels = image.iter().zip(&geometry.mask);
+            let rates = pixels.filter(|(rate, mask)| **mask != BAD && rate.is_normal());
             rates.map(|(rate, _)| rate.max(0.0)).sum::<f64>()
         };
-        let dimmest = self
-            .geometry
-            .backgrounds
-            .chunks(self.geometry.n_pixels())
-            .map(total)
-            .reduce(f64::min)?;
+        let dimmest =
+            geometry.backgrounds.chunks(geometry.n_pixels()).map(total).reduce(f64::min)?;
         let mean_weight = |weights: &Vec<f64>| {
             weights.iter().sum::<f64>() / (weights.len() / self.n_backgrounds()) as f64
         };

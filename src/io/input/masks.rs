@@ -60,20 +60,15 @@ impl Survey<'_> {
                     path.display()
                 );
                 let lost = named.iter().filter(|_| self.settings.mask.is_none());
-                self.warnings.add(
-                    path.display(),
-                    lost.map(|named| {
-                        format!("it lacks the geometry's mask {}; give --mask", named.dataset)
-                    }),
-                );
+                for dataset in lost.map(|named| &named.dataset) {
+                    let text = format!("it lacks the geometry's mask {dataset}; give --mask");
+                    self.warnings.one(path.display(), text);
+                }
                 continue;
             };
             let mut reader = Reader::new(&self.geometry, &self.frame.0, &self.settings, own_used);
-            let mask = in_file(path, || {
-                reader
-                    .own(&home, named)
-                    .map_err(|cause| advised(cause, "--mask replaces it, or `none` drops it"))
-            })?;
+            let advise = |cause| advised(cause, "--mask replaces it, or `none` drops it");
+            let mask = in_file(path, || reader.own(&home, named).map_err(advise))?;
             let mut warnings = reader.warnings;
             if let Some(mask) = mask {
                 merge(&mut self.geometry.mask, &mask);
@@ -98,10 +93,8 @@ impl Survey<'_> {
                 Ok(mask) => merge(&mut self.geometry.mask, &mask),
                 Err(cause) if cause.kind() == crate::ErrorKind::Memory => return Err(cause),
                 Err(cause) => {
-                    self.warnings.add(
-                        &self.detector_name,
-                        [format!("its mask_file is not applied, so give --mask: {cause}")],
-                    );
+                    let text = format!("its mask_file is not applied, so give --mask: {cause}");
+                    self.warnings.one(&self.detector_name, text);
                 }
             }
         }

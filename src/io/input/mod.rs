@@ -50,11 +50,8 @@ impl Input {
     pub fn sum_up_start(&mut self) {
         let excluded =
             self.excluded.iter().flatten().enumerate().filter(|(_, value)| **value != 0.0);
-        let words = self
-            .backgrounds
-            .iter()
-            .map(|value| value.to_bits())
-            .chain(excluded.map(|(d, _)| d as u64));
+        let backgrounds = self.backgrounds.iter().map(|value| value.to_bits());
+        let words = backgrounds.chain(excluded.map(|(d, _)| d as u64));
         self.origin.start_checksum = format!("{:016x}", words.fold(1, mix));
     }
 }

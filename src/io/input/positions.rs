@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::survey::Survey;
 use crate::data::Detector;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::io::geometry::crystfel::Panels;
 use crate::io::geometry::file::{DetectorFile, has_own_positions, own_positions};
 use crate::io::geometry::{FileGeometry, cxi, is_same_scale};
@@ -137,17 +137,13 @@ pub fn find(
         (_, Some(detector), _) => {
             (FileGeometry::of_detector(detector)?, "the plan's detector".into())
         }
-        (.., Some(first)) => {
-            return Err(error!(
-                Argument,
-                "{}: it has no pixel positions; give --detector{}",
-                first.path.display(),
-                if is_image(&first) { ", or --beam-centre for a plain grid of pixels" } else { "" }
-            ));
-        }
-        (.., None) => {
-            return Err(error!(Argument, "there is neither a photon file nor a detector to read"));
-        }
+        (.., Some(first)) => bail!(
+            Argument,
+            "{}: it has no pixel positions; give --detector{}",
+            first.path.display(),
+            if is_image(&first) { ", or --beam-centre for a plain grid of pixels" } else { "" }
+        ),
+        (.., None) => bail!(Argument, "there is neither a photon file nor a detector to read"),
     };
     Ok(Found { geometry, panels: None, name })
 }
@@ -183,10 +179,8 @@ impl Survey<'_> {
     ) -> Result<()> {
         let (settings, place) = (&self.settings, photons.path.display());
         if settings.detector.is_none()
-            && photons
-                .hdf5
-                .as_ref()
-                .is_some_and(|home| has_own_positions(home) || is_grid(photons, settings))
+            && let Some(home) = &photons.hdf5
+            && (has_own_positions(home) || is_grid(photons, settings))
             && let Some(own) = of_photons(photons, settings)?
         {
             let name = &self.detector_name;
@@ -215,18 +209,14 @@ impl Survey<'_> {
         if !is_same_scale(distance, distance + moved[0]) || moved[1].hypot(moved[2]) > 0.1 * pixel {
             let warning =
                 "its clen or detector_shift differs from the first file's, which serves for all";
-            self.warnings.add(&place, [warning.to_owned()]);
+            self.warnings.one(&place, warning);
         }
         if let Some(((name, own), (first_name, first))) = own.beam.zip(first.beam.as_ref())
             && name == *first_name
             && !is_same_scale(*first, own)
         {
-            self.warnings.add(
-                &place,
-                [format!(
-                    "its {name} differs from the first file's, so its patterns have another size"
-                )],
-            );
+            let text = "differs from the first file's, so its patterns have another size";
+            self.warnings.one(&place, format!("its {name} {text}"));
         }
         Ok(())
     }

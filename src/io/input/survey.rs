@@ -52,12 +52,8 @@ impl Survey<'_> {
 
     pub(super) fn reopen(&self, path: &Path, n_frames: usize) -> Result<PhotonFile> {
         let file = self.open(path)?;
-        ensure!(
-            file.layout.n_frames == n_frames,
-            File,
-            "{}: it changed while it was read",
-            path.display()
-        );
+        let is_same = file.layout.n_frames == n_frames;
+        ensure!(is_same, File, "{}: it changed while it was read", path.display());
         Ok(file)
     }
 

@@ -49,14 +49,12 @@ impl<'a> Reader<'a> {
         let plain = InputSettings::default();
         let mut quiet = Reader::new(self.geometry, self.frame, &plain, &[]);
         let is_one_image = |path: &String| {
-            home.file
-                .shape_of(path)
-                .is_some_and(|shape| super::volume(&shape) <= self.frame.n_pixels())
+            let shape = home.file.shape_of(path);
+            shape.is_some_and(|shape| super::volume(&shape) <= self.frame.n_pixels())
         };
         let are_images = search::near_frames(home, self.frame).0.iter().all(is_one_image);
-        Ok((are_images && named.is_empty())
-            .then(|| quiet.of_home(home, &[], false).ok()?)
-            .flatten())
+        let is_compared = are_images && named.is_empty();
+        Ok(is_compared.then(|| quiet.of_home(home, &[], false).ok()?).flatten())
     }
 
     /// A file that is given as a mask. `named` is the dataset that a geometry names in it.
@@ -145,10 +143,8 @@ impl<'a> Reader<'a> {
         let mut masks = masks.into_iter();
         let Some(mut all) = masks.next() else {
             let stored = cxi::StoredPixels::new(home, self.frame)?;
-            return stored
-                .is_sparse()
-                .then(|| stored.spread(memory::zeros(stored.len())?, BAD))
-                .transpose();
+            let all_but_kept = || stored.spread(memory::zeros(stored.len())?, BAD);
+            return stored.is_sparse().then(all_but_kept).transpose();
         };
         for mask in masks {
             self.join(&mut all, mask, !named.is_empty());

@@ -2,7 +2,7 @@
 
 use crate::data::detector::{BAD, GOOD};
 use crate::data::memory;
-use crate::error::{Result, error};
+use crate::error::{Result, bail};
 use crate::io::home::last_name;
 use crate::io::settings::InputSettings;
 
@@ -66,10 +66,7 @@ impl Rule {
 /// The mask of a Dragonfly detector. Some writers set bits, so a pixel both bad and merged is 3.
 pub fn dragonfly(values: &[f64]) -> Result<Vec<u8>> {
     if let Some(i) = values.iter().position(|value| value.fract() != 0.0 || *value < 0.0) {
-        return Err(error!(
-            File,
-            "pixel {i}: mask is {}, but must be 0, 1, or 2 or more", values[i]
-        ));
+        bail!(File, "pixel {i}: mask is {}, but must be 0, 1, or 2 or more", values[i]);
     }
     memory::collect(values.iter().map(|&value| Rule::Dragonfly.apply(value)))
 }

@@ -16,11 +16,8 @@ const _: () = assert!(cfg!(target_endian = "little"), "raw values are read witho
 
 pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
     let (file, length) = crate::io::open(path)?;
-    ensure!(
-        !npy::is_npy(path)?,
-        File,
-        "frames are not read from NumPy files; save them as an HDF5 stack"
-    );
+    let is_npy = npy::is_npy(path)?;
+    ensure!(!is_npy, File, "frames are not read from NumPy files; save them as an HDF5 stack");
     ensure!(text::opening(path)?.is_none(), File, "this is text, not a photon file");
     let require = |needed: u128, what: &str| {
         ensure!(

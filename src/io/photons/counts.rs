@@ -20,6 +20,7 @@ impl Picks<'_> {
 }
 
 /// Gathers a frame's lit pixels, and keeps a tally of the values that are no counts.
+#[derive(Default)]
 pub struct Counter {
     photon_value: Option<f64>,
     /// Masked pixels may hold anything, so they are dropped unseen.
@@ -44,22 +45,7 @@ pub struct Counter {
 impl Counter {
     pub fn new(wanted: Vec<bool>, photon_value: Option<f64>) -> Result<Self> {
         let faults = memory::zeros(wanted.len())?;
-        let lit = Vec::new();
-        Ok(Self {
-            photon_value,
-            wanted,
-            is_lenient: false,
-            faults,
-            n_not_finite: 0,
-            n_negative: 0,
-            n_flagged: 0,
-            n_suspect: 0,
-            suspect_value: None,
-            n_photons: 0,
-            bad_values: Vec::new(),
-            n_frames: 0,
-            lit,
-        })
+        Ok(Self { photon_value, wanted, faults, ..Self::default() })
     }
 
     pub fn of_every_pixel(n_pixels: usize, photon_value: Option<f64>) -> Result<Self> {

@@ -19,7 +19,7 @@ use super::settings::InputSettings;
 use super::shapes::FrameLayout;
 use super::{h5, in_file};
 use crate::data::memory;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 
 pub struct PhotonFile {
     pub path: PathBuf,
@@ -96,11 +96,8 @@ impl PhotonFile {
         in_file(&self.path, || {
             let picks = read_picks(&self.hdf5.as_ref().ok_or_else(|| not_hdf5(name))?.file, name)?;
             let (found, n_frames) = (picks.len(), self.layout.n_frames);
-            ensure!(
-                found == n_frames,
-                File,
-                "dataset {name} is {found}, but there are {n_frames} frames"
-            );
+            let fits = found == n_frames;
+            ensure!(fits, File, "dataset {name} is {found}, but there are {n_frames} frames");
             Ok(picks)
         })
     }
@@ -165,15 +162,13 @@ fn open_hdf5(file: h5::File, settings: &InputSettings) -> Result<(Home, (FrameLa
             stack::warn_of_the_rest(&home, settings);
             (stack.lay_out(&mut home, None)?, Body::Dense(stack))
         }
-        None => {
-            return Err(error!(
-                File,
-                "it has no photons: datasets place_ones and {} are missing; \
+        None => bail!(
+            File,
+            "it has no photons: datasets place_ones and {} are missing; \
                  name a dense stack with --dataset ({})",
-                CXI_FRAMES[0],
-                home.file.listing()
-            ));
-        }
+            CXI_FRAMES[0],
+            home.file.listing()
+        ),
     };
     Ok((home, opened))
 }

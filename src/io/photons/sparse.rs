@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::body::{Body, Stream};
 use super::counts::{Counter, Picks, Visit};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::io::geometry::cxi;
 use crate::io::h5::{Dataset, File, Kind};
 use crate::io::home::{CXI_FRAMES, Home};
@@ -49,7 +49,7 @@ impl<'a, T> Column<'a, T> {
 /// The sum of a table of how many entries each frame has.
 pub fn total(lengths: &[i32], name: &str) -> Result<usize> {
     if let Some(frame) = lengths.iter().position(|&length| length < 0) {
-        return Err(error!(File, "frame {frame}: {name} is negative ({})", lengths[frame]));
+        bail!(File, "frame {frame}: {name} is negative ({})", lengths[frame]);
     }
     Ok(lengths.iter().map(|&length| length as usize).sum())
 }
@@ -82,21 +82,15 @@ fn list(file: &File, name: &str, length: Option<usize>) -> Result<Dataset> {
     let dataset = file.dataset(name)?;
     ensure!(dataset.shape().len() == 1, File, "dataset {name} must have one axis");
     let (found, needed) = (dataset.len(), length.unwrap_or(dataset.len()));
-    ensure!(
-        found == needed,
-        File,
-        "dataset {name} has {found} values, but the frames need {needed}"
-    );
+    let fits = found == needed;
+    ensure!(fits, File, "dataset {name} has {found} values, but the frames need {needed}");
     Ok(dataset)
 }
 
 fn integers(file: &File, name: &str, length: Option<usize>) -> Result<Dataset> {
     let dataset = list(file, name, length)?;
-    ensure!(
-        dataset.kind().is_integer() || dataset.len() == 0,
-        File,
-        "dataset {name} must hold integers"
-    );
+    let is_whole = dataset.kind().is_integer() || dataset.len() == 0;
+    ensure!(is_whole, File, "dataset {name} must hold integers");
     Ok(dataset)
 }
 

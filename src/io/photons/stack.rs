@@ -190,16 +190,12 @@ fn bad_values(home: &Home, kind: Kind) -> Result<Vec<RangeInclusive<f64>>> {
 /// Names what the file holds that bears on the counts, and is not applied.
 pub fn warn_of_the_rest(home: &Home, settings: &InputSettings) {
     let file = &home.file;
-    if let Some(depth) = settings
-        .dataset
-        .as_ref()
-        .and_then(|name| joined("", name).split('/').position(|part| part.contains('%')))
-    {
+    let depth = |name: &str| joined("", name).split('/').position(|part| part.contains('%'));
+    if let Some(depth) = settings.dataset.as_deref().and_then(depth) {
         let group = Vec::from_iter(home.frames.split('/').take(depth + 1)).join("/") + "/";
         let beside = home.nearby(&["mask", "good_pixels", "background"]);
-        if let Some(path) =
-            home.detector.iter().chain(&beside).find(|path| path.starts_with(&group))
-        {
+        let mut paths = home.detector.iter().chain(&beside);
+        if let Some(path) = paths.find(|path| path.starts_with(&group)) {
             home.warn(format!("{path} serves for the frames of all groups"));
         }
     }

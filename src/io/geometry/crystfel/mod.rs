@@ -11,7 +11,7 @@ use keys::Block;
 pub use values::Values;
 
 use super::FileGeometry;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, bail, ensure, error};
 use crate::io::photons::PhotonFile;
 use crate::io::{in_file, shape_text, text, units, volume};
 
@@ -171,9 +171,7 @@ impl Panel {
         match (count(Axis::Slow), count(Axis::Fast)) {
             (0, 0) => axes.extend([Axis::Slow, Axis::Fast]),
             (1, 1) => {}
-            _ => {
-                return Err(error!(File, "{}: its dims must name ss and fs once each", block.name));
-            }
+            _ => bail!(File, "{}: its dims must name ss and fs once each", block.name),
         }
         Ok(axes)
     }
@@ -215,17 +213,12 @@ impl BadRegion {
         Ok(Self::Stored { panel, fast: block.indices("fs")?, slow: block.indices("ss")? })
     }
 
-    fn covers(
-        &self,
-        panel: &Panel,
-        [at_slow, at_fast]: [usize; 2],
-        [at_x, at_y]: [f64; 2],
-    ) -> bool {
+    fn covers(&self, panel: &Panel, [row, column]: [usize; 2], [at_x, at_y]: [f64; 2]) -> bool {
         match self {
             Self::Placed { x, y } => x.contains(&at_x) && y.contains(&at_y),
             Self::Stored { panel: name, fast, slow } => {
-                fast.contains(&at_fast)
-                    && slow.contains(&at_slow)
+                fast.contains(&column)
+                    && slow.contains(&row)
                     && name.as_ref().is_none_or(|name| *name == panel.name)
             }
         }
@@ -237,12 +230,8 @@ impl Panels {
     fn least_shape(&self) -> Result<Vec<usize>> {
         let mut shape = vec![0; self.panels[0].index(0, 0).count()];
         for panel in &self.panels {
-            ensure!(
-                panel.index(0, 0).count() == shape.len(),
-                File,
-                "{}: its dims differ from the first panel's",
-                panel.name
-            );
+            let (name, rank) = (&panel.name, panel.index(0, 0).count());
+            ensure!(rank == shape.len(), File, "{name}: its dims differ from the first panel's");
             let last = panel.index(*panel.slow.end(), *panel.fast.end());
             shape.iter_mut().zip(last).for_each(|(length, last)| *length = (last + 1).max(*length));
         }
@@ -304,12 +293,8 @@ impl Panels {
             let corner = [panel.corner[0], panel.corner[1], 0.0];
             let (along, across) = (panel.fast_step, panel.slow_step);
             let area = (along[0] * across[1] - along[1] * across[0]).abs() * scale * scale;
-            ensure!(
-                area > 0.0,
-                File,
-                "{}: its fs and ss are parallel, seen along the beam",
-                panel.name
-            );
+            let name = &panel.name;
+            ensure!(area > 0.0, File, "{name}: its fs and ss are parallel, seen along the beam");
             for slow in panel.inner(&panel.slow) {
                 for fast in panel.inner(&panel.fast) {
                     let u = (fast - panel.fast.start()) as f64 + 0.5;
@@ -318,16 +303,10 @@ impl Panels {
                     if self.bad.iter().any(|region| region.covers(panel, [slow, fast], [x, y])) {
                         continue;
                     }
-                    let i = panel
-                        .index(slow, fast)
-                        .zip(&shape)
-                        .fold(0, |i, (at, length)| i * length + at);
-                    ensure!(
-                        geometry.x[i].is_nan(),
-                        File,
-                        "{}: it overlaps an earlier panel in the frame",
-                        panel.name
-                    );
+                    let indices = panel.index(slow, fast).zip(&shape);
+                    let i = indices.fold(0, |i, (at, length)| i * length + at);
+                    let is_free = geometry.x[i].is_nan();
+                    ensure!(is_free, File, "{name}: it overlaps an earlier panel in the frame");
                     (geometry.x[i], geometry.y[i]) = (x * scale + shift_x, y * scale + shift_y);
                     geometry.area[i] = area;
                     geometry.depth[i] = z * scale + (panel.offset + behind_first) * unit;
@@ -338,9 +317,8 @@ impl Panels {
         geometry.pixel_size = Some(1.0 / unit);
         geometry.warnings = self.values.warnings.clone();
         if shift.contains(&None) {
-            geometry
-                .warnings
-                .push("detector_shift is in no HDF5 photon file, and is not applied".into());
+            let warning = "detector_shift is in no HDF5 photon file, and is not applied";
+            geometry.warnings.push(warning.into());
         }
         Ok(geometry)
     }

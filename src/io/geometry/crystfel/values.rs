@@ -71,10 +71,8 @@ impl Values {
             left.retain(|key| !keys.contains(key));
         }
 
-        for key in ["flag_lessthan", "flag_morethan", "flag_equal"]
-            .into_iter()
-            .filter(|key| is_shared(key))
-        {
+        let flags = ["flag_lessthan", "flag_morethan", "flag_equal"];
+        for key in flags.into_iter().filter(|key| is_shared(key)) {
             let Some(limit) = first.optional(key, "a number", text::finite)? else { continue };
             let (range, has_zero) = match key {
                 "flag_lessthan" => (format!(":{:?}", limit.next_down()), limit > 0.0),
@@ -91,9 +89,8 @@ impl Values {
         let number = |key| first.keys.get(key).and_then(|(_, value)| text::finite(value));
         let energy = first.keys.get("photon_energy").and_then(|(_, value)| electronvolts(value));
         let per_electronvolt = number("adu_per_ev").zip(energy).map(|(adu, energy)| adu * energy);
-        let is_one = number("adu_per_photon")
-            .or(per_electronvolt)
-            .is_some_and(|gain| (gain - 1.0).abs() < 0.1);
+        let gain = number("adu_per_photon").or(per_electronvolt);
+        let is_one = gain.is_some_and(|gain| (gain - 1.0).abs() < 0.1);
         let line = |key| Some(format!("{key} = {}", first.keys.get(key)?.1));
         values.gain = line("adu_per_photon").or(line("adu_per_ev")).filter(|_| !is_one);
         if !left.is_empty() {
