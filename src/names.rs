@@ -1,6 +1,6 @@
 //! Looking a name up in a table.
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, error};
 
 /// The known name that was likeliest meant.
 pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> &'a str {
@@ -16,16 +16,4 @@ pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> &'a str 
 pub fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
     let nearest = nearest(name, known);
     error!(Argument, "there is no {what} \"{name}\"; the nearest is \"{nearest}\"")
-}
-
-pub fn find<T>(
-    what: &str,
-    name: &str,
-    table: &'static [T],
-    name_of: fn(&T) -> &'static str,
-) -> Result<&'static T> {
-    table
-        .iter()
-        .find(|row| name_of(row) == name)
-        .ok_or_else(|| unknown(what, name, table.iter().map(name_of)))
 }

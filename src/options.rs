@@ -6,7 +6,7 @@ use std::fmt;
 
 use crate::data::geometry::{MAX_IMAGE_SIZE, MIN_IMAGE_SIZE};
 use crate::error::{Result, ensure, error};
-use crate::names::find;
+use crate::names::unknown;
 
 pub const MAX_CLASSES: usize = 4096;
 pub const MAX_BACKGROUNDS: usize = 1024;
@@ -235,7 +235,8 @@ impl OptionSpec {
 }
 
 pub fn spec(name: &str) -> Result<&'static OptionSpec> {
-    find("option", name, OPTIONS, |spec| spec.name)
+    let found = OPTIONS.iter().find(|spec| spec.name == name);
+    found.ok_or_else(|| unknown("option", name, OPTIONS.iter().map(|spec| spec.name)))
 }
 
 impl Options {

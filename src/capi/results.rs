@@ -32,10 +32,14 @@ pub unsafe extern "C" fn emc2d_get_assignments(
     unsafe {
         getter(plan, |plan| {
             let n_frames = size("n_frames", n_frames)?;
-            let out = States::new(classes, angles, probabilities, n_frames)?;
+            let classes = Output::optional("classes", classes, n_frames)?;
+            let angles = Output::optional("angles", angles, n_frames)?;
+            let probabilities = Output::optional("probabilities", probabilities, n_frames)?;
             let found = plan.assignments()?;
             check_length("the assignments", n_frames, &[found.classes.len()])?;
-            out.fill(found.classes, found.angles, found.probabilities);
+            classes.fill(found.classes);
+            angles.fill(found.angles);
+            probabilities.fill(found.probabilities);
             Ok(())
         })
     }
@@ -60,9 +64,13 @@ pub unsafe extern "C" fn emc2d_get_posterior(
             let frames = frame_range(first_frame, n_frames)?;
             let (n_states, length) = (size("n_states", n_states)?, size("length", length)?);
             check_length("the posterior", length, &[frames.len(), n_states])?;
-            let out = States::new(classes, angles, probabilities, length)?;
+            let classes = Output::optional("classes", classes, length)?;
+            let angles = Output::optional("angles", angles, length)?;
+            let probabilities = Output::optional("probabilities", probabilities, length)?;
             let found = plan.posterior(frames, n_states)?;
-            out.fill(found.classes, found.angles, found.probabilities);
+            classes.fill(found.classes);
+            angles.fill(found.angles);
+            probabilities.fill(found.probabilities);
             Ok(())
         })
     }
@@ -105,43 +113,5 @@ pub unsafe extern "C" fn emc2d_get_expected_counts(
             out.fill(plan.expected_counts(size("frame", frame)?)?);
             Ok(())
         })
-    }
-}
-
-/// The three optional outputs that describe states.
-struct States {
-    classes: Output<'static, i32>,
-    angles: Output<'static, f64>,
-    probabilities: Output<'static, f64>,
-}
-
-impl States {
-    /// # Safety
-    /// As for [`Output::new`], for each pointer.
-    unsafe fn new(
-        classes: *mut i32,
-        angles: *mut f64,
-        probabilities: *mut f64,
-        length: usize,
-    ) -> Result<Self> {
-        // SAFETY: the caller's promise is passed on.
-        unsafe {
-            Ok(Self {
-                classes: Output::optional("classes", classes, length)?,
-                angles: Output::optional("angles", angles, length)?,
-                probabilities: Output::optional("probabilities", probabilities, length)?,
-            })
-        }
-    }
-
-    fn fill<Reals: IntoIterator<Item = f64>>(
-        self,
-        classes: impl IntoIterator<Item = i32>,
-        angles: Reals,
-        probabilities: Reals,
-    ) {
-        self.classes.fill(classes);
-        self.angles.fill(angles);
-        self.probabilities.fill(probabilities);
     }
 }

@@ -96,16 +96,14 @@ fn opening(path: &Path) -> Result<Vec<u8>> {
 
 /// A whole file of raw values, in the machine's byte order.
 fn read_raw<T: bytemuck::Pod>(path: &Path) -> Result<Vec<T>> {
-    let (mut file, length) = open(path)?;
+    let (file, length) = open(path)?;
     let size = size_of::<T>() as u64;
     ensure!(
         length.is_multiple_of(size),
         File,
         "it is not HDF5, and its {length} bytes are no whole number of raw {size}-byte values"
     );
-    let mut values = memory::zeros((length / size) as usize)?;
-    file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(failed)?;
-    Ok(values)
+    read_at(&file, 0, (length / size) as usize)
 }
 
 /// A shape as `16 x 512 x 128`.

@@ -39,8 +39,28 @@ fn counts() -> impl Strategy<Value = Vec<i32>> {
 
 /// The text with some of its words swapped for awkward ones.
 fn damaged(text: &'static str) -> impl Strategy<Value = String> {
-    let awkward = "|0|-1|3|1e308|nan|inf|99999999999|x|-|é|%|ss|=|/|:::|[|]|\n|;";
-    let awkward = select(Vec::from_iter(awkward.split('|')));
+    let awkward = select(vec![
+        "",
+        "0",
+        "-1",
+        "3",
+        "1e308",
+        "nan",
+        "inf",
+        "99999999999",
+        "x",
+        "-",
+        "é",
+        "%",
+        "ss",
+        "=",
+        "/",
+        ":::",
+        "[",
+        "]",
+        "\n",
+        ";",
+    ]);
     vec((any::<Index>(), awkward), 1..4).prop_map(move |edits| {
         let mut words: Vec<_> = text.split(' ').collect();
         edits.into_iter().for_each(|(place, word)| *place.get_mut(&mut words) = word);

@@ -76,8 +76,9 @@ impl Plan {
             return Ok((spec.read)(&self.options));
         }
         let known = OPTIONS.iter().map(|spec| spec.name).chain(FACTS.iter().map(|spec| spec.name));
-        let spec = FACTS.iter().find(|spec| spec.name == name);
-        (spec.ok_or_else(|| names::unknown("option or fact", name, known))?.read)(self)
+        let fact = FACTS.iter().find(|fact| fact.name == name);
+        let fact = fact.ok_or_else(|| names::unknown("option or fact", name, known))?;
+        (fact.read)(self)
     }
 
     /// An option or a fact that is a whole number.

@@ -274,10 +274,9 @@ impl Device for OpenCl {
         let (access, mut code) = (CL_MAP_READ | CL_MAP_WRITE, CL_SUCCESS);
         // SAFETY: the buffer has so many bytes.
         let start = unsafe {
-            let (queue, buffer, code) = (queue.handle, buffer.handle, &raw mut code);
             clEnqueueMapBuffer(
-                queue,
-                buffer,
+                queue.handle,
+                buffer.handle,
                 CL_TRUE,
                 access,
                 0,
@@ -285,7 +284,7 @@ impl Device for OpenCl {
                 0,
                 null(),
                 null_mut(),
-                code,
+                &raw mut code,
             )
         };
         check("clEnqueueMapBuffer", code)?;

@@ -254,8 +254,8 @@ fn settings(result: &ResultFile) -> Result<String> {
     row("emc2d", result.snapshot.text("version")?);
     result.origin.iter().flat_map(|origin| &origin.files).for_each(|file| row("photons", file));
     for (path, item) in &result.snapshot.items {
-        match (path.strip_prefix("options/").or_else(|| path.strip_prefix("input/settings/")), item)
-        {
+        let name = path.strip_prefix("options/").or_else(|| path.strip_prefix("input/settings/"));
+        match (name, item) {
             (Some(name), Item::Int(value)) => row(name, &value.to_string()),
             (Some(name), Item::Real(value)) => row(name, &value.to_string()),
             (Some(name), Item::Text(value)) => row(name, value),

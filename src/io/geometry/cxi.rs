@@ -175,11 +175,10 @@ fn from_map(
     pixel_size: Option<f64>,
 ) -> Result<Vec<f64>> {
     let (map, pixels) = (home.file.dataset(name)?, map_shape(home).unwrap_or_default());
-    let fits = map.len() == 3 * frame.n_pixels()
-        && volume(&pixels) == frame.n_pixels()
-        && agree(&pixels, &frame.lengths);
     ensure!(
-        fits,
+        map.len() == 3 * frame.n_pixels()
+            && volume(&pixels) == frame.n_pixels()
+            && agree(&pixels, &frame.lengths),
         File,
         "xyz_map is {}, but a frame is {}",
         shape_text(map.shape()),

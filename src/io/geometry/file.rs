@@ -34,7 +34,7 @@ impl DetectorFile {
                     () => bail!(
                         File,
                         "it is no detector: dataset qx is missing, as are a pixel map's x and y \
-                             and a CXI or NeXus entry"
+                         and a CXI or NeXus entry"
                     ),
                 });
             }

@@ -19,6 +19,7 @@ use crate::error::{Result, ensure, error};
 const WIDEST_PIXEL: f64 = 0.005;
 
 /// The pixels of a frame as a file stores them. Lengths are in detector pixels.
+#[derive(Default)]
 pub struct FileGeometry {
     pub format: &'static str,
     pub shape: Vec<usize>,
@@ -78,15 +79,8 @@ impl FileGeometry {
             y: memory::filled(n, f64::NAN)?,
             depth: memory::zeros(n)?,
             area: memory::filled(n, 1.0)?,
-            distance: None,
-            stated_distance: None,
-            ewald_radius: None,
-            pixel_size: None,
-            correction: None,
-            is_plans_own: false,
             mask: memory::zeros(n)?,
-            backgrounds: Vec::new(),
-            warnings: Vec::new(),
+            ..Self::default()
         })
     }
 

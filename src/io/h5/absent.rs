@@ -72,6 +72,7 @@ unreachable_methods!(File {
 unreachable_methods!(Dataset {
     fn name() -> &str;
     fn shape() -> &[usize];
+    fn len() -> usize;
     fn kind() -> Kind;
     fn n_holes() -> usize;
     fn chunk_length(usize) -> usize;

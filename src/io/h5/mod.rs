@@ -1,40 +1,15 @@
 //! The little of HDF5 that the formats need. Only this module knows whether the build has it.
 
-#[cfg(not(feature = "hdf5-files"))]
-mod absent;
-#[cfg(feature = "hdf5-files")]
-mod dataset;
-#[cfg(feature = "hdf5-files")]
-mod filters;
-#[cfg(all(feature = "hdf5-files", unix))]
-mod heap;
 mod kind;
-#[cfg(feature = "hdf5-files")]
+#[cfg_attr(not(feature = "hdf5-files"), path = "absent.rs")]
 mod library;
-#[cfg(feature = "hdf5-files")]
-mod mappings;
-#[cfg(feature = "hdf5-files")]
-mod opening;
-#[cfg(feature = "hdf5-files")]
-mod soundness;
-#[cfg(feature = "hdf5-files")]
-mod turn;
-#[cfg(feature = "hdf5-files")]
-mod writer;
 
 use std::ops::Range;
 use std::path::Path;
 
-#[cfg(not(feature = "hdf5-files"))]
-pub use absent::{Dataset, File, Number, Writer, available, check_writable, write};
 pub use kind::Kind;
+pub use library::{Dataset, File, Number, Writer, available, check_writable, write};
 use ndarray::{ArrayD, ArrayView1, aview0};
-#[cfg(feature = "hdf5-files")]
-pub use {
-    dataset::{Dataset, Number},
-    library::{File, available},
-    writer::{Writer, check_writable, write},
-};
 
 use super::{failed, shape_text, volume};
 use crate::data::memory;
@@ -60,16 +35,7 @@ impl File {
         self.walk().0
     }
 
-    /// The first datasets, for a message that asks the user to name one.
-    pub fn listing(&self) -> String {
-        let mut names = self.dataset_names();
-        if names.len() > 12 {
-            names.splice(12.., ["...".to_owned()]);
-        }
-        format!("the file holds: {}", names.join(", "))
-    }
-
-    /// Those paths, of a file in which a group that cannot be read must not pass for an empty one.
+    /// The same of a file in which a group that cannot be read must not pass for an empty one.
     pub fn every_dataset_name(&self) -> Result<Vec<String>> {
         let (names, outcome) = self.walk();
         outcome.map(|()| names)
@@ -102,6 +68,15 @@ impl File {
         paths
     }
 
+    /// The first datasets, for a message that asks the user to name one.
+    pub fn listing(&self) -> String {
+        let mut names = self.dataset_names();
+        if names.len() > 12 {
+            names.splice(12.., ["...".to_owned()]);
+        }
+        format!("the file holds: {}", names.join(", "))
+    }
+
     /// The first of `names` that the file has.
     pub fn first_of(&self, names: &[impl AsRef<str>]) -> Result<Option<Dataset>> {
         let name = names.iter().map(AsRef::as_ref).find(|name| self.has(name));
@@ -124,10 +99,6 @@ impl File {
 }
 
 impl Dataset {
-    pub fn len(&self) -> usize {
-        volume(self.shape())
-    }
-
     /// The length of the first axis. A scalar is one row.
     pub fn n_rows(&self) -> usize {
         self.shape().first().copied().unwrap_or(1)
@@ -139,11 +110,12 @@ impl Dataset {
 
     /// All the values, which must be `length` in number: one for each of `what`.
     pub fn read_exactly<T: Number>(&self, length: usize, what: &str) -> Result<Vec<T>> {
-        let (name, shape) = (self.name(), shape_text(self.shape()));
         ensure!(
             self.len() == length,
             File,
-            "dataset {name} is {shape}, but there are {length} {what}"
+            "dataset {} is {}, but there are {length} {what}",
+            self.name(),
+            shape_text(self.shape())
         );
         self.read()
     }

@@ -215,8 +215,10 @@ impl Survey<'_> {
             && name == *first_name
             && !is_same_scale(*first, own)
         {
-            let text = "differs from the first file's, so its patterns have another size";
-            self.warnings.one(&place, format!("its {name} {text}"));
+            let warning = format!(
+                "its {name} differs from the first file's, so its patterns have another size"
+            );
+            self.warnings.one(&place, warning);
         }
         Ok(())
     }

@@ -78,12 +78,8 @@ impl Counter {
 
     #[inline]
     fn push(&mut self, pixel: usize, count: u32) -> Result<()> {
-        if self.lit.len() == self.lit.capacity() {
-            memory::reserve(&mut self.lit, 1024)?;
-        }
         self.n_photons += u64::from(count);
-        self.lit.push(Lit { pixel: pixel as u32, count });
-        Ok(())
+        memory::push(&mut self.lit, Lit { pixel: pixel as u32, count })
     }
 
     /// Adds a frame in Dragonfly's form: pixels with one photon, and others with their counts.

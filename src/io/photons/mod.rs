@@ -165,7 +165,7 @@ fn open_hdf5(file: h5::File, settings: &InputSettings) -> Result<(Home, (FrameLa
         None => bail!(
             File,
             "it has no photons: datasets place_ones and {} are missing; \
-                 name a dense stack with --dataset ({})",
+             name a dense stack with --dataset ({})",
             CXI_FRAMES[0],
             home.file.listing()
         ),

@@ -14,13 +14,13 @@ use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_fill_value};
 use hdf5_sys::h5s::H5Sselect_project_intersection;
 use hdf5_sys::h5t::{H5T_FLOAT, H5Tget_class};
 
-use super::kind::Kind;
 use super::mappings::{self, bounds, locate};
 use super::opening::{self, cause, home_of, own};
 use super::soundness;
 use super::turn::{Closing, turn};
 use crate::data::memory;
 use crate::error::{Error, Result, bail, ensure};
+use crate::io::h5::kind::Kind;
 use crate::io::volume;
 
 /// What HDF5 allocates to convert and filter values. It may crash if it does not get them.
@@ -123,6 +123,10 @@ impl Dataset {
         &self.shape
     }
 
+    pub fn len(&self) -> usize {
+        volume(self.shape())
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }
@@ -148,7 +152,7 @@ impl Dataset {
     }
 
     /// Reads a range of each axis. The crate's own readers allocate in a way that can abort.
-    pub(super) fn fill<T: Number>(&self, ranges: &[Range<usize>], values: &mut [T]) -> Result<()> {
+    pub fn fill<T: Number>(&self, ranges: &[Range<usize>], values: &mut [T]) -> Result<()> {
         let shape: Vec<usize> = ranges.iter().map(Range::len).collect();
         let slab: Vec<SliceOrIndex> = ranges.iter().map(|range| range.clone().into()).collect();
         assert_eq!(volume(&shape), values.len());

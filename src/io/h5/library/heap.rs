@@ -13,7 +13,7 @@ use hdf5_sys::h5p::H5P_DEFAULT;
 use super::opening::cause;
 use crate::data::memory;
 use crate::error::{Error, Result, ensure, error};
-use crate::io::{failed, read_exact_at};
+use crate::io::{failed, read_at};
 
 /// The bytes of a text's address, of a heap's header and of an object's.
 const HEADER: usize = 16;
@@ -30,9 +30,7 @@ fn read(file: &File, offset: u64, length: u64) -> Result<Vec<u8>> {
     if offset.saturating_add(length) > file.metadata().map_err(failed)?.len() {
         return Err(damaged());
     }
-    let mut bytes = memory::zeros(length as usize)?;
-    read_exact_at(file, &mut bytes, offset).map_err(failed)?;
-    Ok(bytes)
+    read_at(file, offset, length as usize)
 }
 
 /// A heap's objects by their numbers. Each is padded to 8 bytes, and number 0 is the free end.

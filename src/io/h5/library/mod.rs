@@ -1,6 +1,16 @@
 //! An HDF5 file through its library, which the `hdf5` crate keeps from printing. What it says about
 //! its groups, links and attributes is empty where they are absent.
 
+mod dataset;
+mod filters;
+#[cfg(unix)]
+mod heap;
+mod mappings;
+mod opening;
+mod soundness;
+mod turn;
+mod writer;
+
 use std::ffi::{CStr, CString};
 use std::path::Path;
 
@@ -9,9 +19,11 @@ use hdf5::{Container, H5Type, Location};
 use hdf5_sys::h5l::H5Lget_val;
 use hdf5_sys::h5p::H5P_DEFAULT;
 
-use super::dataset::{Dataset, integer_attribute};
-use super::opening::{self, cause};
-use super::turn::{Closing, turn};
+use self::dataset::integer_attribute;
+pub use self::dataset::{Dataset, Number};
+use self::opening::cause;
+use self::turn::{Closing, turn};
+pub use self::writer::{Writer, check_writable, write};
 use crate::error::Result;
 
 /// Names, units and vectors are short. What is longer is something else.
