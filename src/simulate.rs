@@ -41,7 +41,7 @@ pub struct Recipe {
 
 /// What made one frame.
 #[derive(Clone, Copy)]
-pub struct Shot {
+pub struct Truth {
     pub class: usize,
     pub angle: f64,
     pub fluence: f64,
@@ -54,7 +54,7 @@ pub struct Simulation {
     pub detector: Detector,
     pub distance: f64,
     pub frames: Frames,
-    pub shots: Vec<Shot>,
+    pub shots: Vec<Truth>,
     pub background: Vec<f64>,
     patterns: Vec<Pattern>,
     /// The detector's radius in voxels.
@@ -188,7 +188,7 @@ fn background(detector: &Detector, edge: f64, photons: f64) -> Result<Vec<f64>> 
 }
 
 /// Poisson counts. Dim pixels share one stream of arrival times, which costs a draw a photon.
-fn expose(shot: Shot, pattern: &Pattern, pixels: &[Pixel], rng: &mut Pcg64) -> Vec<(i64, i64)> {
+fn expose(shot: Truth, pattern: &Pattern, pixels: &[Pixel], rng: &mut Pcg64) -> Vec<(i64, i64)> {
     let turn = spokes(shot.angle);
     let mut lit = Vec::new();
     let mut until_next: f64 = Exp1.sample(rng);
@@ -245,7 +245,7 @@ impl Simulation {
         let about_one = |spread: f64, rng: &mut Pcg64| {
             (spread * rng.sample::<f64, _>(StandardNormal) - spread * spread / 2.0).exp()
         };
-        let shots = memory::collect((0..recipe.n_frames).map(|_| Shot {
+        let shots = memory::collect((0..recipe.n_frames).map(|_| Truth {
             class: classes.sample(&mut rng),
             angle: rng.random_range(0.0..TAU),
             fluence: about_one(FLUENCE_SPREAD, &mut rng),

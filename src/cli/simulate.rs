@@ -15,7 +15,7 @@ use crate::io::home::CXI_FRAMES;
 use crate::io::photons::binary;
 use crate::io::{atomic, failed, h5, picture};
 use crate::plan::Plan;
-use crate::simulate::{Recipe, Shot, Simulation};
+use crate::simulate::{Recipe, Simulation, Truth};
 
 #[derive(clap::Args)]
 pub struct Simulate {
@@ -89,7 +89,7 @@ impl Simulate {
             std::fs::remove_file(background)
                 .map_err(|cause| failed(cause).at(background.display()))?;
         }
-        let column = |value: fn(&Shot) -> f64| memory::collect(simulation.shots.iter().map(value));
+        let column = |value: fn(&Truth) -> f64| memory::collect(simulation.shots.iter().map(value));
         h5::write(truth, |file| {
             let classes = simulation.shots.iter().map(|shot| shot.class as i32);
             file.list("class", &memory::collect(classes)?)?;

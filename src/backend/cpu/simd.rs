@@ -54,6 +54,16 @@ pub fn resize<T: Zeroable + Copy>(buffer: &mut Vec<T>, length: usize) -> Result<
     Ok(())
 }
 
+/// Asks for a cache line ahead of its use. The address need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {
+    // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 CPU has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
 pub trait Isa: Simd {
     /// The registers that hold [`LANES`] floats.
     type Parts: Pod + AsRef<[Self::f32s]> + AsMut<[Self::f32s]>;

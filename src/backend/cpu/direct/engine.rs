@@ -68,10 +68,13 @@ impl Direct {
     ) -> Result<()> {
         let (monitor, level, n_tiles) = (tables.model.monitor, tables.level, tables.n_tiles());
         self.parts.resize_with(shots.len().div_ceil(PART), Part::default);
+        // Not in the tasks, or each thread's allocator would keep the rows that it had once.
+        for (part, shots) in self.parts.iter_mut().zip(shots.chunks(PART)) {
+            resize(&mut part.rows, n_tiles * shots.len())?;
+        }
         parallel::each(self.parts.iter_mut().zip(shots.chunks(PART)), |(part, shots)| {
             let mut clock = monitor.task()?;
-            part.photons.pack(tables, classes, batch, shots)?;
-            resize(&mut part.rows, n_tiles * shots.len()).map(|()| clock.lap(Stage::Transform))
+            part.photons.pack(tables, classes, batch, shots).map(|()| clock.lap(Stage::Transform))
         })?;
 
         let n_runs = (rayon::current_num_threads() / n_tiles).min(self.parts.len() / PARTS_A_TABLE);

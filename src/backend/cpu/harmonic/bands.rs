@@ -7,14 +7,16 @@ use num_complex::Complex32;
 
 use super::kernels::{add_turned, gather};
 use super::product::Wave;
-use crate::backend::cpu::simd::{Isa, LANES, vectorised};
+use crate::backend::cpu::simd::{Isa, LANES, prefetch, vectorised};
 use crate::backend::cpu::tables::Tables;
 use crate::backend::polar::Polar;
 use crate::data::{Pose, Stack, memory};
 use crate::error::Result;
 
-/// Enough to even out the threads' loads, and few enough that a band reads long runs of a spectrum.
+/// A thread has at most so many bands, to even out the loads, and more than one only if each still
+/// reads a long run of a spectrum.
 const BANDS_A_THREAD: usize = 4;
+const LONG_RUN: usize = 512;
 
 /// A state of a frame whose posterior is narrow. These sort by frame and then by class.
 #[derive(Clone, Copy)]
@@ -47,8 +49,9 @@ pub struct Band {
 
 impl Band {
     pub fn all(polar: &Polar) -> Vec<Self> {
-        let (starts, n_bands) =
-            (&polar.rings().starts, BANDS_A_THREAD * rayon::current_num_threads());
+        let (starts, threads) = (&polar.rings().starts, rayon::current_num_threads());
+        let runs = polar.rings().spectrum_length() / LONG_RUN;
+        let n_bands = threads * (runs / threads).clamp(1, BANDS_A_THREAD);
         let edge =
             |band| starts.partition_point(|&at| at < band * starts[starts.len() - 1] / n_bands);
         let band = |harmonics: Range<usize>| Self {
@@ -65,6 +68,8 @@ impl Band {
         self.narrow.or_zeros(tables.model.space.n_classes, self.places.len())?;
         let mut phases = memory::zeros(self.harmonics.len())?;
         for addends in addends {
+            let runs = addends.spectra.iter().map(|spectrum| &spectrum[self.places.clone()]);
+            runs.for_each(|run| run.chunks(LANES / 2).for_each(|line| prefetch(line.as_ptr())));
             vectorised!(tables.level, add(self, polar, addends, &mut phases));
         }
         Ok(())

@@ -5,9 +5,13 @@ use std::ops::Range;
 use num_complex::Complex32;
 
 use super::product::{Wave, multiply};
-use crate::backend::cpu::simd::{Isa, LANES, Lanes};
+use crate::backend::cpu::simd::{Isa, LANES, Lanes, prefetch};
 use crate::backend::polar::{Rings, Rotations};
 use crate::data::StateSpace;
+
+/// Kept spectra come from main memory, in more streams than the CPU follows by itself. So each is
+/// asked for this many values ahead, which is a harmonic or two.
+const AHEAD: usize = 96;
 
 /// `harmonics[frame][m] = Σ_ring spectra[frame][m, ring] · classes[m, ring]`
 #[inline(always)]
@@ -21,9 +25,11 @@ pub fn correlate<S: Isa>(
     assert!(spectra.iter().all(|spectrum| spectrum.len() >= classes.len()));
     for (m, places) in rings.starts.windows(2).enumerate() {
         let (first, right) = (places[0], &classes[places[0]..places[1]]);
-        // SAFETY: `first + ring` is a place in `classes`, and no spectrum is shorter.
-        let left = |frame: usize, ring| unsafe {
-            *spectra.get_unchecked(frame).get_unchecked(first + ring)
+        let left = |frame: usize, ring: usize| {
+            // SAFETY: `first + ring` is a place in `classes`, and no spectrum is shorter.
+            let value = unsafe { spectra.get_unchecked(frame).get_unchecked(first + ring) };
+            prefetch(std::ptr::from_ref(value).wrapping_add(AHEAD));
+            *value
         };
         let out = &mut harmonics[m..];
         multiply::<S, true, false>(
