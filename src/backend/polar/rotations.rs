@@ -37,9 +37,17 @@ impl Rotations {
         if rotation < self.n_rows { (rotation, 1.0) } else { (self.full_turn - rotation, -1.0) }
     }
 
-    /// Whether the rows from the last one backward are half a turn less those from the first.
-    pub fn spans_half_turn(&self) -> bool {
-        self.full_turn == 2 * (self.n_rows - 1)
+    /// The row of π - θ, if that is another one. It has the same phases, but for the signs of odd
+    /// harmonics' cosines and even ones' sines. So sums over the even and the odd ones give both.
+    #[inline(always)]
+    pub fn twin(&self, row: usize) -> Option<usize> {
+        Some(self.n_rows - 1 - row).filter(|&twin| twin >= self.n_folded())
+    }
+
+    /// The first rows, which with their twins are all.
+    #[inline(always)]
+    pub fn n_folded(&self) -> usize {
+        if self.full_turn == 2 * (self.n_rows - 1) { self.n_rows.div_ceil(2) } else { self.n_rows }
     }
 
     /// The rotation by the opposite angle, if it is another one.

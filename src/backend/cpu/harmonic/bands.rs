@@ -104,10 +104,11 @@ fn add<S: Isa>(
     }
     let n_broad = addends.broad.len();
     for (line, sums) in band.broad.rows_mut().enumerate().filter(|_| n_broad > 0) {
+        let n_classes = band.narrow.n_rows() - line * LANES;
         for (m, places) in (first..).zip(starts.windows(2)) {
             let harmonics = &addends.harmonics[(line * n_harmonics + m) * n_broad..];
             let sums = &mut sums[places[0] - starts[0]..];
-            gather(isa, places[0]..places[1], &addends.broad, harmonics, sums);
+            gather(isa, places[0]..places[1], &addends.broad, harmonics, n_classes, sums);
         }
     }
 }

@@ -5,7 +5,7 @@ use num_complex::Complex32;
 use super::bands::{Addends, Band, Turned};
 use super::cache::SpectrumCache;
 use super::kernels::{correlate, from_states, to_states};
-use super::product::Wave;
+use super::product::{Rows, Wave};
 use crate::backend::batch::{Batch, Shot};
 use crate::backend::cpu::cost;
 use crate::backend::cpu::scores::{Scores, add_scaled};
@@ -242,8 +242,9 @@ impl Classes<'_> {
             spectra.iter().map(|spectrum| &spectrum.values[..]).collect();
         let lines =
             self.waves.chunks(rings.spectrum_length()).zip(group.harmonics.chunks_mut(line_step));
-        for (classes, harmonics) in lines {
-            vectorised!(tables.level, correlate(rings, &values, classes, harmonics));
+        for (line, (classes, harmonics)) in lines.enumerate() {
+            let n_classes = model.space.n_classes - line * LANES;
+            vectorised!(tables.level, correlate(rings, &values, classes, n_classes, harmonics));
         }
 
         let (mut weigher, mut left_over, mut members) =
@@ -350,16 +351,19 @@ impl Classes<'_> {
             floats_mut(&mut signal)[model.space.state_of(state.pose)] +=
                 state.probability * shots[state.frame as usize].signal as f32;
         }
-        let (n_broad, mut work) = (group.broad.len(), memory::zeros(rotations.n_rows)?);
+        let (n_broad, mut work) = (group.broad.len(), memory::zeros(2 * rotations.n_rows)?);
         let rows = group.broad.iter().zip(group.probabilities.chunks(tables.n_lines()));
         for (nth, (&frame, row)) in rows.enumerate() {
             vectorised!(tables.level, add_scaled(&mut signal, row, shots[frame].signal as f32));
             for line in 0..tables.class_lines() {
                 let weights = &floats(row)[line * LANES..];
-                let out = &mut group.harmonics[line * rotations.n_harmonics * n_broad + nth..];
+                let (n_rows, n_classes) =
+                    (rotations.n_harmonics, model.space.n_classes - line * LANES);
+                let waves = &mut group.harmonics[line * n_rows * n_broad + nth..];
+                let out = Rows { waves, n_rows, step: n_broad, n_classes };
                 vectorised!(
                     tables.level,
-                    from_states(rotations, weights, model.space, &mut work, out, n_broad)
+                    from_states(rotations, weights, model.space, &mut work, out)
                 );
             }
         }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use num_complex::Complex32;
 
-use super::product::{Wave, multiply};
-use crate::backend::cpu::simd::{Isa, LANES, Lanes, prefetch};
+use super::product::{Rows, Wave, multiply};
+use crate::backend::cpu::simd::{Isa, LANES, prefetch};
 use crate::backend::polar::{Rings, Rotations};
 use crate::data::StateSpace;
 
@@ -20,6 +20,7 @@ pub fn correlate<S: Isa>(
     rings: &Rings,
     spectra: &[&[Complex32]],
     classes: &[Wave],
+    n_classes: usize,
     harmonics: &mut [Wave],
 ) {
     assert!(spectra.iter().all(|spectrum| spectrum.len() >= classes.len()));
@@ -31,15 +32,9 @@ pub fn correlate<S: Isa>(
             prefetch(std::ptr::from_ref(value).wrapping_add(AHEAD));
             *value
         };
-        let out = &mut harmonics[m..];
-        multiply::<S, true, false>(
-            isa,
-            spectra.len(),
-            left,
-            right.iter(),
-            out,
-            rings.n_harmonics(),
-        );
+        let (n_rows, step) = (spectra.len(), rings.n_harmonics());
+        let out = Rows { waves: &mut harmonics[m..], n_rows, step, n_classes };
+        multiply::<S, true, false>(isa, left, right.iter(), out);
     }
 }
 
@@ -51,6 +46,7 @@ pub fn gather<S: Isa>(
     places: Range<usize>,
     spectra: &[&[Complex32]],
     harmonics: &[Wave],
+    n_classes: usize,
     sums: &mut [Wave],
 ) {
     assert!(spectra.iter().all(|spectrum| spectrum.len() >= places.end));
@@ -58,7 +54,8 @@ pub fn gather<S: Isa>(
     let left = |ring, frame: usize| unsafe {
         *spectra.get_unchecked(frame).get_unchecked(places.start + ring)
     };
-    multiply::<S, true, true>(isa, places.len(), left, harmonics[..spectra.len()].iter(), sums, 1);
+    let out = Rows { waves: sums, n_rows: places.len(), step: 1, n_classes };
+    multiply::<S, true, true>(isa, left, harmonics[..spectra.len()].iter(), out);
 }
 
 /// [`gather`] for one frame and one class: `sums[m, ring] += spectrum[m, ring] · phases[m]`, over the
@@ -104,31 +101,20 @@ pub fn to_states<S: Isa>(
     let lines = space.n_classes.div_ceil(LANES);
     for line in 0..lines {
         let harmonics = &harmonics[line * line_step..][..n_harmonics];
-        if !rotations.spans_half_turn() {
-            multiply::<S, false, false>(
-                isa,
-                n_rows,
-                phase,
-                harmonics.iter(),
-                &mut work[line..],
-                lines,
-            );
-            continue;
-        }
-        // From θ to π - θ, odd harmonics' cosines and even ones' sines change sign. So the sums
-        // over the even and the odd ones, for half of the rows, give all rows.
-        let half = n_rows.div_ceil(2);
+        let (n_classes, half) = (space.n_classes - line * LANES, rotations.n_folded());
         let (work, parts) = work.split_at_mut(n_rows * lines);
         for odd in 0..2 {
             let (left, right) =
                 (|row, k| phase(row, 2 * k + odd), harmonics[odd..].iter().step_by(2));
-            multiply::<S, false, false>(isa, half, left, right, &mut parts[odd..], 2);
+            let out = Rows { waves: &mut parts[odd..], n_rows: half, step: 2, n_classes };
+            multiply::<S, false, false>(isa, left, right, out);
         }
         for (row, [even, odd]) in parts.as_chunks().0[..half].iter().enumerate() {
             let (even, odd) =
                 ([isa.load(&even[0]), isa.load(&even[1])], [isa.load(&odd[0]), isa.load(&odd[1])]);
-            work[(n_rows - 1 - row) * lines + line] =
-                [(even[0] - odd[0]).line(), (odd[1] - even[1]).line()];
+            if let Some(twin) = rotations.twin(row) {
+                work[twin * lines + line] = [(even[0] - odd[0]).line(), (odd[1] - even[1]).line()];
+            }
             work[row * lines + line] = [(even[0] + odd[0]).line(), (even[1] + odd[1]).line()];
         }
     }
@@ -143,8 +129,8 @@ pub fn to_states<S: Isa>(
     }
 }
 
-/// The adjoint of [`to_states`], for one line of classes: `harmonics[m * step] = Σ weights[θ] · exp(i m θ)`.
-/// `weights` starts at that line's first class. Lanes past the last class get arbitrary values.
+/// The adjoint of [`to_states`], for one line of classes: `out[m] = Σ weights[θ] · exp(i m θ)`.
+/// `weights` starts at that line's first class, and `work` has twice the rows of phases.
 #[inline(always)]
 pub fn from_states<S: Isa>(
     isa: S,
@@ -152,21 +138,34 @@ pub fn from_states<S: Isa>(
     weights: &[f32],
     space: StateSpace,
     work: &mut [Wave],
-    harmonics: &mut [Wave],
-    step: usize,
+    out: Rows,
 ) {
     let (n_harmonics, phases) = (rotations.n_harmonics, &rotations.phases[..]);
-    let work = &mut work[..rotations.n_rows];
-    for (row, wave) in work.iter_mut().enumerate() {
-        let forward = isa.load_from(&weights[space.state(0, row)..]);
-        let backward = match rotations.mirror(row) {
-            Some(mirror) => isa.load_from(&weights[space.state(0, mirror)..]),
-            None => isa.load(&Lanes::ZERO),
-        };
-        *wave = [(forward + backward).line(), (forward - backward).line()];
+    let parts = &mut work.as_chunks_mut::<2>().0[..rotations.n_folded()];
+    for (row, parts) in parts.iter_mut().enumerate() {
+        // The weights of cosines and of sines, for the row and for its twin.
+        let mut sums = [[isa.splat(0.0); 2]; 2];
+        for (row, sums) in [Some(row), rotations.twin(row)].into_iter().zip(&mut sums) {
+            let Some(row) = row else { continue };
+            let forward = isa.load_from(&weights[space.state(0, row)..]);
+            let backward = match rotations.mirror(row) {
+                Some(mirror) => isa.load_from(&weights[space.state(0, mirror)..]),
+                None => isa.splat(0.0),
+            };
+            *sums = [forward + backward, forward - backward];
+        }
+        let [own, twin] = sums;
+        parts[0] = [(own[0] + twin[0]).line(), (own[1] - twin[1]).line()];
+        parts[1] = [(own[0] - twin[0]).line(), (own[1] + twin[1]).line()];
     }
-    assert!(phases.len() == work.len() * n_harmonics);
-    // SAFETY: the product stays within those rows and harmonics.
-    let phase = |m, row: usize| unsafe { *phases.get_unchecked(row * n_harmonics + m) };
-    multiply::<S, false, false>(isa, n_harmonics, phase, work.iter(), harmonics, step);
+    assert!(phases.len() >= parts.len() * n_harmonics && out.n_rows == n_harmonics);
+    for odd in 0..2 {
+        // SAFETY: the product stays within those rows and harmonics.
+        let phase = |k: usize, row: usize| unsafe {
+            *phases.get_unchecked(row * n_harmonics + 2 * k + odd)
+        };
+        let (waves, n_rows) = (&mut out.waves[odd * out.step..], (n_harmonics - odd).div_ceil(2));
+        let out = Rows { waves, n_rows, step: 2 * out.step, n_classes: out.n_classes };
+        multiply::<S, false, false>(isa, phase, parts.iter().map(|parts| &parts[odd]), out);
+    }
 }

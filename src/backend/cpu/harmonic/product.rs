@@ -8,36 +8,52 @@ use crate::backend::cpu::simd::{Isa, LANES, Lanes};
 /// A real and an imaginary part for sixteen classes.
 pub type Wave = [Lanes; 2];
 
-/// `out[row * out_step] = Σ left(row, k) · right[k]` for `n_rows` rows, or `+=` when `ADD`.
+/// Where a product goes: a wave for each row, `step` apart.
+pub struct Rows<'a> {
+    pub waves: &'a mut [Wave],
+    pub n_rows: usize,
+    pub step: usize,
+    /// The classes from the waves' first lane on. Further lanes may be left as they are.
+    pub n_classes: usize,
+}
+
+/// `out[row] = Σ left(row, k) · right[k]`, or `+=` when `ADD`.
 ///
 /// The product is complex when `COMPLEX`. Otherwise the real parts multiply, and so do the
 /// imaginary ones, which gives a cosine and a sine transform side by side.
 #[inline(always)]
 pub fn multiply<'a, S: Isa, const COMPLEX: bool, const ADD: bool>(
     isa: S,
-    n_rows: usize,
     left: impl Fn(usize, usize) -> Complex32,
     right: impl Iterator<Item = &'a Wave> + Clone,
-    out: &mut [Wave],
-    out_step: usize,
+    out: Rows,
 ) {
     // As many rows at once as leave their sums in registers.
     if S::F32_LANES == LANES {
-        in_blocks::<S, COMPLEX, ADD, 8>(isa, n_rows, left, right, out, out_step);
+        in_blocks::<S, COMPLEX, ADD, 8, LANES>(isa, left, right, out);
+    } else if out.n_classes <= LANES / 2 {
+        in_blocks::<S, COMPLEX, ADD, 4, { LANES / 2 }>(isa, left, right, out);
     } else {
-        in_blocks::<S, COMPLEX, ADD, 2>(isa, n_rows, left, right, out, out_step);
+        in_blocks::<S, COMPLEX, ADD, 2, LANES>(isa, left, right, out);
     }
 }
 
+/// Only `USED` lanes are stored, so the compiler drops the registers that hold the others.
 #[inline(always)]
-fn in_blocks<'a, S: Isa, const COMPLEX: bool, const ADD: bool, const ROWS: usize>(
+fn in_blocks<
+    'a,
+    S: Isa,
+    const COMPLEX: bool,
+    const ADD: bool,
+    const ROWS: usize,
+    const USED: usize,
+>(
     isa: S,
-    n_rows: usize,
     left: impl Fn(usize, usize) -> Complex32,
     right: impl Iterator<Item = &'a Wave> + Clone,
-    out: &mut [Wave],
-    out_step: usize,
+    out: Rows,
 ) {
+    let Rows { waves, n_rows, step, .. } = out;
     for first in (0..n_rows).step_by(ROWS) {
         // A short last block repeats its last row.
         let mut rows = [0; ROWS];
@@ -62,12 +78,10 @@ fn in_blocks<'a, S: Isa, const COMPLEX: bool, const ADD: bool, const ROWS: usize
         }
         for (index, sum) in sums.into_iter().enumerate() {
             if first + index < n_rows {
-                let out = &mut out[(first + index) * out_step];
-                *out = if ADD {
-                    [(isa.load(&out[0]) + sum[0]).line(), (isa.load(&out[1]) + sum[1]).line()]
-                } else {
-                    [sum[0].line(), sum[1].line()]
-                };
+                for (out, sum) in waves[(first + index) * step].iter_mut().zip(sum) {
+                    let sum = if ADD { isa.load(out) + sum } else { sum };
+                    out.0[..USED].copy_from_slice(&sum.line().0[..USED]);
+                }
             }
         }
     }

@@ -2,6 +2,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::kernels::{correlate, from_states, gather, to_states};
+use super::product::Rows;
 use crate::backend::cpu::simd::{LANES, Lanes, Level, vectorised};
 use crate::backend::polar::Polar;
 use crate::data::geometry::Grid;
@@ -34,7 +35,10 @@ fn assert_adjoint(level: Level, space: StateSpace, symmetry: usize) {
     }
     let (mut work, mut scores) =
         (waves((line + 3) * rotations.n_rows), draw(space.n_states() + LANES));
-    vectorised!(level, correlate(rings, &[&frame], &classes, &mut harmonics[line * n_harmonics..]));
+    vectorised!(
+        level,
+        correlate(rings, &[&frame], &classes, lane + 1, &mut harmonics[line * n_harmonics..])
+    );
     vectorised!(
         level,
         to_states(rotations, &harmonics, n_harmonics, space, &mut work, &mut scores)
@@ -44,9 +48,13 @@ fn assert_adjoint(level: Level, space: StateSpace, symmetry: usize) {
     let (forward, size) = (terms.clone().sum::<f64>(), terms.map(f64::abs).sum::<f64>());
 
     let (weights, mut sums) = (&weights[line * LANES..], waves(frame.len()));
-    vectorised!(level, from_states(rotations, weights, space, &mut work, &mut harmonics, 1));
+    let out = Rows { waves: &mut harmonics, n_rows: n_harmonics, step: 1, n_classes: lane + 1 };
+    vectorised!(level, from_states(rotations, weights, space, &mut work, out));
     for (m, at) in rings.starts.windows(2).enumerate() {
-        vectorised!(level, gather(at[0]..at[1], &[&frame], &harmonics[m..], &mut sums[at[0]..]));
+        vectorised!(
+            level,
+            gather(at[0]..at[1], &[&frame], &harmonics[m..], lane + 1, &mut sums[at[0]..])
+        );
     }
     let sum = |at: usize| num_complex::Complex32::new(sums[at][0].0[lane], sums[at][1].0[lane]);
     let merged = transform.synthesise(sum).unwrap();
@@ -57,9 +65,16 @@ fn assert_adjoint(level: Level, space: StateSpace, symmetry: usize) {
 #[test]
 fn scoring_and_merging_are_adjoint() {
     for level in Level::available() {
-        for (n_classes, n_rotations, symmetry) in
-            [(1, 1, 1), (3, 7, 1), (17, 36, 1), (5, 130, 1), (2, 9, 2), (4, 10, 3), (2, 2, 1)]
-        {
+        for (n_classes, n_rotations, symmetry) in [
+            (1, 1, 1),
+            (3, 7, 1),
+            (17, 36, 1),
+            (5, 130, 1),
+            (2, 9, 2),
+            (4, 10, 3),
+            (2, 2, 1),
+            (12, 6, 1),
+        ] {
             assert_adjoint(level, StateSpace { n_classes, n_rotations }, symmetry);
         }
     }
