@@ -200,3 +200,60 @@ fn the_library_takes_the_same_settings() {
     assert_eq!(masked(&folder), BAD_PIXELS);
     assert_eq!(folder.string("result.h5", "input/settings/frame_axes"), "0");
 }
+
+#[test]
+fn a_detectors_mask_is_not_turned_to_agree_with_a_small_patch() {
+    let (folder, is_inside) = (Folder::new(), |i| x(i).hypot(y(i)) < 3.0);
+    folder.bare_cxi("run.cxi", |file| {
+        put(file, &item("mask"), &IMAGE, &one_is_bad());
+        put(file, "entry_1/good_pixels", &IMAGE, &each_pixel(is_inside));
+    });
+    folder.warns("run.cxi", &["disagree on"]);
+    assert_eq!(
+        masked(&folder),
+        Vec::from_iter((0..PIXELS).filter(|&i| !is_inside(i) || !is_good(i)))
+    );
+}
+
+#[test]
+fn bad_bits_keep_the_polarity_and_reach_every_mask() {
+    let folder = Folder::new();
+    folder.bare_cxi("name.cxi", |file| put(file, &item("good_pixels"), &IMAGE, &one_is_good()));
+    folder.cxi("type.cxi", &counts());
+    folder.bare_cxi("two.cxi", |file| {
+        for name in ["pixel_mask", "detectorSpecific/pixel_mask"] {
+            put(file, &item(name), &IMAGE, &each_pixel(|i| 4 + u8::from(!is_good(i))));
+        }
+    });
+    for name in ["name.cxi", "type.cxi", "two.cxi"] {
+        folder.reads(&format!("{name} --bad-bits 0x3"));
+        assert_eq!(masked(&folder), BAD_PIXELS, "{name}");
+    }
+}
+
+#[test]
+fn a_thin_ring_and_a_mostly_dead_detector_are_read_as_they_stand() {
+    let folder = with_frames();
+    let ring = each_pixel(|i| u8::from(!(2.0..2.5).contains(&x(i).hypot(y(i)))));
+    folder.write("ring.byt", &ring);
+    folder.warns("run.cxi --mask ring.byt", &["leaves only"]);
+    let expected = each_pixel(|i| f64::from(ring[i]));
+    assert_eq!(folder.values("result.h5", "detector/mask"), expected);
+
+    folder.h5("dead.h5", |file| put(file, "mask", &IMAGE, &each_pixel(|i| u8::from(i % FAST < 8))));
+    folder.warns("run.cxi --mask dead.h5", &["leaves only 40 of 120"]);
+    assert_eq!(masked(&folder), Vec::from_iter((0..PIXELS).filter(|i| i % FAST < 8)));
+}
+
+#[test]
+fn masks_that_are_not_read_as_they_may_be_meant_are_named() {
+    let folder = Folder::with_sample();
+    folder.write("ones.dat", detector_text().replace(" 0\n", " 1\n").replace(" 2\n", " 0\n"));
+    folder.warns("photons.emc --detector ones.dat", &["the 3 of 120 usable pixels"]);
+    folder.warns(
+        "photons.emc --detector detector.h5 --mask-polarity one-is-good",
+        &["only if it is given as --mask"],
+    );
+    folder.bare_cxi("run.cxi", |file| put(file, "entry_1/image_1/mask", &IMAGE, &one_is_bad()));
+    folder.warns("run.cxi", &["image_1/mask may be a mask"]);
+}

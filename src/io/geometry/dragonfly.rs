@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use super::FileGeometry;
-use crate::data::detector::BAD;
+use crate::data::detector::{BAD, GOOD};
 use crate::data::{Detector, memory};
 use crate::error::{Result, bail, ensure, error};
 use crate::io::home::Home;
+use crate::io::settings::InputSettings;
 use crate::io::shapes::FrameShape;
 use crate::io::{background, h5, mask, text};
 
@@ -63,6 +64,19 @@ pub fn parse_text(text: &str) -> Result<FileGeometry> {
     let mut geometry = FileGeometry::unplaced("Dragonfly detector, text", &[n_pixels])?;
     geometry.mask = mask::dragonfly(&masks)?;
     place(geometry, columns, distances)
+}
+
+/// Speaks up where the mask may have 1 as good. A small ring to orient on is common.
+pub fn question_mask(mask: &[u8], settings: &InputSettings) -> Option<String> {
+    let n_good = mask.iter().filter(|&&value| value == GOOD).count();
+    let n_used = mask.iter().filter(|&&value| value != BAD).count();
+    let is_flagged = mask::Rule::of_settings(settings).is_some() && settings.mask_dataset.is_none();
+    (settings.mask.is_none() && (is_flagged || 10 * n_good < n_used)).then(|| {
+        format!(
+            "its mask orients on the {n_good} of {n_used} usable pixels that hold 0; \
+             --mask-polarity and --bad-bits apply to it only if it is given as --mask"
+        )
+    })
 }
 
 /// Projects the sphere back onto the detector. `distances` are detd and ewald_rad.

@@ -13,6 +13,7 @@ use crate::io::{background, h5, in_file, mask, text};
 /// A detector file that has been opened, though some wait for the frames and the settings.
 pub enum DetectorFile {
     Placed(Box<FileGeometry>),
+    Dragonfly(Box<FileGeometry>),
     Panels(Box<crystfel::Panels>),
     /// CXI or NeXus.
     Entry(Box<Home>),
@@ -26,7 +27,9 @@ impl DetectorFile {
                 let frames = nexus::frames(&file);
                 let home = Home::new(file, frames.as_deref());
                 return Ok(match () {
-                    () if home.file.has("qx") => Self::Placed(dragonfly::read_hdf5(&home)?.into()),
+                    () if home.file.has("qx") => {
+                        Self::Dragonfly(dragonfly::read_hdf5(&home)?.into())
+                    }
                     () if pixel_map::is_pixel_map(&home.file) => {
                         Self::Placed(pixel_map::read(&home)?.into())
                     }
@@ -41,7 +44,7 @@ impl DetectorFile {
             let text = text::read(path)?;
             Ok(match crystfel::is_geometry(&text) {
                 true => Self::Panels(crystfel::parse(&text, path.parent().unwrap_or(path))?.into()),
-                false => Self::Placed(dragonfly::parse_text(&text)?.into()),
+                false => Self::Dragonfly(dragonfly::parse_text(&text)?.into()),
             })
         })
     }
@@ -53,6 +56,10 @@ impl DetectorFile {
     ) -> Result<FileGeometry> {
         match self {
             Self::Placed(geometry) => Ok(*geometry),
+            Self::Dragonfly(mut geometry) => {
+                geometry.warnings.extend(dragonfly::question_mask(&geometry.mask, settings));
+                Ok(*geometry)
+            }
             Self::Panels(panels) => panels.place(photons, settings.distance.is_some()),
             Self::Entry(home) => read_entry(&home, photons, settings),
         }

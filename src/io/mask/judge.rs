@@ -58,7 +58,11 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// Adds a file's next mask to those before it.
     pub(super) fn join(&mut self, all: &mut Mask, mut mask: Mask, is_listed: bool) {
-        if mask.is_in_doubt && 2 * mask.n_differing(&all.values) > all.values.len() {
+        let n_pixels = all.values.len();
+        // One that keeps most pixels is right as it is, however few the others keep.
+        let may_turn =
+            mask.is_in_doubt && mask.rule != Rule::Dragonfly && 2 * mask.n_good() < n_pixels;
+        if may_turn && 2 * mask.n_differing(&all.values) > n_pixels {
             mask.turn_round();
             let (name, other, reading) = (&mask.name, &all.name, mask.reading());
             self.warnings.push(format!("so that {name} agrees with {other}, {reading}"));
@@ -83,7 +87,7 @@ impl Reader<'_> {
         told: Option<Rule>,
         usual: Rule,
     ) -> Result<Mask> {
-        let rule = told.unwrap_or(usual);
+        let rule = told.unwrap_or(usual).with_bad_bits(self.settings.bad_bits);
         let is_used = |image: &usize| images.count != self.used.len() || self.used[*image];
         let (mut worst, mut best) =
             (memory::filled(images.n_pixels, GOOD)?, memory::filled(images.n_pixels, BAD)?);
@@ -102,19 +106,21 @@ impl Reader<'_> {
                  frames are lost in all of them; --filter or --blacklist can leave those frames out"
             ));
         }
-        let is_in_doubt = told.is_none() && is_binary && n_passing == 0;
+        let is_told = told.is_some() || Rule::of_settings(self.settings) == Some(rule);
+        let is_in_doubt = !is_told && is_binary && n_passing == 0;
         Ok(Mask { name: name.to_owned(), rule, is_in_doubt, values: worst })
     }
 
-    /// Speaks up about a mask that leaves under half of the pixels. Where no format's rule binds it
-    /// and those pixels make no patch about the beam, they are the bad ones.
+    /// Speaks up about a mask that leaves under half of the pixels. Where no format's rule binds it,
+    /// and under a tenth are left that make no patch about the beam, those are the bad ones.
     pub(super) fn question(&mut self, mask: &mut Mask, is_unbound: bool) {
         let (n_good, n_pixels) = (mask.n_good(), mask.values.len());
         if 2 * n_good >= n_pixels || Rule::of_settings(self.settings) == Some(mask.rule) {
             return;
         }
         let leaves = format!("only {n_good} of {n_pixels} pixels");
-        self.warnings.push(if is_unbound && mask.is_in_doubt && !self.is_patch(&mask.values) {
+        let may_turn = is_unbound && mask.is_in_doubt && 10 * n_good < n_pixels;
+        self.warnings.push(if may_turn && !self.is_patch(mask) {
             mask.turn_round();
             let (name, reading) = (&mask.name, mask.reading());
             format!("read as masks usually are, {name} would leave {leaves}, so {reading}")
@@ -124,15 +130,17 @@ impl Reader<'_> {
         });
     }
 
-    /// Whether the good pixels fill half of the least circle about the beam that holds them.
-    fn is_patch(&self, mask: &[u8]) -> bool {
+    /// Whether the good pixels fill half of the least circle about the beam that holds them. A
+    /// Dragonfly mask may orient on a ring, so there the least ring serves.
+    fn is_patch(&self, Mask { values: mask, rule, .. }: &Mask) -> bool {
         let [centre_x, centre_y] = self.settings.beam_centre.unwrap_or_default();
         let radius =
             |i: usize| (self.geometry.x[i] - centre_x).hypot(self.geometry.y[i] - centre_y);
         let good =
             || (0..mask.len()).filter(|&i| mask[i] == GOOD).map(radius).filter(|r| !r.is_nan());
         let reach = good().fold(-1.0, f64::max);
-        let n_within = (0..mask.len()).filter(|&i| radius(i) <= reach).count();
+        let hole = if *rule == Rule::Dragonfly { good().fold(reach, f64::min) } else { 0.0 };
+        let n_within = (0..mask.len()).filter(|&i| (hole..=reach).contains(&radius(i))).count();
         n_within > 0 && 2 * good().count() >= n_within
     }
 }

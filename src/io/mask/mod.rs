@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
                 return Ok(mask);
             }
             let (images, usual) = self.without_hdf5(path)?;
-            let mut mask = self.decode("it", &images, Rule::of_settings(self.settings), usual)?;
+            let mut mask = self.decode("it", &images, Rule::of_polarity(self.settings), usual)?;
             self.question(&mut mask, true);
             Ok(mask.values)
         })
@@ -152,10 +152,10 @@ impl<'a> Reader<'a> {
         Ok(Some(all.values))
     }
 
-    /// One dataset, or one for each frame. Of several masks, a flag rules those whose names do not.
+    /// One dataset, or one for each frame. Of several, the polarity rules those whose names do not.
     fn of_pattern(&mut self, home: &Home, named: &Named, is_alone: bool) -> Result<Mask> {
         let name = &named.dataset;
-        let (flags, told) = (Rule::of_settings(self.settings), named.rule.or(Rule::of_name(name)));
+        let (flags, told) = (Rule::of_polarity(self.settings), named.rule.or(Rule::of_name(name)));
         let rule = if is_alone { flags.or(told) } else { told.or(flags) };
         let is_detectors = is_detectors(home, name);
         let stored = match is_detectors {

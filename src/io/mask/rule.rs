@@ -35,6 +35,20 @@ impl Rule {
         })
     }
 
+    /// That of the settings, if they say which value is good.
+    pub fn of_polarity(settings: &InputSettings) -> Option<Self> {
+        settings.one_is_good.and(Self::of_settings(settings))
+    }
+
+    /// Bad bits leave the polarity as it is, so they mean nothing where 0 is bad and the rest good.
+    pub fn with_bad_bits(self, bits: Option<u64>) -> Self {
+        match (self, bits) {
+            (_, None) | (Self::Bits { zero_is_bad: true, .. }, _) => self,
+            (Self::Bits { good, .. }, Some(bad)) => Self::of_bits(good, bad & !good),
+            (Self::Dragonfly, Some(bad)) => Self::of_bits(0, bad),
+        }
+    }
+
     /// The rule of a dataset whose name tells it.
     pub fn of_name(path: &str) -> Option<Self> {
         let name = last_name(path).to_lowercase();

@@ -42,6 +42,14 @@ pub fn near_frames(home: &Home, frame: &FrameShape) -> (Vec<String>, Vec<String>
             }
         }
     }
+    // These may belong to a processed image, and not to the frames.
+    for group in ["image_1", "instrument_1", "result_1"] {
+        let path = format!("{}/{group}/mask", home.entry);
+        let is_new = || !masks.iter().chain(&others).any(|known| home.file.is_same(known, &path));
+        if fits(home, &path, frame) && is_new() {
+            others.push(path);
+        }
+    }
     (masks, others)
 }
 
