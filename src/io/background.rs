@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::geometry::cxi::StoredPixels;
-use super::home::{Home, last_name, parent};
+use super::home::{Home, joined, last_name, parent};
 use super::images::Images;
 use super::shapes::FrameShape;
-use super::{h5, in_file, npy, shape_text, units};
+use super::{h5, in_file, npy, shape_text, units, volume};
 use crate::data::detector::BAD;
 use crate::data::memory;
 use crate::error::{Result, ensure};
@@ -100,19 +100,34 @@ pub fn fill_unknown(weights: &mut [f64], picks: &[bool], name: &str) -> Option<S
     })
 }
 
+/// The entry's weights come first. The detector's may be for other frames, and are then left out.
+fn weights_name(home: &Home, fits: impl Fn(usize) -> bool) -> Option<String> {
+    const NAME: &str = "background_weighting";
+    let in_entry = Some(joined(&home.entry, NAME)).filter(|name| home.file.has(name));
+    let name = in_entry.or_else(|| home.nearby(&[NAME]))?;
+    let is_misfit = home.file.shape_of(&name).is_some_and(|shape| !fits(volume(&shape)));
+    if is_misfit && home.detector.as_deref() == Some(parent(&name)) {
+        home.warn(format!(
+            "{name} is not applied, since it does not fit the frames and backgrounds"
+        ));
+        return None;
+    }
+    Some(name)
+}
+
 /// `[frame, image]` for all the frames of a file, if it has weights or says which image is whose.
 pub fn weights(home: &Home, picks: &[bool], n_images: usize) -> Result<Option<Vec<f64>>> {
     let n_frames = picks.len();
     let index = home.nearby(&["background_index"]);
-    let mut weights = match home.nearby(&["background_weighting"]) {
+    let fits = |length| length == n_frames * n_images || index.is_some() && length == n_frames;
+    let mut weights = match weights_name(home, fits) {
         None if index.is_none() => return Ok(None),
         None => memory::filled(n_frames, 1.0)?,
         Some(name) => {
             let dataset = home.file.dataset(&name)?;
-            let is_one_each = index.is_some() && dataset.len() == n_frames;
             let is_turned = dataset.shape() == [n_images, n_frames] && n_images != n_frames;
             ensure!(
-                is_one_each || dataset.len() == n_frames * n_images,
+                fits(dataset.len()),
                 File,
                 "dataset {name} is {}, but there are {n_frames} frames and {n_images} backgrounds; \
                  one weight a frame needs a background_index",
@@ -126,7 +141,11 @@ pub fn weights(home: &Home, picks: &[bool], n_images: usize) -> Result<Option<Ve
             weights
         }
     };
-    if let Some(name) = index.filter(|_| weights.len() == n_frames) {
+    if let Some(name) = index {
+        if weights.len() != n_frames {
+            home.warn(format!("{name} is not applied, since there is a weight for each image"));
+            return Ok(Some(weights));
+        }
         let index = home.file.dataset(&name)?.read_exactly::<f64>(n_frames, "frames")?;
         let (mut table, mut n_lost) = (memory::zeros(n_frames * n_images)?, 0);
         for (frame, row) in table.chunks_mut(n_images).enumerate() {

@@ -168,9 +168,30 @@ impl Home {
 
     /// The metres in the unit of a dataset of lengths, which is the metre unless it names one.
     pub fn metres_a_unit(&self, path: &str, pixel_size: Option<f64>) -> Result<f64> {
-        let Some(unit) = self.unit(path) else { return Ok(1.0) };
-        let metres = units::metres_in(&unit).or(pixel_size.filter(|_| units::is_pixels(&unit)));
-        metres.ok_or_else(|| error!(File, "dataset {path} has the unit {unit:?}, no known length"))
+        match self.unit(path).filter(|unit| units::is_pixels(unit)) {
+            None => Ok(self.metres_a_unit_or(path, 1.0)),
+            Some(unit) => pixel_size.ok_or_else(|| {
+                error!(File, "dataset {path} has the unit {unit:?}, no known length")
+            }),
+        }
+    }
+
+    /// The metres in the unit that a dataset names, or else `usual`.
+    pub fn metres_a_unit_or(&self, path: &str, usual: f64) -> f64 {
+        let Some(unit) = self.unit(path) else { return usual };
+        units::metres_in(&unit).unwrap_or_else(|| {
+            self.warn(format!(
+                "{path} has the unit {unit:?}, no known length, so it is taken as {usual} m"
+            ));
+            usual
+        })
+    }
+
+    /// Names those of these members of the detector's group that it has.
+    pub fn warn_of_unused_positions(&self, names: &[&str]) {
+        for path in names.iter().filter_map(|name| self.item(name)) {
+            self.warn(format!("{path} is not applied; if it moves the pixels, give a --detector"));
+        }
     }
 
     /// A length in the detector's group, in metres. Files hold 0 or NaN for one that is unknown.

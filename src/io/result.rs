@@ -177,6 +177,7 @@ impl ResultFile {
             let origin = files.map(|files| FrameOrigin::read(files, &snapshot)).transpose()?;
             let (n_frames, n_classes) =
                 (*snapshot.int("n_frames")? as usize, *snapshot.int("n_classes")? as usize);
+            ensure!(n_classes > 0, File, "dataset n_classes is 0");
             let result = Self { snapshot, origin, n_frames, n_classes };
             result.images("classes")?;
             result.frame_classes()?;
@@ -188,7 +189,7 @@ impl ResultFile {
     pub fn images(&self, name: &str) -> Result<ArrayView3<'_, f64>> {
         let values = self.snapshot.reals(name)?;
         let size = self.snapshot.reals("classes")?.shape().last().map_or(1, |&size| size.max(1));
-        shaped(values, name, &[self.n_classes.max(1), size, size])?;
+        shaped(values, name, &[self.n_classes, size, size])?;
         values.view().into_dimensionality::<Ix3>().map_err(failed)
     }
 

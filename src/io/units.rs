@@ -13,6 +13,17 @@ pub fn metres_in(unit: &str) -> Option<f64> {
     })
 }
 
+/// The radians in a unit of angle.
+pub fn radians_in(unit: &str) -> Option<f64> {
+    Some(match unit.trim().to_lowercase().trim_end_matches('s') {
+        "deg" | "degree" | "\u{b0}" => 1f64.to_radians(),
+        "rad" | "radian" => 1.0,
+        "mrad" | "milliradian" => 1e-3,
+        "urad" | "\u{b5}rad" | "\u{3bc}rad" | "microradian" => 1e-6,
+        _ => return None,
+    })
+}
+
 pub fn is_pixels(unit: &str) -> bool {
     ["px", "pix", "pixel", "pixels"].contains(&unit.trim().to_lowercase().as_str())
 }

@@ -120,3 +120,17 @@ fn a_project_has_a_background_for_each_file_and_a_scale_for_each_frame() {
     );
     assert_weights(&folder, |d| one_of_two(d / FRAMES, weight(d % FRAMES)));
 }
+
+#[test]
+fn the_entrys_weights_come_before_the_detectors() {
+    let folder = Folder::new();
+    folder.bare_cxi("run.cxi", |file| {
+        put(file, &item("background"), &IMAGE, &[0.125; PIXELS]);
+        put(file, &item("background_weighting"), &[50], &[2.0; 50]);
+    });
+    folder.warns(&format!("run.cxi {FIXED}"), &["background_weighting is not applied"]);
+    assert_weights(&folder, |_| [1.0]);
+    folder.h5("run.cxi", |file| put(file, "entry_1/background_weighting", &[FRAMES], &weights()));
+    folder.reads(&format!("run.cxi {FIXED}"));
+    assert_weights(&folder, |d| [weight(d)]);
+}

@@ -129,3 +129,36 @@ fn flagged_values_are_dark_and_other_keys_are_named() {
     assert_eq!(masked(&folder), BAD_PIXELS);
     folder.assert_sample_frames();
 }
+
+#[test]
+fn flagged_values_add_up() {
+    for (keys, flag) in
+        [("flag_equal = 153\nflag_equal = 154", ""), ("flag_equal = 153", "--bad-values 154")]
+    {
+        let folder = with_keys(&format!("data = /hot\nflag_equal = 100\n{keys}"), |file| {
+            let value = |(i, count): (usize, i32)| {
+                if is_good(i % PIXELS) { count } else { 100 + (i % PIXELS) as i32 }
+            };
+            put(file, "hot", &STACK, &Vec::from_iter(counts().into_iter().enumerate().map(value)));
+        });
+        folder.warns(&format!("{INPUT} {flag}"), &["90 values that mark"]);
+        assert_eq!(masked(&folder), BAD_PIXELS);
+        folder.assert_sample_frames();
+    }
+}
+
+#[test]
+fn a_gain_for_each_panel_is_named() {
+    with_keys("adu_per_photon = 1\nhigh/adu_per_photon = 30", |_| ())
+        .warns(INPUT, &["adu_per_photon differs between panels"]);
+}
+
+#[test]
+fn a_camera_length_is_in_the_unit_of_its_dataset() {
+    let folder = with_keys("clen = /z", |file| {
+        put(file, "z", &[], &metres(&[DISTANCE]));
+        label(file, "z", "units", "m");
+    });
+    folder.reads(INPUT);
+    assert_detector(&folder, x, y, correction);
+}

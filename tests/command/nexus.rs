@@ -54,7 +54,7 @@ fn transformation(
 ) {
     let name = part(name);
     put(file, &name, &[], &[amount]);
-    let kind = if unit == "deg" { "rotation" } else { "translation" };
+    let kind = if name.ends_with("turn") { "rotation" } else { "translation" };
     for (attribute, text) in [("units", unit), ("transformation_type", kind), ("depends_on", next)]
     {
         fixed_label(file, &name, attribute, text);
@@ -62,12 +62,11 @@ fn transformation(
     number_label(file, &name, "vector", &vector);
 }
 
-#[test]
-fn modules_are_placed_by_their_chains() {
-    // The modules are described in a frame that a quarter turn about the beam takes to the sample's.
-    let folder = master(|file| {
+/// The modules are described in a frame that a quarter turn about the beam takes to the sample's.
+fn with_modules(turn: (f64, &str)) -> Folder {
+    master(|file| {
         transformation(file, "axes/z", (0.01, "m"), [0.0, 0.0, 1.0], ".");
-        transformation(file, "axes/turn", (90.0, "deg"), [0.0, 0.0, 1.0], "z");
+        transformation(file, "axes/turn", turn, [0.0, 0.0, 1.0], "z");
         for (module, first_row) in [("low", 0), ("high", 5)] {
             let name = |name| format!("{module}/{name}");
             put(file, &part(&name("data_origin")), &[2], &[first_row, 0]);
@@ -96,7 +95,52 @@ fn modules_are_placed_by_their_chains() {
                 "module_offset",
             );
         }
+    })
+}
+
+#[test]
+fn angles_are_in_their_units() {
+    use std::f64::consts::FRAC_PI_2;
+    for turn in [(FRAC_PI_2, "Radians"), (1e3 * FRAC_PI_2, "mrad")] {
+        let folder = with_modules(turn);
+        folder.reads("run.nxs");
+        assert_detector(&folder, x, y, correction);
+    }
+    with_modules((100.0, "gon")).refuses("run.nxs", &["no known angle"]);
+    let folder = with_modules((90.0, "deg"));
+    folder.h5("run.nxs", |file| label(file, &part("low/module_offset"), "offset_units", "pixels"));
+    folder.refuses("run.nxs", &["offset_units \"pixels\""]);
+}
+
+#[test]
+fn what_is_not_applied_is_named() {
+    let folder = master(|file| {
+        for (name, value) in [("beam_center_x", 6.25), ("beam_center_y", 4.75), ("distance", 0.01)]
+        {
+            put(file, &part(name), &[], &[value]);
+        }
+        put(file, "/entry/data/data_scale_factor", &[], &[1.0]);
     });
+    folder.reads("run.nxs");
+    folder.h5("run.nxs", |file| {
+        put(file, "/entry/data/data_offset", &[], &[-10.0]);
+        put(file, &part("countrate_correction_lookup_table"), &[3], &[0, 1, 3]);
+        put(file, &part("x_pixel_offset"), &[FAST], &[0.0; FAST]);
+        put(
+            file,
+            &part("saturation_value"),
+            &[],
+            &[hdf5::types::FixedAscii::<3>::from_ascii("n/a").unwrap()],
+        );
+    });
+    for name in ["data_offset", "lookup_table", "x_pixel_offset", "saturation_value"] {
+        folder.warns("run.nxs", &[&format!("{name} is not applied")]);
+    }
+}
+
+#[test]
+fn modules_are_placed_by_their_chains() {
+    let folder = with_modules((90.0, "deg"));
     folder.write("photons.emc", sparse_binary(&counts()));
     for input in ["run.nxs", "photons.emc --detector run.nxs"] {
         folder.reads(input);

@@ -143,8 +143,9 @@ fn units_are_honoured() {
     folder.reads("run.cxi");
     assert_detector(&folder, |i| -x(i), |i| -y(i), correction);
 
-    folder.bare_cxi("odd.cxi", |file| label(file, &item("xyz_map"), "units", "furlong"));
-    folder.refuses("odd.cxi", &["xyz_map has the unit \"furlong\""]);
+    folder.bare_cxi("odd.cxi", |file| label(file, &item("xyz_map"), "units", "SI"));
+    folder.warns("odd.cxi", &["xyz_map has the unit \"SI\"", "taken as 1 m"]);
+    assert_detector(&folder, x, y, correction);
     folder.bare_cxi("adu.cxi", |file| label(file, CXI_FRAMES, "units", "ADU"));
     folder.warns("adu.cxi", &["its frames are in ADU", "--photon-value"]);
     folder.reads("adu.cxi --photon-value 1");
@@ -250,4 +251,30 @@ fn info_adds_up_several_files() {
         &total,
         &["frames              60\n", &format!("lit pixels          {}\n", 2 * n_lit), "about "],
     );
+}
+
+#[test]
+fn a_square_map_whose_axes_are_swapped_is_refused() {
+    let folder = Folder::new();
+    folder.h5("run.cxi", |file| {
+        put(file, CXI_FRAMES, &[FRAMES, SLOW, SLOW], &counts()[..FRAMES * SLOW * SLOW]);
+        put_positions(
+            file,
+            &[SLOW, SLOW],
+            &Vec::from_iter((0..PIXELS).filter(|i| i % FAST < SLOW)),
+        );
+        label(file, CXI_FRAMES, "axes", "experiment_identifier:y:x");
+        label(file, &item("xyz_map"), "axes", "coordinate:x:y");
+    });
+    folder.refuses("run.cxi", &["xyz_map have x and y in the other order"]);
+}
+
+#[test]
+fn what_would_move_the_pixels_is_named() {
+    let folder = Folder::new();
+    folder.bare_cxi("run.cxi", |file| {
+        put(file, &item("geometry_1/translation"), &[3], &[1e-3, 0.0, 0.0]);
+        put(file, "entry_1/data_1/is_fft_shifted", &[], &[1]);
+    });
+    folder.warns("run.cxi", &["geometry_1 is not applied", "is_fft_shifted is not applied"]);
 }

@@ -145,6 +145,29 @@ fn a_module_without_a_source_is_masked_even_behind_a_link() {
 }
 
 #[test]
+fn sources_that_overlap_hide_no_hole() {
+    let folder = Folder::with_sample();
+    let most = folder.part("most.h5", (..).into(), (..8).into());
+    let again = folder.part("again.h5", (..).into(), (6..8).into());
+    folder.h5("virtual.h5", |file| {
+        let builder = file.new_dataset::<u16>().fill_value(7u16);
+        let builder = builder.virtual_map("most.h5", "part", &most, .., WHOLE, (.., ..8, ..));
+        let builder = builder.virtual_map("again.h5", "part", &again, .., WHOLE, (.., 6..8, ..));
+        builder.shape(WHOLE).create("frames").unwrap();
+    });
+    assert_has(&folder.run(VIRTUAL, "result.h5"), &["warning: ", "24 pixels"]);
+    let masked = each_pixel(|i| if is_good(i) && i < 8 * FAST { 0.0 } else { 2.0 });
+    assert_eq!(folder.values("result.h5", "detector/mask"), masked);
+}
+
+#[test]
+fn an_entry_whose_link_leads_nowhere_is_refused() {
+    let folder = Folder::new();
+    folder.bare_cxi("run.cxi", |file| file.link_external("gone.h5", "/", "entry_2").unwrap());
+    folder.refuses("run.cxi --dataset /entry_%/data_1/data", &["the link /entry_2 is missing"]);
+}
+
+#[test]
 fn a_locked_file_is_named_as_such() {
     let folder = Folder::with_sample();
     let file = std::fs::File::open(folder.path("detector.h5")).unwrap();

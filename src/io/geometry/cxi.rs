@@ -147,6 +147,7 @@ fn side_of_area(home: &Home, name: &str) -> Result<Option<f64>> {
 /// The positions of frames of this shape. Mask and backgrounds are left empty.
 pub fn read_positions(home: &Home, frame: &FrameShape) -> Result<FileGeometry> {
     let (stored, sizes) = (StoredPixels::new(home, frame)?, pixel_sizes(home)?);
+    home.warn_of_unused_positions(&["geometry_1"]);
     let areas = home.item("pixel_area");
     let pixel_size = match (sizes, &areas) {
         (None, Some(name)) => side_of_area(home, name)?,
@@ -183,6 +184,16 @@ fn from_map(
         "xyz_map is {}, but a frame is {}",
         shape_text(map.shape()),
         shape_text(&frame.lengths)
+    );
+    // A square's shape cannot show a swap, but the names of its axes can.
+    let is_x_slow =
+        |name| AxisNames::of(&home.file, name, home.file.shape_of(name)?.len())?.is_x_slow();
+    let is_swapped =
+        is_x_slow(name).zip(is_x_slow(&home.frames)).is_some_and(|(own, frames)| own != frames);
+    ensure!(
+        !(is_swapped && matches!(pixels[..], [.., slow, fast] if slow == fast)),
+        File,
+        "the axes of xyz_map have x and y in the other order than the frames'; transpose it to match"
     );
     let (values, scale) = (map.read::<f64>()?, home.metres_a_unit(name, pixel_size)?);
     let (n, is_first) = (frame.n_pixels(), map.n_rows() == 3);

@@ -52,18 +52,26 @@ impl Transformation {
         let is_rotation = text("transformation_type").is_some_and(|kind| kind == "rotation");
         let scale = match home.unit(path) {
             _ if !is_rotation => home.metres_a_unit(path, None)?,
-            Some(unit) if unit.starts_with("rad") => 1.0,
-            _ => 1f64.to_radians(),
+            None => 1f64.to_radians(),
+            Some(unit) => units::radians_in(&unit)
+                .ok_or_else(|| error!(File, "{path} has the unit {unit:?}, no known angle"))?,
         };
         let amount = home.steady(path, 1, scale)?[0];
-        let own_unit = text("offset_units").and_then(|unit| units::metres_in(&unit));
-        let metres = own_unit.unwrap_or(if is_rotation { 1.0 } else { scale });
+        let offset = vector("offset").unwrap_or_default();
+        let metres =
+            match text("offset_units").filter(|unit| !unit.is_empty() && offset != [0.0; 3]) {
+                Some(unit) => units::metres_in(&unit).ok_or_else(|| {
+                    error!(File, "{path} has the offset_units {unit:?}, no known length")
+                })?,
+                None if is_rotation => 1.0,
+                None => scale,
+            };
         Ok(Self {
             is_rotation,
             amount,
             vector: vector("vector")
                 .ok_or_else(|| error!(File, "{path} has no vector attribute"))?,
-            offset: vector("offset").unwrap_or_default().map(|length| length * metres),
+            offset: offset.map(|length| length * metres),
             next: text("depends_on")
                 .filter(|name| name != ".")
                 .map(|name| joined(parent(path), &name)),
@@ -178,6 +186,12 @@ pub fn read_positions(home: &Home, shape: &[usize]) -> Result<FileGeometry> {
     let (modules, sizes) = (modules(home), cxi::pixel_sizes(home)?);
     let metres = if modules.is_empty() {
         let sizes = sizes.ok_or_else(|| error!(File, "x_pixel_size is missing"))?;
+        home.warn_of_unused_positions(&["x_pixel_offset", "y_pixel_offset"]);
+        let chain =
+            home.item("depends_on").and_then(|path| home.file.dataset(&path).ok()?.texts().ok());
+        if chain.is_none_or(|chain| chain != ["."]) {
+            home.warn_of_unused_positions(&["depends_on"]);
+        }
         from_beam_centre(home, shape, sizes)?
     } else {
         let mut metres = memory::filled(3 * volume(shape), f64::NAN)?;

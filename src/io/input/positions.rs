@@ -51,8 +51,11 @@ fn open_with_panels(
         };
         name.map(|name| settings.set("dataset", name)).transpose()?;
     }
-    if settings.bad_values.is_none() && !panels.values.flagged.is_empty() {
-        settings.set("bad_values", &panels.values.flagged.join(","))?;
+    let is_dropped = settings.bad_values.as_ref().is_some_and(Vec::is_empty);
+    if !is_dropped && !panels.values.flagged.is_empty() {
+        let given = settings.given.get("bad_values").into_iter();
+        let all = Vec::from_iter(given.chain(&panels.values.flagged).cloned());
+        settings.set("bad_values", &all.join(","))?;
     }
     let mut photons = PhotonFile::open(path, settings)?;
     let stored = photons.stored_shape().filter(|_| settings.frame_axes.is_none());

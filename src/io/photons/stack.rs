@@ -42,6 +42,9 @@ impl Stack {
             "no dataset matches {pattern}, in which % is a placeholder ({})",
             home.file.listing()
         );
+        if is_group_a_frame {
+            require_groups(&home.file, pattern)?;
+        }
         names.resize(names.len().max(1), pattern.to_owned());
         let (mut parts, mut kind) = (Vec::<(String, Vec<usize>)>::new(), Kind::Other);
         for name in names {
@@ -77,7 +80,7 @@ impl Stack {
         Ok(Self {
             is_settled: settings.frame_axes.is_some() || (has_modules && frame_axes.is_empty()),
             is_x_slow: names.and_then(|names| names.is_x_slow()) == Some(true),
-            bad_values: bad_values(home, kind)?,
+            bad_values: bad_values(home, kind),
             greatest: greatest(kind),
             parts,
             frame_axes,
@@ -143,6 +146,19 @@ impl Stack {
     }
 }
 
+/// A link that leads nowhere matches no pattern, so its frames would be left out in silence.
+fn require_groups(file: &File, pattern: &str) -> Result<()> {
+    let groups = pattern.match_indices('/').map(|(end, _)| &pattern[..end]);
+    for path in groups.filter(|group| group.contains('%')).flat_map(|group| file.expand(group)) {
+        ensure!(
+            file.is_group(&path) || file.shape_of(&path).is_some(),
+            File,
+            "the target of the link {path} is missing or cannot be opened"
+        );
+    }
+    Ok(())
+}
+
 /// By the `axes` attribute, or else by the file's positions. `is_image` settles two bare axes.
 fn likeliest_axes(
     home: &Home,
@@ -174,17 +190,19 @@ fn greatest(kind: Kind) -> Option<f64> {
 }
 
 /// Counting detectors put their type's greatest value in gaps, and NeXus states the valid range.
-fn bad_values(home: &Home, kind: Kind) -> Result<Vec<RangeInclusive<f64>>> {
+fn bad_values(home: &Home, kind: Kind) -> Vec<RangeInclusive<f64>> {
     // In a byte, that value may as well be a count that was clipped.
     let greatest = greatest(kind).filter(|_| matches!(kind, Kind::Unsigned { bytes: 2.. }));
     let limit = |name| {
-        let limit = home.item(name).map(|path| home.typical(&path)).transpose()?;
+        let limit = home.typical(&home.item(name)?);
+        let limit =
+            limit.inspect_err(|cause| home.warn(format!("its {name} is not applied: {cause}")));
         // Files hold 0 or less for a limit that is unknown.
-        Ok(limit.flatten().filter(|&limit| limit > 0.0))
+        limit.ok()?.filter(|&limit| limit > 0.0)
     };
-    let above = limit("saturation_value")?.map(|most| most.next_up()..=f64::MAX);
-    let below = limit("underload_value")?.map(|least| f64::MIN..=least.next_down());
-    Ok([greatest.map(|value| value..=value), above, below].into_iter().flatten().collect())
+    let above = limit("saturation_value").map(|most| most.next_up()..=f64::MAX);
+    let below = limit("underload_value").map(|least| f64::MIN..=least.next_down());
+    [greatest.map(|value| value..=value), above, below].into_iter().flatten().collect()
 }
 
 /// Names what the file holds that bears on the counts, and is not applied.
@@ -210,7 +228,26 @@ pub fn warn_of_the_rest(home: &Home, settings: &InputSettings) {
         home.item(flag).is_some_and(|path| home.typical(&path).is_ok_and(|value| value > Some(0.0)))
     };
     let flatfield = home.item("flatfield").filter(|_| !is_applied("flatfield_applied"));
-    for path in [home.item("data_dark"), flatfield].into_iter().flatten() {
+    let table = home
+        .item("countrate_correction_lookup_table")
+        .filter(|_| !is_applied("countrate_correction_applied"));
+    let unless_all = |(name, idle): (&str, f64)| {
+        let path = home.nearby(&[name]).filter(|_| !home.entry.is_empty())?;
+        // One as large as the frames is not worth reading for this.
+        let small = file.dataset(&path).ok().filter(|dataset| dataset.len() <= 1 << 20);
+        let values = small.and_then(|dataset| dataset.read::<f64>().ok());
+        values.is_none_or(|values| values.iter().any(|&value| value != idle)).then_some(path)
+    };
+    let changes = [
+        ("data_scale_factor", 1.0),
+        ("scaling_factor", 1.0),
+        ("data_offset", 0.0),
+        ("offset", 0.0),
+        ("is_fft_shifted", 0.0),
+    ];
+    let paths =
+        [home.item("data_dark"), flatfield, table].into_iter().chain(changes.map(unless_all));
+    for path in paths.flatten() {
         home.warn(format!("{path} is not applied; the frames are taken as corrected already"));
     }
     if settings.dataset.is_none() {

@@ -74,7 +74,10 @@ pub fn blocks(text: &str) -> Result<(Vec<Block<'_>>, Vec<Block<'_>>)> {
                 (&mut blocks[position], key)
             }
         };
-        block.keys.insert(key.trim().to_lowercase(), (number, value.trim()));
+        let (key, value) = (key.trim().to_lowercase(), value.trim());
+        // This key alone may come several times, and its values add up.
+        let key = if key == "flag_equal" { format!("{key} = {value}") } else { key };
+        block.keys.insert(key, (number, value));
     }
     let (bad, mut panels): (Vec<_>, Vec<_>) =
         blocks.into_iter().partition(|block| is_bad(block.name));

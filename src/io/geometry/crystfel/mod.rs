@@ -32,8 +32,12 @@ enum Axis {
 #[derive(Clone)]
 enum Measure {
     Metres(f64),
-    /// A dataset of the photon file, and the metres in its unit.
-    Dataset(String, f64),
+    /// A dataset of the photon file, and the metres in the unit that follows its name or is usual.
+    Dataset {
+        pattern: String,
+        unit: Option<f64>,
+        usual: f64,
+    },
 }
 
 impl Measure {
@@ -44,17 +48,19 @@ impl Measure {
         }
         let split = value.rsplit_once(char::is_whitespace);
         let with_unit = split.and_then(|(name, unit)| Some((name, units::metres_in(unit)?)));
-        let (name, unit) = with_unit.unwrap_or((value, usual));
-        Some(Self::Dataset(name.trim().to_owned(), unit))
+        let (name, unit) = with_unit.unzip();
+        Some(Self::Dataset { pattern: name.unwrap_or(value).trim().to_owned(), unit, usual })
     }
 
     /// Nothing, if it is in a photon file and there is none.
     fn read(&self, key: &str, photons: Option<&PhotonFile>) -> Result<Option<f64>> {
         match (self, photons.and_then(|photons| Some((&photons.path, photons.hdf5.as_ref()?)))) {
             (Self::Metres(metres), _) => Ok(Some(*metres)),
-            (Self::Dataset(pattern, unit), Some((path, home))) => {
+            (Self::Dataset { pattern, unit, usual }, Some((path, home))) => {
                 let names = home.file.expand(pattern);
-                let read = || Ok(Some(home.steady(names.first().unwrap_or(pattern), 1, *unit)?[0]));
+                let name = names.first().unwrap_or(pattern);
+                let unit = unit.unwrap_or_else(|| home.metres_a_unit_or(name, *usual));
+                let read = || Ok(Some(home.steady(name, 1, unit)?[0]));
                 in_file(path, read).map_err(|cause| cause.at(key))
             }
             _ => Ok(None),

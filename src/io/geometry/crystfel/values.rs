@@ -71,7 +71,9 @@ impl Values {
             left.retain(|key| !keys.contains(key));
         }
 
-        let flags = ["flag_lessthan", "flag_morethan", "flag_equal"];
+        let equals =
+            left.iter().copied().map(String::as_str).filter(|key| key.starts_with("flag_equal ="));
+        let flags = Vec::from_iter(["flag_lessthan", "flag_morethan"].into_iter().chain(equals));
         for key in flags.into_iter().filter(|key| is_shared(key)) {
             let Some(limit) = first.optional(key, "a number", text::finite)? else { continue };
             let (range, has_zero) = match key {
@@ -93,6 +95,12 @@ impl Values {
         let is_one = gain.is_some_and(|gain| (gain - 1.0).abs() < 0.1);
         let line = |key| Some(format!("{key} = {}", first.keys.get(key)?.1));
         values.gain = line("adu_per_photon").or(line("adu_per_ev")).filter(|_| !is_one);
+        for key in ["adu_per_photon", "adu_per_ev"].into_iter().filter(|key| !is_shared(key)) {
+            values.warnings.push(format!(
+                "{key} differs between panels, but one --photon-value serves for all; \
+                 correct the frames for gain first"
+            ));
+        }
         if !left.is_empty() {
             values.warnings.push(format!(
                 "keys {left:?} are not applied; bad pixels can be given with --mask or --bad-values"

@@ -136,7 +136,7 @@ impl Dataset {
         self.chunk.get(axis).map_or(1, |&length| length.max(1))
     }
 
-    /// How many values of a virtual dataset have no source.
+    /// How many values of a virtual dataset have no source. It is 0 only if all surely have one.
     pub fn n_holes(&self) -> usize {
         self.sources.as_ref().map_or(0, |sources| self.len().saturating_sub(sources.n_mapped))
     }
@@ -269,6 +269,20 @@ struct Sources {
     n_mapped: usize,
 }
 
+fn boxes_meet(first: &[Range<usize>], second: &[Range<usize>]) -> bool {
+    first.iter().zip(second).all(|(a, b)| a.start < b.end && b.start < a.end)
+}
+
+fn may_overlap(parts: &[Part]) -> bool {
+    let mut boxes = Vec::from_iter(parts.iter().map(|part| &part.reach[..]));
+    boxes.retain(|reach| !reach.is_empty());
+    boxes.sort_unstable_by_key(|reach| reach[0].start);
+    boxes.iter().enumerate().any(|(k, reach)| {
+        let mut near = boxes[k + 1..].iter().take_while(|later| later[0].start < reach[0].end);
+        near.any(|later| boxes_meet(reach, later))
+    })
+}
+
 fn in_source(path: &Path, cause: Error) -> Error {
     cause.at(format_args!("it is virtual; in its source {}", path.display()))
 }
@@ -317,6 +331,10 @@ impl Sources {
                 all.parts.push(Part { source, from, to, reach });
             }
         }
+        // Parts that overlap may add up to the whole, and yet leave a hole.
+        if may_overlap(&all.parts) {
+            all.n_mapped = all.n_mapped.min(volume(shape) - 1);
+        }
         all.open = Mutex::default();
         Ok(all)
     }
@@ -361,10 +379,7 @@ impl Sources {
         values: &mut [T],
     ) -> Result<()> {
         let reach = bounds(stored).map_err(cause)?;
-        let meets = |part: &&Part| {
-            part.reach.iter().zip(&reach).all(|(a, b)| a.start < b.end && b.start < a.end)
-        };
-        for part in self.parts.iter().filter(meets) {
+        for part in self.parts.iter().filter(|part| boxes_meet(&part.reach, &reach)) {
             let from = project(&part.to, &part.from, stored)?;
             if from.selection_size() > 0 {
                 let to = project(stored, wanted, &part.to)?;

@@ -29,6 +29,12 @@ pub fn cause(failure: hdf5::Error) -> Error {
             "it is locked, since another program has it open for writing; close it there, or set \
              HDF5_USE_FILE_LOCKING=FALSE to read it as it stands"
         )
+    } else if words.contains("already open for write") {
+        error!(
+            File,
+            "it is locked, since another program has it open for writing; close it there, or run \
+             `h5clear -s` on it if that program has died"
+        )
     } else if failure.contains_minor(MinorErrorCode::CantLockFile) {
         error!(File, "it cannot be locked ({words}); set HDF5_USE_FILE_LOCKING=FALSE")
     } else if words.contains("checksum") {
