@@ -225,11 +225,9 @@ impl<'a> Model<'a> {
 
     /// What one photon of signal gives on each pixel in a state, in float64.
     pub fn tomogram(&self, state: usize) -> impl Fn(usize) -> f64 + '_ {
-        let (pose, brightness) = (self.space.pose(state), self.typical.brightness);
-        let (image, fluence) = (
-            &self.mixture.images[pose.class()],
-            self.mixture.fluence_per_signal(brightness, state),
-        );
+        let pose = self.space.pose(state);
+        let image = &self.mixture.images[pose.class()];
+        let fluence = self.mixture.fluence_per_signal(self.typical.brightness, state);
         move |pixel| fluence * self.geometry.expected(image, pixel, pose.rotation())
     }
 
@@ -250,8 +248,8 @@ impl<'a> Model<'a> {
             return self.n_backgrounds() > 0;
         }
         let geometry = self.geometry;
-        let used = (0..geometry.n_pixels()).filter(|&i| geometry.uses(i));
-        let correction = used.map(|i| geometry.relative_correction(i)).fold(f64::MAX, f64::min);
+        let correction =
+            geometry.used().map(|i| geometry.relative_correction(i)).fold(f64::MAX, f64::min);
         let dark = (10.0 * FLOOR / (self.typical.least_signal * correction)) as f32;
         let reach = geometry.span.0 - 0.5..geometry.span.1 + 0.5;
         let is_dark = |(voxel, &value): (usize, &f32)| {

@@ -99,17 +99,13 @@ impl Bench {
         plan.set_detector(simulation.detector.clone())?;
         plan.set_frames(simulation.frames.clone())?;
         if self.background_photons > 0.0 {
-            plan.set_backgrounds(
-                ndarray::aview1(&simulation.background).insert_axis(ndarray::Axis(0)),
-            )?;
+            let background = ndarray::aview1(&simulation.background);
+            plan.set_backgrounds(background.insert_axis(ndarray::Axis(0)))?;
         }
         let ceilings = plan.ceilings()?;
         say(format_args!("\n{}: {}", device.backend, device.name));
-        say(format_args!(
-            "measured ceilings: {:.1} G multiply-adds/s, {:.1} GB/s",
-            ceilings.multiply_adds / 1e9,
-            ceilings.bytes / 1e9
-        ));
+        let (arithmetic, memory) = (ceilings.multiply_adds / 1e9, ceilings.bytes / 1e9);
+        say(format_args!("measured ceilings: {arithmetic:.1} G multiply-adds/s, {memory:.1} GB/s"));
         let grid = Grid::new(&simulation.detector, 1.0, 0)?;
         let classes = simulation.classes(grid.size)?.into_dyn();
         for engine in &["direct", "harmonic"][..if device.backend == "cpu" { 2 } else { 1 }] {
@@ -139,10 +135,8 @@ impl Bench {
                 if device.backend == "cpu" {
                     let serial = (best.iter().sum::<f64>() - shared).max(0.0);
                     let work = serial + shared * plan.get_real("active_threads")?;
-                    say(format_args!(
-                        "  only one thread can do {:.1} % of the work",
-                        100.0 * serial / work
-                    ));
+                    let percent = 100.0 * serial / work;
+                    say(format_args!("  only one thread can do {percent:.1} % of the work"));
                 }
             }
         }

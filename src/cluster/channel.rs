@@ -2,7 +2,7 @@
 //! length. A rank that has failed answers the next one with its error, so none waits for it.
 
 use crate::data::frames::mix;
-use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
 
 /// Replaces each value with its sum over the ranks.
 pub type Transport = Box<dyn FnMut(&mut [f64]) -> Result<()> + Send>;
@@ -67,11 +67,11 @@ impl Channel {
             Argument,
             "the sum runs over {size} ranks, but not all gave that as n_ranks; this one gave {n_ranks}"
         );
-        if let Some(unclaimed) = claims.iter().position(|&claims| claims == 0.0) {
-            return Err(error!(
+        if let Some(free) = claims.iter().position(|&claims| claims == 0.0) {
+            bail!(
                 Argument,
-                "none of the {size} ranks gave {unclaimed} as its number; this one gave {rank}"
-            ));
+                "none of the {size} ranks gave {free} as its number; this one gave {rank}"
+            );
         }
         Ok(Self { rank: rank as usize, n_ranks: size, transport, calls: Vec::new(), failure: None })
     }
@@ -109,10 +109,8 @@ impl Channel {
         let cut =
             "an earlier sum over the ranks failed: set the communicator or the callback again";
         self.failure = Some((0, error!(State, "{cut}")));
-        values
-            .chunks_mut(CHUNK)
-            .try_for_each(&mut self.transport)
-            .map_err(|cause| cause.at(format_args!("rank {}", self.rank)))?;
+        let sent = values.chunks_mut(CHUNK).try_for_each(&mut self.transport);
+        sent.map_err(|cause| cause.at(format_args!("rank {}", self.rank)))?;
         self.failure = None;
         Ok(())
     }
@@ -157,9 +155,7 @@ impl Channel {
         let cause = Error::new(kind, String::from_utf8_lossy(&bytes));
         let depth = answers.iter().map(|answer| answer.depth as usize).min().unwrap_or(0);
         // What every rank says is no one rank's fault.
-        self.fail(
-            depth,
-            if dissenter.is_some() { cause.at(format_args!("rank {rank}")) } else { cause },
-        )
+        let cause = if dissenter.is_some() { cause.at(format_args!("rank {rank}")) } else { cause };
+        self.fail(depth, cause)
     }
 }

@@ -30,7 +30,8 @@ mod library {
     use mpi::ffi;
     use mpi::raw::AsRaw;
 
-    use crate::cluster::{CHUNK, Cluster};
+    use crate::cluster::Cluster;
+    use crate::cluster::channel::CHUNK;
     use crate::data::memory;
     use crate::error::{Result, ensure, error};
 
@@ -57,10 +58,8 @@ mod library {
             // SAFETY: MPI is running, the handle is not null, and the outputs are this function's.
             unsafe {
                 let (mut is_inter, mut copy) = (0, ffi::RSMPI_COMM_NULL);
-                check(
-                    "MPI_Comm_test_inter",
-                    ffi::MPI_Comm_test_inter(original, &raw mut is_inter),
-                )?;
+                let code = ffi::MPI_Comm_test_inter(original, &raw mut is_inter);
+                check("MPI_Comm_test_inter", code)?;
                 ensure!(is_inter == 0, Argument, "the communicator is an inter-communicator");
                 check("MPI_Comm_dup", ffi::MPI_Comm_dup(original, &raw mut copy))?;
                 Ok(Self(copy))

@@ -60,18 +60,11 @@ impl Detector {
         mask: Option<&[u8]>,
     ) -> Result<Self> {
         let n = x.len();
-        ensure!(
-            (1..=MAX_PIXELS).contains(&n),
-            Argument,
-            "a detector has 1 to {MAX_PIXELS} pixels, not {n}"
-        );
-        let lengths = [
-            ("y", Some(y.len())),
-            ("correction", correction.map(<[_]>::len)),
-            ("mask", mask.map(<[_]>::len)),
-        ];
-        for (name, length) in lengths {
-            let length = length.unwrap_or(n);
+        let is_in_range = (1..=MAX_PIXELS).contains(&n);
+        ensure!(is_in_range, Argument, "a detector has 1 to {MAX_PIXELS} pixels, not {n}");
+        let (n_corrections, n_masks) =
+            (correction.map_or(n, <[_]>::len), mask.map_or(n, <[_]>::len));
+        for (name, length) in [("y", y.len()), ("correction", n_corrections), ("mask", n_masks)] {
             ensure!(length == n, Argument, "{name} has {length} values, but x has {n}");
         }
         let mut detector = Self {
@@ -92,19 +85,13 @@ impl Detector {
                 continue;
             }
             for (name, value) in [("x", x[i]), ("y", y[i]), ("correction", correction)] {
-                ensure!(
-                    value.is_finite(),
-                    Argument,
-                    "pixel {i}: {name} is {value}, but must be finite"
-                );
+                let is_finite = value.is_finite();
+                ensure!(is_finite, Argument, "pixel {i}: {name} is {value}, but must be finite");
             }
             ensure!(correction > 0.0, Argument, "pixel {i}: correction is negative ({correction})");
         }
-        ensure!(
-            detector.mask.contains(&GOOD),
-            Argument,
-            "the detector has no usable pixel of mask 0"
-        );
+        let can_orient = detector.mask.contains(&GOOD);
+        ensure!(can_orient, Argument, "the detector has no usable pixel of mask 0");
         Ok(detector)
     }
 

@@ -9,7 +9,7 @@ pub use super::chunk::Lit;
 use super::chunk::{Chunk, LitPixels};
 use super::detector::{BAD, Detector, MAX_PIXELS};
 use super::memory;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 
 /// The most photons that one pixel of one frame may hold.
 pub const MAX_COUNT: u32 = i32::MAX as u32;
@@ -41,11 +41,8 @@ fn is_ignored(mask: &[u8], pixel: usize) -> bool {
 
 impl Frames {
     pub(crate) fn empty(n_pixels: usize) -> Result<Self> {
-        ensure!(
-            (1..=MAX_PIXELS).contains(&n_pixels),
-            Argument,
-            "a frame has 1 to {MAX_PIXELS} pixels, not {n_pixels}"
-        );
+        let is_in_range = (1..=MAX_PIXELS).contains(&n_pixels);
+        ensure!(is_in_range, Argument, "a frame has 1 to {MAX_PIXELS} pixels, not {n_pixels}");
         Ok(Self { n_pixels, n_entries: 0, chunks: vec![Chunk::empty()], open: Vec::new() })
     }
 
@@ -67,30 +64,18 @@ impl Frames {
         counts: &[i32],
         mask: &[u8],
     ) -> Result<Self> {
-        let n_entries = pixels.len();
-        ensure!(
-            counts.len() == n_entries,
-            Argument,
-            "there are {n_entries} pixels but {} counts",
-            counts.len()
-        );
-        ensure!(offsets.first() == Some(&0), Argument, "offsets must start with 0");
-        let n_frames = offsets.len() - 1;
-        for (d, pair) in offsets.windows(2).enumerate() {
-            ensure!(
-                pair[0] <= pair[1],
-                Argument,
-                "frame {d}: offsets fall from {} to {}",
-                pair[0],
-                pair[1]
-            );
+        let (n_entries, n_counts) = (pixels.len(), counts.len());
+        if n_counts != n_entries {
+            bail!(Argument, "there are {n_entries} pixels but {n_counts} counts");
         }
-        let last = offsets[n_frames];
-        ensure!(
-            last == n_entries as i64,
-            Argument,
-            "offsets end at {last}, but there are {n_entries} entries"
-        );
+        ensure!(offsets.first() == Some(&0), Argument, "offsets must start with 0");
+        for (d, (start, end)) in offsets.iter().zip(&offsets[1..]).enumerate() {
+            ensure!(start <= end, Argument, "frame {d}: offsets fall from {start} to {end}");
+        }
+        let last = offsets[offsets.len() - 1];
+        if last != n_entries as i64 {
+            bail!(Argument, "offsets end at {last}, but there are {n_entries} entries");
+        }
         let mut frames = Self::empty(n_pixels)?;
         for pair in offsets.windows(2) {
             let entries = (pair[0] as usize..pair[1] as usize)
@@ -120,13 +105,10 @@ impl Frames {
             let counts = row.iter().map(|&count| count.into()).enumerate();
             for (pixel, count) in counts.filter(|&(_, count)| count != 0.0) {
                 if count == f64::from((count as u32).min(MAX_COUNT)) {
-                    memory::push(
-                        &mut frames.open,
-                        Lit { pixel: pixel as u32, count: count as u32 },
-                    )?;
-                } else {
-                    ensure!(
-                        is_ignored(mask, pixel),
+                    let lit = Lit { pixel: pixel as u32, count: count as u32 };
+                    memory::push(&mut frames.open, lit)?;
+                } else if !is_ignored(mask, pixel) {
+                    bail!(
                         Argument,
                         "frame {d}: pixel {pixel} holds {count}, but a count is a whole number from 0 to {MAX_COUNT}, never negative or NaN"
                     );
@@ -173,22 +155,16 @@ impl Frames {
     pub(crate) fn push_sparse(&mut self, entries: impl Iterator<Item = (i64, i64)>) -> Result<()> {
         let (d, n_pixels) = (self.n_frames(), self.n_pixels);
         for (pixel, count) in entries {
-            ensure!(
-                (0..n_pixels as i64).contains(&pixel),
-                Argument,
-                "frame {d}: pixel {pixel} is outside the {n_pixels}-pixel detector"
-            );
-            ensure!(
-                count >= 0,
-                Argument,
-                "frame {d}: pixel {pixel} has a negative count ({count})"
-            );
-            ensure!(
-                count <= MAX_COUNT.into(),
-                Argument,
-                "frame {d}: pixel {pixel} has more than {MAX_COUNT} photons"
-            );
-            if count > 0 {
+            if !(0..n_pixels as i64).contains(&pixel) {
+                bail!(
+                    Argument,
+                    "frame {d}: pixel {pixel} is outside the {n_pixels}-pixel detector"
+                );
+            } else if count < 0 {
+                bail!(Argument, "frame {d}: pixel {pixel} has a negative count ({count})");
+            } else if count > MAX_COUNT.into() {
+                bail!(Argument, "frame {d}: pixel {pixel} has more than {MAX_COUNT} photons");
+            } else if count > 0 {
                 memory::push(&mut self.open, Lit { pixel: pixel as u32, count: count as u32 })?;
             }
         }
@@ -207,14 +183,10 @@ impl Frames {
                 first.count = first.count.saturating_add(u32::from(is_repeat) * later.count);
                 is_repeat
             });
-            let excess = open.iter().find(|lit| lit.count > MAX_COUNT);
-            ensure!(
-                excess.is_none(),
-                Argument,
-                "frame {}: pixel {} has more than {MAX_COUNT} photons",
-                self.n_frames(),
-                excess.map_or(0, |lit| lit.pixel)
-            );
+            if let Some(Lit { pixel, .. }) = open.iter().find(|lit| lit.count > MAX_COUNT) {
+                let d = self.n_frames();
+                bail!(Argument, "frame {d}: pixel {pixel} has more than {MAX_COUNT} photons");
+            }
         }
         self.push(open.drain(..))?;
         self.open = open;
@@ -233,13 +205,10 @@ impl Frames {
 
     /// Adds the `wanted` ones of `more` after these frames. An error changes nothing.
     pub(crate) fn append(&mut self, more: Self, wanted: Range<usize>) -> Result<()> {
-        ensure!(
-            more.n_pixels == self.n_pixels,
-            Argument,
-            "the new frames have {} pixels, but the earlier ones have {}",
-            more.n_pixels,
-            self.n_pixels
-        );
+        let (new, old) = (more.n_pixels, self.n_pixels);
+        if new != old {
+            bail!(Argument, "the new frames have {new} pixels, but the earlier ones have {old}");
+        }
         let last = self.chunks.len() - 1;
         let (n_last, n_entries) = (self.chunks[last].n_frames(), self.n_entries);
         // Each of their chunks is freed as soon as it has been copied.

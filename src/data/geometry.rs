@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 use std::fmt;
 
 use super::cache::Stamp;
+use super::chunk::{Lit, LitPixels};
 use super::detector::{BAD, Detector, GOOD, MERGE_ONLY};
 use super::memory;
 use crate::error::{Result, ensure};
@@ -164,6 +165,7 @@ impl Geometry {
         orient_radii: (f64, f64),
     ) -> Result<Self> {
         let n = detector.n_pixels();
+        let turn = |r: usize| Turn::new(TAU * r as f64 / (n_rotations * symmetry) as f64);
         let mut geometry = Self {
             stamp: Stamp::new(),
             grid,
@@ -176,10 +178,7 @@ impl Geometry {
             has_merge_only: false,
             span: (f64::INFINITY, 0.0),
             symmetry,
-            rotations: memory::collect(
-                (0..n_rotations)
-                    .map(|r| Turn::new(TAU * r as f64 / (n_rotations * symmetry) as f64)),
-            )?,
+            rotations: memory::collect((0..n_rotations).map(turn))?,
         };
         let voxels = |length: f64| in_voxels(length, grid.voxel_size);
         for i in detector.usable() {
@@ -200,8 +199,8 @@ impl Geometry {
             "no pixel of mask 0 lies on the grid of {grid} and between orient_min_radius and orient_max_radius"
         );
         geometry.ring_exposure = geometry.ring_sums(|i| geometry.correction[i]);
-        geometry.mean_correction = geometry.ring_exposure.iter().sum::<f64>()
-            / (0..n).filter(|&i| geometry.uses(i)).count() as f64;
+        geometry.mean_correction =
+            geometry.ring_exposure.iter().sum::<f64>() / geometry.used().count() as f64;
         Ok(geometry)
     }
 
@@ -232,6 +231,22 @@ impl Geometry {
         self.mask[pixel] != BAD
     }
 
+    /// The pixels that orient.
+    pub fn orienting(&self) -> impl Iterator<Item = usize> {
+        (0..self.n_pixels()).filter(|&i| self.orients(i))
+    }
+
+    /// Those of a frame's lit pixels that orient.
+    #[inline]
+    pub fn orienting_lit(&self, frame: LitPixels) -> impl Iterator<Item = Lit> {
+        frame.filter(|lit| self.orients(lit.pixel as usize))
+    }
+
+    /// The pixels in use.
+    pub fn used(&self) -> impl Iterator<Item = usize> {
+        (0..self.n_pixels()).filter(|&i| self.uses(i))
+    }
+
     #[inline]
     pub fn relative_correction(&self, pixel: usize) -> f64 {
         self.correction[pixel] / self.mean_correction
@@ -250,15 +265,13 @@ impl Geometry {
 
     /// The sum of a detector image over the pixels that orient.
     pub fn orient_sum(&self, image: &[f64]) -> f64 {
-        (0..self.n_pixels()).filter(|&i| self.orients(i)).map(|i| image[i]).sum()
+        self.orienting().map(|i| image[i]).sum()
     }
 
     /// Sums `value(pixel)` onto the rings, each used pixel sharing itself between its two.
     pub fn ring_sums(&self, value: impl Fn(usize) -> f64) -> Vec<f64> {
         let mut sums = vec![0.0; self.n_rings()];
-        for i in (0..self.n_pixels()).filter(|&i| self.uses(i)) {
-            spread_on_rings(&mut sums, self.radii[i], value(i));
-        }
+        self.used().for_each(|i| spread_on_rings(&mut sums, self.radii[i], value(i)));
         sums
     }
 }
@@ -290,9 +303,7 @@ pub fn extend_profile(profile: &mut [f64], exposure: &[f64]) {
     let (covered, missed): (Vec<usize>, Vec<usize>) =
         (0..profile.len()).partition(|&ring| exposure[ring] > least);
     for ring in missed {
-        profile[ring] = covered
-            .iter()
-            .min_by_key(|other| other.abs_diff(ring))
-            .map_or(0.0, |&other| profile[other]);
+        let nearest = covered.iter().min_by_key(|other| other.abs_diff(ring));
+        profile[ring] = nearest.map_or(0.0, |&other| profile[other]);
     }
 }

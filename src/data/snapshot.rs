@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ndarray::ArrayD;
 
 use super::memory;
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
@@ -82,7 +82,8 @@ macro_rules! accessor {
         pub fn $name(&self, path: &str) -> Result<&$type> {
             match self.items.get(path) {
                 Some(Item::$variant(value)) => Ok(value),
-                found => Err(unusable(path, found, $expected)),
+                Some(_) => Err(error!(File, "dataset {path} is not {}", $expected)),
+                None => Err(error!(File, "dataset {path} is missing")),
             }
         }
     };
@@ -98,11 +99,4 @@ impl Snapshot {
     accessor!(ints, Ints, ArrayD<i32>, "an int32 array");
     accessor!(singles, Singles, ArrayD<f32>, "a float32 array");
     accessor!(reals, Reals, ArrayD<f64>, "a float64 array");
-}
-
-fn unusable(path: &str, found: Option<&Item>, expected: &str) -> Error {
-    match found {
-        None => error!(File, "dataset {path} is missing"),
-        Some(_) => error!(File, "dataset {path} is not {expected}"),
-    }
 }

@@ -42,10 +42,9 @@ impl<T: Copy + Zeroable + Send + Sync> Stack<T> {
 
     pub fn columns(&self, columns: Range<usize>) -> Result<Self> {
         let mut chosen = Self::zeros(self.n_rows, columns.len())?;
-        chosen
-            .rows_mut()
-            .zip(self.rows())
-            .for_each(|(to, from)| to.copy_from_slice(&from[columns.clone()]));
+        for (to, from) in chosen.rows_mut().zip(self.rows()) {
+            to.copy_from_slice(&from[columns.clone()]);
+        }
         Ok(chosen)
     }
 
@@ -99,6 +98,11 @@ impl<T: Copy + Zeroable + Send + Sync> Stack<T> {
 /// `sums += values`
 pub fn add<T: Copy + Into<f64>>(sums: &mut [f64], values: &[T]) {
     sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += value.into());
+}
+
+/// `sums += factor · values`
+pub fn add_scaled(sums: &mut [f64], factor: f64, values: &[f64]) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
 }
 
 impl<T> Index<usize> for Stack<T> {

@@ -62,11 +62,8 @@ pub fn iterate(
         progress.note_round(moves);
     }
 
-    let purpose = Purpose {
-        class_sums: options.fit_classes,
-        background_sums: learns_backgrounds,
-        ..CLASS_SUMS
-    };
+    let (class_sums, background_sums) = (options.fit_classes, learns_backgrounds);
+    let purpose = Purpose { class_sums, background_sums, ..CLASS_SUMS };
     let model = passes::model(context, &mixture, &shots, context.engine, purpose)?;
     let Expectation { fits, background_photons, class_frames, mut halves } =
         passes::expect(context, backend, &model, &shots)?;
@@ -89,16 +86,9 @@ pub fn iterate(
         let finish = |class: usize, image: &mut [f64]| {
             restrain(options.damping, old.frozen[class], &mixture.images[class], image);
         };
-        new.images = classes::estimate(
-            context,
-            &model,
-            halves,
-            NoiseSource::HalfSets,
-            options.prior,
-            finish,
-        )?
-        .images
-        .into();
+        let source = NoiseSource::HalfSets;
+        let estimate = classes::estimate(context, &model, halves, source, options.prior, finish)?;
+        new.images = estimate.images.into();
         let [n_shots, beta] = context.sum(shots.list.iter().map(|shot| [1.0, shot.beta.into()]))?;
         // Classes that have not formed yet must not lose their say.
         if beta / n_shots > COOL {

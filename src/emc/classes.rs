@@ -2,12 +2,14 @@
 
 use std::f64::consts::TAU;
 
-use super::context::Context;
+use super::context::{Context, Engine};
+use super::passes::{self, CLASS_SUMS};
 use super::prior::{Halves, Merged, NoiseSource};
+use super::shots::Shots;
 use crate::backend::monitor::Stage;
-use crate::backend::{Model, Sums};
+use crate::backend::{Backend, Mixture, Model, Shot, Sums};
 use crate::data::geometry::{Grid, Turn};
-use crate::data::{Geometry, Stack, memory};
+use crate::data::{Geometry, Pose, Stack, memory};
 use crate::error::{Result, ensure};
 
 /// A class with fewer photons than this, or under the classic method less probability, keeps its image.
@@ -89,27 +91,19 @@ pub fn map_merged<const N: usize>(
         let merged = |half: usize| {
             let (sums, mut exposure) = (&halves[half], own(&exposures[half])?);
             let mut gain = own(&sums.gain)?;
-            if let Some((polar, blur)) =
-                polar.zip(blur.as_ref()).filter(|_| sums.spectra.n_rows() > 0)
-            {
-                let signal = |state: usize| {
-                    (sums.spectral_signal.values()[state] * model.scale[state]) as f32
-                };
-                polar.compress(
-                    &sums.spectra[class],
-                    space.states_of(class).map(signal),
-                    blur,
-                    |voxel, more, exposed| {
-                        gain[voxel] += f64::from(more);
-                        exposure[voxel] += factor * f64::from(exposed);
-                    },
-                )?;
+            let spectral = polar.zip(blur.as_ref()).filter(|_| sums.spectra.n_rows() > 0);
+            if let Some((polar, blur)) = spectral {
+                let signal = |s: usize| (sums.spectral_signal.values()[s] * model.scale[s]) as f32;
+                let signals = space.states_of(class).map(signal);
+                polar.compress(&sums.spectra[class], signals, blur, |voxel, more, exposed| {
+                    gain[voxel] += f64::from(more);
+                    exposure[voxel] += factor * f64::from(exposed);
+                })?;
             }
             let mut is_finite = true;
             // Cut harmonics make both sums swing below 0 beside a sharp edge, such as the beamstop's.
-            for ((gain, exposure), value) in
-                gain.iter_mut().zip(&mut exposure).zip(&mixture.images[class])
-            {
+            let voxels = gain.iter_mut().zip(&mut exposure).zip(&mixture.images[class]);
+            for ((gain, exposure), value) in voxels {
                 is_finite &= gain.is_finite() && exposure.is_finite();
                 *exposure = exposure.max(0.0);
                 *gain = if *exposure > 0.0 { gain.max(0.0) * factor * value } else { 0.0 };
@@ -156,4 +150,19 @@ pub fn estimate(
         })?;
     let (noise, photons) = numbers.into_iter().map(|[noise, photons]| (noise, photons)).unzip();
     Ok(Estimate { images, noise, photons })
+}
+
+/// First images under the prior, from a few of the shots, each in the pose that is given with it.
+pub fn from_members(
+    context: &Context,
+    backend: &mut dyn Backend,
+    mixture: &Mixture,
+    shots: &Shots,
+    members: Vec<(Shot, Pose)>,
+    strength: f64,
+) -> Result<Stack> {
+    let (members, poses) = shots.posed(context, members)?;
+    let model = passes::model(context, mixture, &members, Engine::Direct, CLASS_SUMS)?;
+    let halves = passes::merge(backend, &model, &members, &poses)?;
+    Ok(estimate(context, &model, halves, NoiseSource::Photons, strength, |_, _| ())?.images)
 }

@@ -30,10 +30,8 @@ pub fn iterate(
 
     let (mut fits, mut class_frames) = (Vec::new(), vec![0.0; old.n_classes()]);
     let mut weights = Stack::zeros(0, 1 + model.n_backgrounds())?;
-    let mut membership = Membership::new(
-        context,
-        if options.fit_classes { 0..model.space.n_states() } else { 0..0 },
-    );
+    let searched = if options.fit_classes { 0..model.space.n_states() } else { 0..0 };
+    let mut membership = Membership::new(context, searched);
     memory::reserve(&mut fits, shots.list.len())?;
     for_each_batch(&mut *scorer, shots.all(), 0..shots.list.len(), |scorer, batch| {
         fits.extend(scorer.posteriors()?.fits);
@@ -42,14 +40,8 @@ pub fn iterate(
             class_frames[model.space.pose(member.state as usize).class()] +=
                 f64::from(member.probability);
         }
-        weights.append(&fit_weights(
-            context,
-            &model,
-            scorer,
-            &old,
-            &shots.list[batch.clone()],
-            &members,
-        )?)?;
+        let loaded = &shots.list[batch.clone()];
+        weights.append(&fit_weights(context, &model, scorer, &old, loaded, &members)?)?;
         membership.add(batch, members)
     })?;
 
@@ -67,10 +59,9 @@ pub fn iterate(
         context.add_up(&mut class_frames)?;
         let (images, _) =
             context.map_classes(old.n_classes(), counts.width(), |class, image| {
-                let mut merged = Merged {
-                    counts: memory::copy(&counts[class])?,
-                    exposure: memory::copy(&exposures[class])?,
-                };
+                let (counts, exposure) = (&counts[class], &exposures[class]);
+                let mut merged =
+                    Merged { counts: memory::copy(counts)?, exposure: memory::copy(exposure)? };
                 if mixture.rotates[class] {
                     symmetrise(context.geometry, &mut merged)?;
                 }
@@ -115,18 +106,17 @@ fn fit_weights(
             memory::collect((0..shots.len()).map(|d| LineSearch::new(shots[d].photons, cost(d))))?;
         let mut open = memory::copy(members)?;
         for step in 0..=MOST_STEPS {
-            weights
-                .rows_mut()
-                .zip(&searches)
-                .for_each(|(weights, search)| weights[which] = search.x);
+            for (weights, search) in weights.rows_mut().zip(&searches) {
+                weights[which] = search.x;
+            }
             open.retain(|member| !searches[member.shot as usize].done);
             if open.is_empty() || step == MOST_STEPS {
                 break;
             }
             let slopes = searches.iter_mut().zip(scorer.weight_slopes(&open, &weights, which)?);
-            slopes
-                .filter(|(search, _)| !search.done)
-                .for_each(|(search, slopes)| search.step(slopes));
+            for (search, slopes) in slopes.filter(|(search, _)| !search.done) {
+                search.step(slopes);
+            }
         }
     }
     Ok(weights)

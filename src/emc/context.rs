@@ -116,14 +116,11 @@ impl Context<'_> {
         work: impl Fn(usize, &mut [f64]) -> Result<[f64; N]> + Sync,
     ) -> Result<(Stack, Vec<[f64; N]>)> {
         let (mut rows, mut numbers) = (Stack::zeros(n_classes, width)?, vec![[0.0; N]; n_classes]);
-        let classes = rows.rows_mut().zip(&mut numbers).enumerate();
-        parallel::each(
-            classes.filter(|(class, _)| self.owns(*class)),
-            |(class, (row, numbers))| {
-                self.monitor.check()?;
-                work(class, row).map(|found| *numbers = found)
-            },
-        )?;
+        let own = rows.rows_mut().zip(&mut numbers).enumerate().filter(|(t, _)| self.owns(*t));
+        parallel::each(own, |(class, (row, numbers))| {
+            self.monitor.check()?;
+            work(class, row).map(|found| *numbers = found)
+        })?;
         self.cluster.add(rows.values_mut())?;
         self.cluster.add(numbers.as_flattened_mut())?;
         Ok((rows, numbers))

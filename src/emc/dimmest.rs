@@ -45,8 +45,7 @@ pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
         context.add_up(changes.values_mut())?;
         stack::add(sums.values_mut(), changes.values());
         changes.values_mut().fill(0.0);
-        let used =
-            |image: &[f64]| (0..image.len()).filter(|&i| geometry.uses(i)).map(|i| image[i]).sum();
+        let used = |image: &[f64]| geometry.used().map(|i| image[i]).sum();
         Ok(sums.rows().map(used).collect::<Vec<f64>>())
     };
     members.iter().for_each(|member| shift(&mut changes, member, 1.0));
@@ -56,9 +55,8 @@ pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
         context.monitor.check()?;
         let mut moved = false;
         for batch in 0..BATCHES {
-            for member in
-                members.iter_mut().filter(|member| member.place / count % BATCHES == batch)
-            {
+            let is_due = |member: &&mut DimFrame| member.place / count % BATCHES == batch;
+            for member in members.iter_mut().filter(is_due) {
                 let photons: f64 = lit(member).map(|(_, count)| count).sum();
                 // A frame is left out of its own group, which would otherwise always suit it best.
                 let score = |l: usize| {

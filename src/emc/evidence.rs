@@ -55,9 +55,8 @@ pub fn gather(
 ) -> Result<Evidence> {
     let (geometry, mixture) = (context.geometry, context.mixture_of(solution)?);
     let shots = Shots::held(context, solution, &mixture, 0..context.photons.len(), |_| 1.0)?;
-    let poses = memory::collect(
-        shots.list.iter().map(|shot| labels.fits[shot.frame].unwrap_or_default().pose),
-    )?;
+    let pose_of = |frame: usize| labels.fits[frame].unwrap_or_default().pose;
+    let poses = memory::collect(shots.list.iter().map(|shot| pose_of(shot.frame)))?;
     let model = passes::model(context, &mixture, &shots, Engine::Direct, CLASS_SUMS)?;
     let halves = passes::merge(backend, &model, &shots, &poses)?;
 
@@ -75,10 +74,8 @@ pub fn gather(
         Ok([prior.apply(sums, NoiseSource::HalfSets, 1.0, &mut memory::copy(image)?)?])
     })?;
     let (coverage, ring_correlation) = (rows.columns(0..n_voxels)?, rows.columns(n_voxels..width)?);
-    let resolution = ring_correlation
-        .rows()
-        .map(|rings| last_resolved_ring(rings) as f64 * geometry.grid.voxel_size)
-        .collect();
+    let finest = |rings: &[f64]| last_resolved_ring(rings) as f64 * geometry.grid.voxel_size;
+    let resolution = ring_correlation.rows().map(finest).collect();
 
     let mut counts = soft_counts(labels);
     context.add_up(&mut counts)?;
@@ -86,11 +83,10 @@ pub fn gather(
     let distances =
         Likeness::new(context, &mixture.images)?.excess_distances(context, noise.as_flattened())?;
     let original = |class: usize| {
-        let larger =
-            (0..counts.len()).filter(|&other| (counts[other], class) > (counts[class], other));
-        larger
-            .filter(|&other| !empty[class] && distances[class][other] < 0.0)
-            .max_by(|&a, &b| counts[a].total_cmp(&counts[b]))
+        let is_larger = |other: usize| (counts[other], class) > (counts[class], other);
+        let is_alike = |other: usize| !empty[class] && distances[class][other] < 0.0;
+        let originals = (0..counts.len()).filter(|&other| is_larger(other) && is_alike(other));
+        originals.max_by(|&a, &b| counts[a].total_cmp(&counts[b]))
     };
     let duplicate_of = (0..counts.len()).map(original).collect();
 
@@ -114,19 +110,15 @@ fn correlate(
     for (voxel, &intensity) in model.iter().enumerate() {
         let (x, y) = geometry.grid.position(voxel);
         let weight = sums.0[0].exposure[voxel].min(sums.0[1].exposure[voxel]);
-        if let Some(moments) =
-            moments.get_mut(x.hypot(y).round() as usize).filter(|_| weight > 0.0 && intensity > 0.0)
-        {
+        let ring = moments.get_mut(x.hypot(y).round() as usize);
+        if let Some(moments) = ring.filter(|_| weight > 0.0 && intensity > 0.0) {
             // Under background a half set moves the model only by the signal's share of the way.
             // The whole step takes the model, which both halves share, out of the comparison.
             let whole_step = 1.0 + at_radius(background, x.hypot(y)) / intensity;
             let [a, b] = sums.0.each_ref().map(|half| {
                 intensity + whole_step * (half.counts[voxel] / half.exposure[voxel] - intensity)
             });
-            moments
-                .iter_mut()
-                .zip([1.0, intensity, a, b, a * a, b * b, a * b])
-                .for_each(|(sum, value)| *sum += weight * value);
+            stack::add_scaled(moments, weight, &[1.0, intensity, a, b, a * a, b * b, a * b]);
         }
     }
     for (ring, correlation) in rings.iter_mut().enumerate() {

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array2, ArrayView2, Axis, s};
 
 use crate::backend::Budget;
 use crate::backend::monitor::Monitor;
@@ -71,15 +71,14 @@ impl Exposure {
         let kept = if merging { self.kept.last() } else { self.kept.first() };
         (0..n_rotations).step_by(self.block).try_for_each(|first| {
             let rotations = first..n_rotations.min(first + self.block);
-            let made = kept
-                .is_none()
-                .then(|| maps(geometry, monitor, rotations.clone(), merging))
-                .transpose()?;
-            let values = kept
-                .map(|kept| &kept.values()[first * n_voxels..])
-                .or(made.as_ref().map(Stack::values));
-            let maps = &values.unwrap_or_default()[..rotations.len() * n_voxels];
-            work(rotations.clone(), view(maps, rotations.len(), n_voxels))
+            let made;
+            let values = if let Some(kept) = kept {
+                &kept.values()[first * n_voxels..rotations.end * n_voxels]
+            } else {
+                made = maps(geometry, monitor, rotations.clone(), merging)?;
+                made.values()
+            };
+            work(rotations.clone(), view(values, rotations.len(), n_voxels))
         })
     }
 
@@ -101,10 +100,8 @@ impl Exposure {
                 for (row, image) in values.chunks_mut(strip.len()).zip(images) {
                     row.copy_from_slice(&image[strip.clone()]);
                 }
-                product(
-                    view(&values, images.len(), strip.len()),
-                    maps.slice(s![.., strip.clone()]).t(),
-                )
+                let maps = maps.slice(s![.., strip.clone()]);
+                product(view(&values, images.len(), strip.len()), maps.t())
             };
             parallel::in_waves(&strips, size_of_val(&totals[..]), of_strip, |parts| {
                 for part in &parts {
@@ -134,17 +131,15 @@ impl Exposure {
                 let mut parts = strips.iter_mut().zip(image.chunks_mut(STRIP));
                 parts.try_for_each(|(strip, part)| memory::push(strip, part))?;
             }
-            parallel::each(
-                strips.into_iter().zip(maps.axis_chunks_iter(ndarray::Axis(1), STRIP)),
-                |(parts, maps)| {
-                    monitor.check()?;
-                    let sums = product(fluences.slice(s![.., rotations.clone()]), maps)?;
-                    for (part, sums) in parts.into_iter().zip(sums.rows()) {
-                        stack::add(part, sums.as_slice().expect("a row"));
-                    }
-                    Ok(())
-                },
-            )
+            let strips = strips.into_iter().zip(maps.axis_chunks_iter(Axis(1), STRIP));
+            parallel::each(strips, |(parts, maps)| {
+                monitor.check()?;
+                let sums = product(fluences.slice(s![.., rotations.clone()]), maps)?;
+                for (part, sums) in parts.into_iter().zip(sums.rows()) {
+                    stack::add(part, sums.as_slice().expect("a row"));
+                }
+                Ok(())
+            })
         })
     }
 }

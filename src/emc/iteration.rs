@@ -69,15 +69,8 @@ pub fn iterate(
         frame.background_known |= options.fit_background_weights;
         let weights =
             frame.fluence + solution.values.background_weights[shot.frame].iter().sum::<f64>();
-        [
-            1.0,
-            shot.photons,
-            shot.beta.into(),
-            changed.into(),
-            fit.log_likelihood,
-            fit.mutual_information.into(),
-            weights,
-        ]
+        let (beta, information) = (shot.beta.into(), fit.mutual_information.into());
+        [1.0, shot.photons, beta, changed.into(), fit.log_likelihood, information, weights]
     });
     let [n_shots, photons, beta, changed, log_likelihood, information, weights] =
         context.sum(terms)?;
@@ -90,11 +83,8 @@ pub fn iterate(
         moves: moves as f64,
         seconds: 0.0,
     };
-    ensure!(
-        [log_likelihood, weights, record.model_change].iter().all(|value| value.is_finite()),
-        Argument,
-        "{OVERFLOW}"
-    );
+    let is_finite = [log_likelihood, weights, record.model_change].iter().all(|x| x.is_finite());
+    ensure!(is_finite, Argument, "{OVERFLOW}");
     progress.note_iteration(options, &solution, record.beta, log_likelihood, photons);
     Ok((solution, progress, record))
 }

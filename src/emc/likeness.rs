@@ -37,32 +37,23 @@ impl Likeness {
         let exposure =
             geometry.ring_sums(|i| if geometry.orients(i) { geometry.correction[i] } else { 0.0 });
         let step = exposure.len().div_ceil(MOST_RINGS);
-        let rings: Vec<(f64, f64)> = (0..)
-            .step_by(step)
-            .zip(exposure.chunks(step))
-            .filter_map(|(first, weights)| {
-                let weight: f64 = weights.iter().sum();
-                let radius = weights
-                    .iter()
-                    .enumerate()
-                    .map(|(ring, weight)| (first + ring) as f64 * weight)
-                    .sum::<f64>()
-                    / weight;
-                (weight > 0.0).then_some((radius, weight))
-            })
-            .collect();
+        let merged = |(first, weights): (usize, &[f64])| {
+            let weight: f64 = weights.iter().sum();
+            let moment: f64 = (first..).zip(weights).map(|(ring, w)| ring as f64 * w).sum();
+            (weight > 0.0).then_some((moment / weight, weight))
+        };
+        let rings: Vec<(f64, f64)> =
+            (0..).step_by(step).zip(exposure.chunks(step)).filter_map(merged).collect();
         let directions: Vec<Turn> =
             (0..SAMPLES).map(|at| Turn::new(TAU * at as f64 / SAMPLES as f64)).collect();
         let mut planner = FftPlanner::new();
         let fft = planner.plan_fft_forward(SAMPLES);
         let spectrum = |class: usize| {
             context.monitor.check()?;
-            let mut spectrum = Vec::new();
+            let mut spectrum: Vec<Complex32> = Vec::new();
             for &(radius, weight) in &rings {
-                let amplitude = |turn: &Turn| {
-                    (weight * geometry.grid.turned_tap((radius, 0.0), *turn).sample(&images[class]))
-                        .sqrt()
-                };
+                let tap = |turn: &Turn| geometry.grid.turned_tap((radius, 0.0), *turn);
+                let amplitude = |turn| (weight * tap(turn).sample(&images[class])).sqrt();
                 let mut ring: Vec<Complex32> =
                     directions.iter().map(|turn| Complex32::from(amplitude(turn) as f32)).collect();
                 fft.process(&mut ring);
@@ -70,12 +61,8 @@ impl Likeness {
                 ring[0] *= std::f32::consts::FRAC_1_SQRT_2;
                 spectrum.extend(&ring[..HARMONICS]);
             }
-            let length = spectrum
-                .iter()
-                .map(|value: &Complex32| f64::from(value.norm_sqr()))
-                .sum::<f64>()
-                .sqrt()
-                .max(1e-30);
+            let power: f64 = spectrum.iter().map(|value| f64::from(value.norm_sqr())).sum();
+            let length = power.sqrt().max(1e-30);
             memory::collect(spectrum.iter().map(|value| value / length as f32))
         };
         let spectra = parallel::map(0..images.n_rows(), spectrum)?;
@@ -96,9 +83,8 @@ impl Likeness {
     /// Copies of one class come out negative.
     pub fn excess_distances(&self, context: &Context, noise: &[f64]) -> Result<Stack> {
         let excess = |a: usize, b: usize| {
-            self.by_angle(a, b).fold(f64::MAX, f64::min)
-                - NOISE_MARGIN * (noise[a] + noise[b])
-                - LEAST_DISTANCE
+            let least = self.by_angle(a, b).fold(f64::MAX, f64::min);
+            least - NOISE_MARGIN * (noise[a] + noise[b]) - LEAST_DISTANCE
         };
         let n_classes = noise.len();
         let (mut distances, _) = context.map_classes(n_classes, n_classes, |a, row| {

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::sectors::N_CELLS;
 use super::shots::Shots;
 use crate::backend::Mixture;
-use crate::data::{Pose, memory};
+use crate::data::{Pose, memory, stack};
 use crate::error::Result;
 use crate::parallel;
 
@@ -35,21 +35,15 @@ pub fn misfits(
         context.monitor.check()?;
         for same_pose in run.chunk_by_mut(|a, b| a.0 == b.0) {
             let pose = same_pose[0].0;
-            let signal = sectors.of_class(
-                geometry,
-                &mixture.images[pose.class()],
-                geometry.rotations[pose.rotation()],
-            );
+            let turn = geometry.rotations[pose.rotation()];
+            let signal = sectors.of_class(geometry, &mixture.images[pose.class()], turn);
             let fluence =
                 mixture.fluence_per_signal(shots.typical.brightness, mixture.space.state_of(pose));
             for (_, shot, misfit) in same_pose {
                 let shot = &shots.list[*shot];
                 let mut expected = signal.map(|signal| signal * shot.signal * fluence);
-                for (background, weight) in backgrounds.iter().zip(batch.weights(shot)) {
-                    expected
-                        .iter_mut()
-                        .zip(background)
-                        .for_each(|(sum, value)| *sum += weight * value);
+                for (background, &weight) in backgrounds.iter().zip(batch.weights(shot)) {
+                    stack::add_scaled(&mut expected, weight, background);
                 }
                 let found =
                     sectors.sums(batch.lit(shot).map(|lit| (lit.pixel as usize, lit.count.into())));

@@ -5,7 +5,7 @@
 //! is thrown away.
 
 use super::classes::{self, restrain};
-use super::context::{Context, Engine};
+use super::context::Context;
 use super::misfit::misfits;
 use super::passes::{self, CLASS_SUMS};
 use super::prior::NoiseSource;
@@ -13,7 +13,7 @@ use super::pruning::Pruning;
 use super::random::scramble;
 use super::shots::Shots;
 use crate::backend::{Backend, Mixture, Shot};
-use crate::data::{Pose, Stack, memory};
+use crate::data::{Pose, memory};
 use crate::error::Result;
 
 const TRIAL_ITERATIONS: usize = 4;
@@ -53,17 +53,25 @@ pub fn round(
     let parents: Vec<usize> = children.iter().map(|child| child.parent).collect();
     let mut members = Vec::new();
     for (index, child) in children.iter().enumerate() {
-        for shot in
-            child.members.iter().filter(|shot| own.contains(shot)).map(|shot| shot - own.start)
-        {
-            memory::push(
-                &mut members,
-                (shots.list[shot], Pose::new(index, poses[shot].rotation())),
-            )?;
+        let own_members = child.members.iter().filter(|shot| own.contains(shot));
+        for shot in own_members.map(|shot| shot - own.start) {
+            let pose = Pose::new(index, poses[shot].rotation());
+            memory::push(&mut members, (shots.list[shot], pose))?;
         }
     }
+    // Each child's image comes from its members, at the angles that they had in its parent.
+    let copies = old.images.select(parents.iter().copied())?.into();
+    let copies = context.mixture(copies, vec![1.0; parents.len()], vec![true; parents.len()])?;
     let mut images = old.images.duplicate()?;
-    images.append(&first_images(context, backend, old, &parents, &shots, members)?)?;
+    images.append(&classes::from_members(
+        context,
+        backend,
+        &copies,
+        &shots,
+        members,
+        CHILD_PRIOR,
+    )?)?;
+    drop(copies);
 
     let rotates = [old.rotates.clone(), vec![true; parents.len()]].concat();
     for left in (0..TRIAL_ITERATIONS).rev() {
@@ -76,39 +84,13 @@ pub fn round(
         let estimate =
             classes::estimate(context, &model, found.halves, NoiseSource::HalfSets, 1.0, finish)?;
         if left == 0 {
-            return Pruning::new(
-                context,
-                frozen,
-                &parents,
-                &rotates,
-                estimate,
-                &found.class_frames,
-                &found.fits,
-            )?
-            .finish(context);
+            let (frames, fits) = (&found.class_frames, &found.fits);
+            let pruning = Pruning::new(context, frozen, &parents, &rotates, estimate, frames, fits);
+            return pruning?.finish(context);
         }
         images = estimate.images;
     }
     Ok(None)
-}
-
-/// Each child's image, from its members at the angles that they had in its parent.
-fn first_images(
-    context: &Context,
-    backend: &mut dyn Backend,
-    old: &Mixture,
-    parents: &[usize],
-    shots: &Shots,
-    members: Vec<(Shot, Pose)>,
-) -> Result<Stack> {
-    let images = old.images.select(parents.iter().copied())?;
-    let copies =
-        context.mixture(images.into(), vec![1.0; parents.len()], vec![true; parents.len()])?;
-    let (members, poses) = shots.posed(context, members)?;
-    let model = passes::model(context, &copies, &members, Engine::Direct, CLASS_SUMS)?;
-    let halves = passes::merge(backend, &model, &members, &poses)?;
-    Ok(classes::estimate(context, &model, halves, NoiseSource::Photons, CHILD_PRIOR, |_, _| ())?
-        .images)
 }
 
 /// The shots of a trial, with the poses that they had in the last iteration.
@@ -122,10 +104,8 @@ fn sample<'a>(
     let share =
         (n_classes as f64 * (TRIAL_FRAMES / n_shots).max(TRIAL_PHOTONS / photons)).max(TRIAL_SHARE);
     let seed = scramble(context.options.seed as u64, number as usize);
-    let drawn = shots
-        .list
-        .iter()
-        .filter(|shot| context.draw(seed, shot.frame) as f64 <= share * u64::MAX as f64);
+    let is_drawn = |shot: &&Shot| context.draw(seed, shot.frame) as f64 <= share * u64::MAX as f64;
+    let drawn = shots.list.iter().filter(is_drawn);
     let posed =
         drawn.filter_map(|&shot| Some((shot, shots.solution.values.frames[shot.frame].pose?)));
     shots.posed(context, memory::gather(posed)?)

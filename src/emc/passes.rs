@@ -80,12 +80,10 @@ pub fn expect(
             let scored = scorer.posteriors()?;
             fits.extend(scored.fits);
             scored.occupancy.rows().for_each(|shares| stack::add(&mut class_frames, shares));
-            let is_needed = model.purpose.class_sums || model.n_backgrounds() > 0;
-            background_photons.append(&if is_needed {
-                scorer.accumulate()?
-            } else {
-                Stack::zeros(batch.len(), 0)?
-            })
+            if model.purpose.class_sums || model.n_backgrounds() > 0 {
+                return background_photons.append(&scorer.accumulate()?);
+            }
+            background_photons.append(&Stack::zeros(batch.len(), 0)?)
         })?;
         *sums = scorer.take_sums()?;
     }

@@ -155,9 +155,8 @@ impl Prior {
         let radii = parallel::tabulate(grid.n_voxels(), |voxel| grid.radius(voxel))?;
         let (mut sites, mut areas) = (Vec::new(), vec![0.0; n_rings]);
         memory::reserve(&mut sites, radii.len())?;
-        for (voxel, &radius) in
-            radii.iter().enumerate().filter(|(_, radius)| **radius < (n_rings - 1) as f64)
-        {
+        let reached = radii.iter().enumerate().filter(|(_, r)| **r < (n_rings - 1) as f64);
+        for (voxel, &radius) in reached {
             let (m, n, last) = (voxel / grid.size, voxel % grid.size, grid.size / 2 * 2);
             let (place, opposite) = (m * side + n, (last - m) * side + last - n);
             sites.push(Site {
@@ -170,26 +169,16 @@ impl Prior {
             spread_on_rings(&mut areas, radius, 1.0);
         }
         sites.sort_unstable_by_key(|site| (site.ring, site.voxel));
-        let n_bands = ((FINEST * grid.size as f64 / COARSEST_CYCLES).ln() / BAND_RATIO.ln())
-            .round()
-            .clamp(BANDS.0 - 1.0, BANDS.1 - 1.0) as usize
-            + 1;
+        let steps = (FINEST * grid.size as f64 / COARSEST_CYCLES).ln() / BAND_RATIO.ln();
+        let n_bands = steps.round().clamp(BANDS.0 - 1.0, BANDS.1 - 1.0) as usize + 1;
         let band_places = parallel::tabulate(side * side, |at| {
             let [u, v] =
                 [at / side, at % side].map(|index| index.min(side - index) as f32 / side as f32);
             (0.5 * ((FINEST * FINEST) as f32 / (u * u + v * v)).ln() / BAND_RATIO.ln() as f32)
                 .clamp(0.0, (n_bands - 1) as f32)
         })?;
-        Ok(Self {
-            n_rings,
-            radii,
-            sites,
-            areas,
-            side,
-            fft: FftPlanner::new().plan_fft_forward(side),
-            n_bands,
-            band_places,
-        })
+        let fft = FftPlanner::new().plan_fft_forward(side);
+        Ok(Self { n_rings, radii, sites, areas, side, fft, n_bands, band_places })
     }
 
     fn radial(&self, sums: &Halves) -> Radial {
@@ -207,15 +196,10 @@ impl Prior {
         };
         let mut mean: Vec<f64> = (0..self.n_rings).map(mean_of).collect();
         extend_profile(&mut mean, &exposure);
-        let (logs, weights) = (
-            smooth(&mean.iter().map(|mean| mean.ln()).collect::<Vec<_>>(), width),
-            smooth(&vec![1.0; self.n_rings], width),
-        );
-        Radial {
-            envelope: logs.iter().zip(weights).map(|(log, weight)| (log / weight).exp()).collect(),
-            mean,
-            exposure,
-        }
+        let logs = smooth(&mean.iter().map(|mean| mean.ln()).collect::<Vec<_>>(), width);
+        let weights = smooth(&vec![1.0; self.n_rings], width);
+        let envelope = logs.iter().zip(weights).map(|(log, weight)| (log / weight).exp()).collect();
+        Radial { exposure, mean, envelope }
     }
 
     /// The flattened departure from the radial mean as the real part, and a sample of its noise
@@ -306,24 +290,20 @@ impl Prior {
         let spectrum =
             self.transform(|square| self.flatten(sums, source, &radial, image, square))?;
         let (mut kept, mut variance) = (memory::zeros(self.sites.len())?, vec![0.0; self.n_rings]);
-        for band in parallel::map(0..self.n_bands, |band| {
-            self.filter(&spectrum, band, THRESHOLD * strength)
-        })? {
-            stack::add(&mut kept, &band.0);
-            stack::add(&mut variance, &band.1);
+        let filter = |band| self.filter(&spectrum, band, THRESHOLD * strength);
+        for (band, error) in parallel::map(0..self.n_bands, filter)? {
+            stack::add(&mut kept, &band);
+            stack::add(&mut variance, &error);
         }
 
-        image
-            .iter_mut()
-            .zip(&self.radii)
-            .for_each(|(value, &radius)| *value = at_radius(&radial.mean, radius));
-        let floor: Vec<f64> = (0..self.n_rings)
-            .map(|ring| {
-                let (noise, mean) =
-                    (variance[ring].sqrt() * radial.envelope[ring], radial.mean[ring]);
-                (FLOOR_NOISE * noise).min(FLOOR_BOUNDS.1 * mean).max(FLOOR_BOUNDS.0 * mean)
-            })
-            .collect();
+        for (value, &radius) in image.iter_mut().zip(&self.radii) {
+            *value = at_radius(&radial.mean, radius);
+        }
+        let floor_of = |ring: usize| {
+            let (noise, mean) = (variance[ring].sqrt() * radial.envelope[ring], radial.mean[ring]);
+            (FLOOR_NOISE * noise).min(FLOOR_BOUNDS.1 * mean).max(FLOOR_BOUNDS.0 * mean)
+        };
+        let floor: Vec<f64> = (0..self.n_rings).map(floor_of).collect();
         for (site, &kept) in self.sites.iter().zip(&kept) {
             let (value, radius) =
                 (&mut image[site.voxel as usize], self.radii[site.voxel as usize]);
@@ -348,14 +328,13 @@ impl Prior {
         for ring in self.sites.chunk_by(|a, b| a.ring == b.ring) {
             let mut squares = [0.0; 4];
             for [even, odd] in ring.iter().map(|site| site.parts(band)) {
-                squares
-                    .iter_mut()
-                    .zip([even.re, even.im, odd.re, odd.im])
-                    .for_each(|(sum, value)| *sum += value * value);
+                for (sum, value) in squares.iter_mut().zip([even.re, even.im, odd.re, odd.im]) {
+                    *sum += value * value;
+                }
             }
-            sums.iter_mut()
-                .zip(squares)
-                .for_each(|(sums, square)| sums[ring[0].ring as usize] = f64::from(square));
+            for (sums, square) in sums.iter_mut().zip(squares) {
+                sums[ring[0].ring as usize] = f64::from(square);
+            }
         }
         let width = (0.5 * BAND_RATIO.powi(index as i32) / FINEST).max(LEAST_WINDOW);
         let [even_power, even_noise, odd_power, odd_noise] = sums.map(|sums| smooth(&sums, width));
@@ -396,9 +375,8 @@ mod tests {
             let ((x, y), (sin, cos)) = (grid.position(voxel), angle.sin_cos());
             (0.6 * (x * cos - y * sin)).cos() - (0.6 * (x * sin + y * cos)).cos()
         };
-        for (noise, strength, gain) in
-            [(0.0, 1.0, 1.0), (0.05, 1.0, 0.5), (0.05, 0.5, 0.75), (0.08, 1.0, 0.0)]
-        {
+        let cases = [(0.0, 1.0, 1.0), (0.05, 1.0, 0.5), (0.05, 0.5, 0.75), (0.08, 1.0, 0.0)];
+        for (noise, strength, gain) in cases {
             let half = |sign: f64| {
                 let level =
                     |voxel| 1.0 + 0.1 * wave(voxel, 0.0) + sign * noise * wave(voxel, 0.785);
@@ -406,21 +384,11 @@ mod tests {
                 Merged { counts, exposure: vec![1e4; grid.n_voxels()] }
             };
             let mut image = vec![1.0; grid.n_voxels()];
-            prior
-                .apply(
-                    &Halves([half(1.0), half(-1.0)]),
-                    NoiseSource::HalfSets,
-                    strength,
-                    &mut image,
-                )
-                .unwrap();
+            let halves = Halves([half(1.0), half(-1.0)]);
+            prior.apply(&halves, NoiseSource::HalfSets, strength, &mut image).unwrap();
             for voxel in (0..grid.n_voxels()).filter(|&voxel| grid.radius(voxel) < 30.0) {
-                let right = 1.0 + gain * 0.1 * wave(voxel, 0.0);
-                assert!(
-                    (image[voxel] - right).abs() < 0.01,
-                    "gain {gain}: {} for {right}",
-                    image[voxel]
-                );
+                let (found, right) = (image[voxel], 1.0 + gain * 0.1 * wave(voxel, 0.0));
+                assert!((found - right).abs() < 0.01, "gain {gain}: {found} for {right}");
             }
         }
     }

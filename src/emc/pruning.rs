@@ -85,12 +85,9 @@ impl Pruning {
 
     /// The rotating class that could best take over from one that does not rotate.
     fn easiest_to_fix(&self) -> Option<usize> {
-        let free = self
-            .alive()
-            .filter(|&class| self.candidates[class].rotates && !self.candidates[class].frozen);
-        free.min_by(|&a, &b| {
-            self.candidates[a].cost_to_fix.total_cmp(&self.candidates[b].cost_to_fix)
-        })
+        let all = &self.candidates;
+        let free = self.alive().filter(|&class| all[class].rotates && !all[class].frozen);
+        free.min_by(|&a, &b| all[a].cost_to_fix.total_cmp(&all[b].cost_to_fix))
     }
 
     /// A child that takes over its own parent's frames takes its place, and that is no move.
@@ -102,10 +99,8 @@ impl Pruning {
     /// The log-likelihood lost when `gone` hands its frames to `kept`, if it may.
     fn merge_cost(&self, gone: usize, kept: usize, cost_to_fix: f64) -> Option<f64> {
         let (a, b) = (&self.candidates[gone], &self.candidates[kept]);
-        if gone == kept
-            || a.frozen
-            || (a.photons > b.photons && !b.frozen && a.rotates == b.rotates)
-        {
+        let outweighs = a.photons > b.photons && !b.frozen && a.rotates == b.rotates;
+        if gone == kept || a.frozen || outweighs {
             return None;
         }
         let photons = a.photons * b.photons / (a.photons + b.photons).max(f64::MIN_POSITIVE);
@@ -115,11 +110,8 @@ impl Pruning {
             (false, _) => cost += cost_to_fix,
             _ => {}
         }
-        Some(if a.slot.is_some() && !self.is_heir(gone, kept) {
-            ADVANTAGE.0 * cost + ADVANTAGE.1
-        } else {
-            cost
-        })
+        let is_displaced = a.slot.is_some() && !self.is_heir(gone, kept);
+        Some(if is_displaced { ADVANTAGE.0 * cost + ADVANTAGE.1 } else { cost })
     }
 
     fn merge_cheapest(&mut self) -> Option<()> {
@@ -156,27 +148,19 @@ impl Pruning {
             |slot: usize| self.alive().find(|&class| self.candidates[class].slot == Some(slot));
         let mut newcomers = self.alive().filter(|&class| self.candidates[class].slot.is_none());
         let rotates = context.rotates(self.n_classes);
-        let moved = (0..self.n_classes)
-            .filter(|&slot| holder(slot).is_none_or(|class| !rotates[slot] && class != slot))
-            .count();
+        let is_fixed_anew = |slot: usize, class: usize| !rotates[slot] && class != slot;
+        let has_moved = |&slot: &usize| holder(slot).is_none_or(|class| is_fixed_anew(slot, class));
+        let moved = (0..self.n_classes).filter(has_moved).count();
         if moved == 0 {
             return Ok(None);
         }
-        let chosen: Vec<usize> = (0..self.n_classes)
-            .filter_map(|slot| holder(slot).or_else(|| newcomers.next()))
-            .collect();
+        let choose = |slot| holder(slot).or_else(|| newcomers.next());
+        let chosen: Vec<usize> = (0..self.n_classes).filter_map(choose).collect();
         let mut images = self.images.select(chosen.iter().copied())?;
-        for (slot, &class) in
-            chosen.iter().enumerate().filter(|&(slot, &class)| !rotates[slot] && class != slot)
-        {
+        for (slot, &class) in chosen.iter().enumerate().filter(|&(at, &t)| is_fixed_anew(at, t)) {
+            let (image, angle) = (&self.images[class], self.candidates[class].angle);
             images[slot].fill(0.0);
-            add_turned(
-                context.geometry.grid,
-                &self.images[class],
-                self.candidates[class].angle,
-                1.0,
-                &mut images[slot],
-            );
+            add_turned(context.geometry.grid, image, angle, 1.0, &mut images[slot]);
         }
         let weights = chosen.iter().map(|&class| self.candidates[class].frames.max(1.0)).collect();
         Ok(Some((context.mixture(images.into(), weights, rotates)?, moved)))

@@ -29,21 +29,16 @@ pub fn label(context: &Context, backend: &mut dyn Backend, solution: &Solution) 
     let model = passes::model(context, &mixture, &shots, context.engine, EXACT)?;
     let (mut fits, mut occupancy) =
         (memory::filled(n_frames, None)?, Stack::zeros(n_frames, solution.n_classes())?);
-    for_each_batch(
-        &mut *backend.set_model(&model)?,
-        shots.all(),
-        0..shots.list.len(),
-        |scorer, batch| {
-            let scored = scorer.posteriors()?;
-            for ((shot, fit), shares) in
-                shots.list[batch].iter().zip(scored.fits).zip(scored.occupancy.rows())
-            {
-                fits[shot.frame] = Some(fit);
-                occupancy[shot.frame].copy_from_slice(shares);
-            }
-            Ok(())
-        },
-    )?;
+    let mut scorer = backend.set_model(&model)?;
+    for_each_batch(&mut *scorer, shots.all(), 0..shots.list.len(), |scorer, batch| {
+        let scored = scorer.posteriors()?;
+        let results = scored.fits.into_iter().zip(scored.occupancy.rows());
+        for (shot, (fit, shares)) in shots.list[batch].iter().zip(results) {
+            fits[shot.frame] = Some(fit);
+            occupancy[shot.frame].copy_from_slice(shares);
+        }
+        Ok(())
+    })?;
     Ok(Labels { fits, occupancy })
 }
 
@@ -61,18 +56,12 @@ pub fn for_each_log_likelihood(
     let (mut scorer, step) =
         (backend.set_model(&model)?, MOST_VALUES.div_ceil(mixture.totals.len()));
     (0..shots.list.len()).step_by(step).try_for_each(|first| {
-        for_each_batch(
-            &mut *scorer,
-            shots.all(),
-            first..shots.list.len().min(first + step),
-            |scorer, batch| {
-                let rows = scorer.log_likelihoods()?;
-                shots.list[batch]
-                    .iter()
-                    .zip(rows.rows())
-                    .try_for_each(|(shot, row)| each(shot.frame, row, &model.log_prior))
-            },
-        )
+        let run = first..shots.list.len().min(first + step);
+        for_each_batch(&mut *scorer, shots.all(), run, |scorer, batch| {
+            let values = scorer.log_likelihoods()?;
+            let mut rows = shots.list[batch].iter().zip(values.rows());
+            rows.try_for_each(|(shot, row)| each(shot.frame, row, &model.log_prior))
+        })
     })
 }
 

@@ -71,12 +71,10 @@ struct CellPatch {
 /// Pixels that share a cell and a small square are sampled once, at their centre.
 fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<CellPatch>> {
     let square = |position: f64| (position / (geometry.span.1 / PATCHES).max(1.0)).floor() as i32;
-    let keys = memory::collect(
-        geometry.positions.iter().zip(cells).map(|(&(x, y), &cell)| (cell, square(x), square(y))),
-    )?;
+    let places = geometry.positions.iter().zip(cells);
+    let keys = memory::collect(places.map(|(&(x, y), &cell)| (cell, square(x), square(y))))?;
     let key = |&i: &usize| keys[i];
-    let mut pixels = memory::collect(0..geometry.n_pixels())?;
-    pixels.retain(|&i| geometry.orients(i));
+    let mut pixels = memory::gather(geometry.orienting())?;
     pixels.sort_unstable_by_key(|i| (key(i), *i));
     let mut patches = Vec::new();
     memory::reserve(&mut patches, pixels.len())?;
@@ -85,10 +83,8 @@ fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<CellPatch>> {
             group.iter().map(|&i| geometry.correction[i] * value(i)).sum::<f64>()
         };
         let correction = sum(&|_| 1.0);
-        let position = (
-            sum(&|i| geometry.positions[i].0) / correction,
-            sum(&|i| geometry.positions[i].1) / correction,
-        );
+        let (x, y) = (sum(&|i| geometry.positions[i].0), sum(&|i| geometry.positions[i].1));
+        let position = (x / correction, y / correction);
         patches.push(CellPatch { cell: cells[group[0]], position, correction });
     }
     Ok(patches)

@@ -73,17 +73,13 @@ impl FrameValues {
             fluence_known: false,
             background_known: false,
         };
-        Ok(Self {
-            frames: memory::filled(n_frames, frame)?,
-            background_weights: Stack::filled(n_frames, n_backgrounds, 1.0)?,
-        })
+        let background_weights = Stack::filled(n_frames, n_backgrounds, 1.0)?;
+        Ok(Self { frames: memory::filled(n_frames, frame)?, background_weights })
     }
 
     pub fn duplicate(&self) -> Result<Self> {
-        Ok(Self {
-            frames: memory::copy(&self.frames)?,
-            background_weights: self.background_weights.duplicate()?,
-        })
+        let background_weights = self.background_weights.duplicate()?;
+        Ok(Self { frames: memory::copy(&self.frames)?, background_weights })
     }
 
     pub fn keep(&mut self, frames: Range<usize>) {

@@ -1,10 +1,8 @@
 //! First guesses from the data: backgrounds, each frame's weights, and the classes.
 
 use super::classes;
-use super::context::{Context, Engine};
+use super::context::Context;
 use super::dimmest;
-use super::passes::{self, CLASS_SUMS};
-use super::prior::NoiseSource;
 use super::random::scramble;
 use super::shots::Shots;
 use super::solution::{FrameValue, FrameValues, Solution};
@@ -104,24 +102,20 @@ impl RoundParticle {
     fn fit(context: &Context, solution: &Solution) -> Result<Self> {
         let (geometry, backgrounds, values) =
             (context.geometry, &*solution.backgrounds, &solution.values);
-        let [n_active, n_fluences, fluence, n_unweighted] =
-            context.sum(context.active(values).map(|index| {
-                let frame = &values.frames[index];
-                let [no_fluence, no_weights] = unknowns(context, frame);
-                [
-                    1.0,
-                    f64::from(!no_fluence),
-                    if no_fluence { 0.0 } else { frame.fluence },
-                    no_weights.into(),
-                ]
-            }))?;
+        let terms = context.active(values).map(|index| {
+            let frame = &values.frames[index];
+            let [no_fluence, no_weights] = unknowns(context, frame);
+            let fluence = if no_fluence { 0.0 } else { frame.fluence };
+            [1.0, f64::from(!no_fluence), fluence, no_weights.into()]
+        });
+        let [n_active, n_fluences, fluence, n_unweighted] = context.sum(terms)?;
         let (mean, is_free) = (mean_frame(context, values, n_active)?, n_unweighted > 0.0);
         let background_totals: Vec<f64> =
             backgrounds.rows().map(|image| geometry.orient_sum(image)).collect();
         let mut weights = vec![0.0; backgrounds.n_rows()];
-        context
-            .active(values)
-            .for_each(|frame| stack::add(&mut weights, &values.background_weights[frame]));
+        for frame in context.active(values) {
+            stack::add(&mut weights, &values.background_weights[frame]);
+        }
         context.add_up(&mut weights)?;
         // A background may come in any unit, so unknown weights start by sharing out all the light.
         // To start high is safe, since no class can be negative. A round background that started
@@ -151,14 +145,9 @@ impl RoundParticle {
             })?;
             let gains = geometry.ring_sums(|i| geometry.correction[i] * ratios[i]);
             (0..profile.len()).for_each(|ring| profile[ring] *= ratio(gains[ring], exposure[ring]));
-            for (l, image) in backgrounds
-                .rows()
-                .enumerate()
-                .filter(|&(l, _)| is_free && background_totals[l] > 0.0)
-            {
-                let orienting = (0..image.len()).filter(|&i| geometry.orients(i));
-                weights[l] *=
-                    orienting.map(|i| image[i] * ratios[i]).sum::<f64>() / background_totals[l];
+            for l in (0..weights.len()).filter(|&l| is_free && background_totals[l] > 0.0) {
+                let gain: f64 = geometry.orienting().map(|i| backgrounds[l][i] * ratios[i]).sum();
+                weights[l] *= gain / background_totals[l];
             }
         }
 
@@ -167,17 +156,9 @@ impl RoundParticle {
             DARKEST_RING * profile.iter().copied().fold(FLOOR / geometry.mean_correction, f64::max);
         let fluence = if fluence > 0.0 { fluence / n_fluences } else { 1.0 };
         profile.iter_mut().for_each(|value| *value = value.max(least) / fluence);
-        let total: f64 = (0..geometry.n_pixels())
-            .filter(|&i| geometry.orients(i))
-            .map(|i| signal(&profile, i))
-            .sum();
-        Ok(Self {
-            profile,
-            total,
-            mean_signal: total * fluence,
-            background_weights: weights,
-            background_totals,
-        })
+        let total: f64 = geometry.orienting().map(|i| signal(&profile, i)).sum();
+        let mean_signal = total * fluence;
+        Ok(Self { profile, total, mean_signal, background_weights: weights, background_totals })
     }
 
     /// Fits the unknown weights of each frame against the round particle. `unit` is the photons
@@ -190,28 +171,20 @@ impl RoundParticle {
         unit: f64,
     ) -> Result<()> {
         let frames = values.frames.iter_mut().zip(values.background_weights.rows_mut()).enumerate();
-        let mut frames = memory::gather(
-            frames.filter(|(d, (frame, _))| context.photons[*d] > 0.0 && !frame.excluded),
-        )?;
+        let active = frames.filter(|(d, (frame, _))| context.photons[*d] > 0.0 && !frame.excluded);
+        let mut frames = memory::gather(active)?;
         parallel::each(frames.chunks_mut(RUN), |frames| {
             context.monitor.check()?;
-            for (index, (frame, background_weights)) in frames {
+            for (index, (frame, weights)) in frames {
                 let is_free = unknowns(context, frame);
                 let mut signal =
                     if is_free[0] { context.photons[*index] } else { frame.fluence * unit };
                 if is_free[1] {
-                    background_weights.copy_from_slice(&self.background_weights);
+                    weights.copy_from_slice(&self.background_weights);
                 }
-                if is_free.contains(&true) && !background_weights.is_empty() {
+                if is_free.contains(&true) && !weights.is_empty() {
                     signal = if is_free[0] { self.mean_signal } else { signal };
-                    self.refine(
-                        context,
-                        backgrounds,
-                        *index,
-                        is_free,
-                        &mut signal,
-                        background_weights,
-                    );
+                    self.refine(context, backgrounds, *index, is_free, &mut signal, weights);
                 }
                 if is_free[0] {
                     (frame.fluence, frame.pose) = (signal / unit, None);
@@ -233,9 +206,7 @@ impl RoundParticle {
         let geometry = context.geometry;
         for _ in 0..FRAME_STEPS {
             let (mut signal_gain, mut gains) = (0.0, vec![0.0; weights.len()]);
-            for lit in
-                context.frames.frame(frame).filter(|lit| geometry.orients(lit.pixel as usize))
-            {
+            for lit in geometry.orienting_lit(context.frames.frame(frame)) {
                 let i = lit.pixel as usize;
                 let shape = geometry.correction[i] * at_radius(&self.profile, geometry.radii[i])
                     / self.total;
@@ -243,17 +214,15 @@ impl RoundParticle {
                     backgrounds.rows().zip(&*weights).map(|(image, b)| b * image[i]).sum();
                 let ratio = f64::from(lit.count) / (*signal * shape + background).max(FLOOR);
                 signal_gain += ratio * shape;
-                gains
-                    .iter_mut()
-                    .zip(backgrounds.rows())
-                    .for_each(|(gain, image)| *gain += ratio * image[i]);
+                for (gain, image) in gains.iter_mut().zip(backgrounds.rows()) {
+                    *gain += ratio * image[i];
+                }
             }
             *signal *= if is_free[0] { signal_gain.max(STEEPEST_FALL) } else { 1.0 };
-            for ((weight, gain), &total) in
-                weights.iter_mut().zip(gains).zip(&self.background_totals)
-            {
-                *weight *=
-                    if is_free[1] && total > 0.0 { (gain / total).max(STEEPEST_FALL) } else { 1.0 };
+            for (l, &total) in self.background_totals.iter().enumerate() {
+                if is_free[1] && total > 0.0 {
+                    weights[l] *= (gains[l] / total).max(STEEPEST_FALL);
+                }
             }
         }
     }
@@ -267,9 +236,8 @@ fn seed(
     particle: &RoundParticle,
 ) -> Result<Stack> {
     let (grid, n_classes) = (context.geometry.grid, solution.n_classes());
-    let round = parallel::tabulate(grid.n_voxels(), |voxel| {
-        at_radius(&particle.profile, grid.radius(voxel))
-    })?;
+    let level = |voxel| at_radius(&particle.profile, grid.radius(voxel));
+    let round = parallel::tabulate(grid.n_voxels(), level)?;
     let images =
         Stack::from_values(1, round.len(), round).select(std::iter::repeat_n(0, n_classes))?;
     let mixture =
@@ -279,9 +247,8 @@ fn seed(
         (solution.values.frames[frame].fluence * particle.total).min(context.photons[frame])
     };
     let mut order = context.gather_active(&solution.values, signal)?;
-    order.sort_unstable_by_key(|&(frame, _)| {
-        scramble((context.options.seed as u64).wrapping_add(1), frame)
-    });
+    let seed = (context.options.seed as u64).wrapping_add(1);
+    order.sort_unstable_by_key(|&(frame, _)| scramble(seed, frame));
     let shots = Shots::held(context, solution, &mixture, 0..context.photons.len(), |_| 1.0)?;
     let (mut pool, mut members) = (order.iter().cycle(), Vec::new());
     for class in 0..n_classes {
@@ -296,9 +263,5 @@ fn seed(
             }
         }
     }
-    let (shots, poses) = shots.posed(context, members)?;
-    let model = passes::model(context, &mixture, &shots, Engine::Direct, CLASS_SUMS)?;
-    let halves = passes::merge(backend, &model, &shots, &poses)?;
-    Ok(classes::estimate(context, &model, halves, NoiseSource::Photons, SEED_PRIOR, |_, _| ())?
-        .images)
+    classes::from_members(context, backend, &mixture, &shots, members, SEED_PRIOR)
 }

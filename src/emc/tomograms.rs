@@ -68,9 +68,8 @@ impl Membership {
             for_each_batch(scorer, all, shots.clone(), |scorer, batch| {
                 let places = (batch.start - shots.start) as u32..(batch.end - shots.start) as u32;
                 let own = members.iter().filter(|member| places.contains(&member.shot));
-                let own = memory::gather(
-                    own.map(|&member| Member { shot: member.shot - places.start, ..member }),
-                )?;
+                let own = own.map(|&member| Member { shot: member.shot - places.start, ..member });
+                let own = memory::gather(own)?;
                 scorer.tomogram_slopes(&own, &weights.select(batch)?, first, tomograms, &mut slopes)
             })?;
         }
@@ -93,10 +92,9 @@ pub fn merge<'a>(
     let mut signal: Vec<f64> = memory::zeros(n_states)?;
     // At these weights and a tomogram of 1, the first sum is the photons.
     let mut counting = Stack::zeros(weights.n_rows(), weights.width())?;
-    counting
-        .rows_mut()
-        .zip(weights.rows())
-        .for_each(|(row, weights)| row[0] = f64::from(weights[0] > 0.0));
+    for (row, weights) in counting.rows_mut().zip(weights.rows()) {
+        row[0] = f64::from(weights[0] > 0.0);
+    }
     for first in (0..n_states).step_by(held.group) {
         if first == held.states.end {
             held = Membership::new(context, first..n_states);
@@ -126,19 +124,16 @@ pub fn merge<'a>(
         }
         let photons = Stack::from_values(states.len(), geometry.n_pixels(), photons);
         let is_own = |class: usize| model.n_backgrounds() == 0 || context.owns(class);
-        parallel::each(
-            counts.rows_mut().enumerate().filter(|(class, _)| is_own(*class)),
-            |(class, counts)| {
-                for state in space.states_of(class).filter(|state| states.contains(state)) {
-                    for (pixel, &count) in
-                        photons[state - first].iter().enumerate().filter(|(_, n)| **n > 0.0)
-                    {
-                        geometry.tap(pixel, space.pose(state).rotation()).spread(count, counts);
-                    }
+        let own = counts.rows_mut().enumerate().filter(|(class, _)| is_own(*class));
+        parallel::each(own, |(class, counts)| {
+            for state in space.states_of(class).filter(|state| states.contains(state)) {
+                let lit = photons[state - first].iter().enumerate().filter(|(_, n)| **n > 0.0);
+                for (pixel, &count) in lit {
+                    geometry.tap(pixel, space.pose(state).rotation()).spread(count, counts);
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
     }
     context.add_up_for_classes(&mut counts, space.n_classes, geometry.grid.n_voxels())?;
     Ok((counts, signal))

@@ -49,13 +49,11 @@ impl Plan {
     fn require_frames(&self, frames: &Range<usize>) -> Result<()> {
         self.require_classes()?;
         self.photons()?;
-        let n_frames = self.n_frames();
+        let (n_frames, first, last) = (self.n_frames(), frames.start, frames.end.saturating_sub(1));
         ensure!(
-            frames.start <= frames.end && frames.end <= n_frames,
+            first <= frames.end && frames.end <= n_frames,
             Argument,
-            "frames {} to {} were asked for, but there are {n_frames} frames",
-            frames.start,
-            frames.end.saturating_sub(1)
+            "frames {first} to {last} were asked for, but there are {n_frames} frames"
         );
         Ok(())
     }
@@ -71,9 +69,8 @@ impl Plan {
         self.require_classes()?;
         // A loaded plan keeps those of its file.
         let first_frame = self.frames().map_or(0, |_| self.census().first_frame);
-        self.derived
-            .evidence
-            .get((self.results_key()?, first_frame), || self.gather_evidence(&Cluster::ALONE))
+        let gather = || self.gather_evidence(&Cluster::ALONE);
+        self.derived.evidence.get((self.results_key()?, first_frame), gather)
     }
 
     pub(super) fn gather_evidence(&self, cluster: &Cluster) -> Result<Evidence> {

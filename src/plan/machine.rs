@@ -62,8 +62,7 @@ impl Plan {
         self.derived.photons.get(self.data_key()?, || {
             let (geometry, frames) = (self.geometry()?, self.frames()?);
             parallel::tabulate(frames.n_frames(), |frame| {
-                let orienting =
-                    frames.frame(frame).filter(|lit| geometry.orients(lit.pixel as usize));
+                let orienting = geometry.orienting_lit(frames.frame(frame));
                 orienting.map(|lit| u64::from(lit.count)).sum::<u64>() as f64
             })
         })
@@ -152,13 +151,10 @@ impl Plan {
     /// All ranks choose alike, since the engines' results differ by more than rounding.
     pub(super) fn engine(&self) -> Result<Engine> {
         let census = self.census();
-        let needs_direct =
-            self.options.method == Method::Classic || census.n_gpus > 0 || self.has_gpu()?;
-        if needs_direct {
-            Ok(Engine::Direct)
-        } else {
-            self.cpu_engine(census.n_frames, census.n_entries)
+        if self.options.method == Method::Classic || census.n_gpus > 0 || self.has_gpu()? {
+            return Ok(Engine::Direct);
         }
+        self.cpu_engine(census.n_frames, census.n_entries)
     }
 
     fn cpu_engine(&self, n_frames: usize, n_entries: usize) -> Result<Engine> {

@@ -47,8 +47,6 @@ pub fn measure(level: Level) -> Result<Ceilings> {
             Ok(())
         })
     })?;
-    Ok(Ceilings {
-        multiply_adds: arithmetic * work as f64,
-        bytes: copies * (2 * COPIED_BYTES) as f64,
-    })
+    let bytes = copies * (2 * COPIED_BYTES) as f64;
+    Ok(Ceilings { multiply_adds: arithmetic * work as f64, bytes })
 }

@@ -34,7 +34,7 @@ pub fn weight_slopes(
         let (mut clock, mut slopes) = (model.monitor.task()?, [0.0; 2]);
         for member in with_key(members, |member| member.shot, index) {
             let tomogram = model.tomogram(member.state as usize);
-            for lit in batch.lit(shot).filter(|lit| model.geometry.orients(lit.pixel as usize)) {
+            for lit in model.geometry.orienting_lit(batch.lit(shot)) {
                 let (pixel, signal) = (lit.pixel as usize, tomogram(lit.pixel as usize));
                 let shape = if which == 0 { signal } else { model.backgrounds[which - 1][pixel] };
                 let expected = weights[0] * signal + model.background(&weights[1..], pixel);

@@ -18,13 +18,9 @@ impl Credits {
     pub fn new(model: &Model, shots: impl Iterator<Item = u32>) -> Result<Self> {
         let (n_backgrounds, n_pixels) = (model.n_backgrounds(), model.geometry.n_pixels());
         let each = |shot: u32| (0..n_backgrounds as u32).map(move |l| (shot, l, 0.0));
-        Ok(Self {
-            photons: memory::gather(shots.flat_map(each))?,
-            gain: Stack::zeros(
-                if model.purpose.background_sums { n_backgrounds } else { 0 },
-                n_pixels,
-            )?,
-        })
+        let photons = memory::gather(shots.flat_map(each))?;
+        let n_rows = if model.purpose.background_sums { n_backgrounds } else { 0 };
+        Ok(Self { photons, gain: Stack::zeros(n_rows, n_pixels)? })
     }
 
     /// About the most that one holds.

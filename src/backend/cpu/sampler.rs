@@ -88,13 +88,11 @@ impl Sampler {
         let sum = if shot.photons > BRIGHT {
             let (tomogram, weights) = (model.tomogram(state), batch.weights(shot));
             let expected = |pixel| shot.signal * tomogram(pixel) + model.background(weights, pixel);
-            let lit = batch.lit(shot).filter(|lit| model.geometry.orients(lit.pixel as usize));
+            let lit = model.geometry.orienting_lit(batch.lit(shot));
             lit.map(|lit| f64::from(lit.count) * expected(lit.pixel as usize).max(FLOOR).ln()).sum()
         } else {
-            vectorised!(
-                tables.level,
-                score(&self.groups[..self.n_orienting], &View::new(tables, state))
-            )
+            let groups = &self.groups[..self.n_orienting];
+            vectorised!(tables.level, score(groups, &View::new(tables, state)))
         };
         sum - model.expected_photons(&batch, shot, model.total(state))
     }
@@ -125,20 +123,17 @@ impl Sampler {
             if exact.is_empty() {
                 self.unpack(tables, batch, shot)?;
             }
-            let known = |state: u32| {
-                exact.binary_search_by_key(&state, |pair| pair.0).ok().map(|at| exact[at].1)
-            };
-            let value = |state: u32| {
-                known(state)
-                    .unwrap_or_else(|| self.log_likelihood(tables, batch, shot, state as usize))
+            let value = |state: u32| match exact.binary_search_by_key(&state, |pair| pair.0) {
+                Ok(known) => exact[known].1,
+                Err(_) => self.log_likelihood(tables, batch, shot, state as usize),
             };
             exact = leaders.into_iter().map(|state| (state, value(state))).collect();
 
-            let errors = exact
-                .iter()
-                .map(|&(state, value)| value - f64::from(floats(&scores.values)[state as usize]));
-            let (low, high) = errors
-                .fold((f64::MAX, f64::MIN), |(low, high), error| (low.min(error), high.max(error)));
+            let (mut low, mut high) = (f64::MAX, f64::MIN);
+            for &(state, value) in &exact {
+                let error = value - f64::from(floats(&scores.values)[state as usize]);
+                (low, high) = (low.min(error), high.max(error));
+            }
             depth = depth.max(margin + (high - low) as f32);
         }
     }

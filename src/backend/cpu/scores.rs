@@ -62,10 +62,8 @@ impl Scores {
     /// Normalises the scores. The likeliest states are kept, down to all but a negligible share.
     pub fn weigh(&mut self, tables: &Tables, beta: f32) -> Fit {
         let (level, space) = (tables.level, tables.model.space);
-        let plain = vectorised!(
-            level,
-            exponentiate(&self.values, &tables.log_prior, 1.0, &mut self.probabilities)
-        );
+        let (values, prior) = (&self.values, &tables.log_prior);
+        let plain = vectorised!(level, exponentiate(values, prior, 1.0, &mut self.probabilities));
         let weights = floats(&self.probabilities);
         vectorised!(level, sum_classes(weights, space, plain.sum, &mut self.classes));
 
@@ -81,10 +79,7 @@ impl Scores {
         let tempered = if beta == 1.0 {
             plain
         } else {
-            vectorised!(
-                level,
-                exponentiate(&self.values, &tables.log_prior, beta, &mut self.probabilities)
-            )
+            vectorised!(level, exponentiate(values, prior, beta, &mut self.probabilities))
         };
         let allowance = tables.model.purpose.accuracy.negligible() * tempered.sum;
         self.support = vectorised!(level, prune(&mut self.probabilities, allowance));
@@ -104,13 +99,8 @@ impl Scores {
 }
 
 fn first_greatest<'a>(values: impl Iterator<Item = &'a f32>) -> usize {
-    values
-        .enumerate()
-        .fold(
-            (0, f32::MIN),
-            |best, (index, &value)| if value > best.1 { (index, value) } else { best },
-        )
-        .0
+    let better = |best: (usize, f32), (at, &value)| if value > best.1 { (at, value) } else { best };
+    values.enumerate().fold((0, f32::MIN), better).0
 }
 
 /// `sums += factor · values`

@@ -10,7 +10,7 @@ use super::kernels::Tiling;
 use super::opencl::OpenCl;
 use super::runtime::Runtime;
 use crate::backend::Backend;
-use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::error::{Error, ErrorKind, Result, bail};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Api {
@@ -92,10 +92,10 @@ impl Api {
             Ok(Box::new(Gpu::new(runtime, sharers, memory_limit)?))
         }
         let index = request.device.unwrap_or_else(|| pick(devices, request.turn));
-        let count = devices.len();
-        let device = devices.get(index).ok_or_else(|| {
-            error!(Device, "there is no device {index}: {count} were found, numbered from 0")
-        })?;
+        let Some(device) = devices.get(index) else {
+            let count = devices.len();
+            bail!(Device, "there is no device {index}: {count} were found, numbered from 0");
+        };
         if let Some(flaw) = &device.flaw {
             bail!(Device, "{}: {flaw}", device.name);
         }
@@ -122,12 +122,10 @@ impl Api {
             // GPUs are listed first, so the rest keep their numbers.
             devices.retain(|device| device.is_gpu);
             devices.first()?;
-            let opened = api.open_among(&devices, request).and_then(|mut opened| {
-                check::against_cpu(&mut *opened.backend)
-                    .map_err(|cause| cause.at(&devices[opened.index].name))?;
-                Ok(opened)
-            });
-            opened.map_err(pass_over).ok()
+            let mut opened = api.open_among(&devices, request).map_err(&mut pass_over).ok()?;
+            let checked = check::against_cpu(&mut *opened.backend);
+            checked.map_err(|cause| pass_over(cause.at(&devices[opened.index].name))).ok()?;
+            Some(opened)
         })
     }
 }

@@ -49,16 +49,18 @@ pub struct Runtime<D: Device> {
 
 impl<D: Device> Runtime<D> {
     pub fn new(device: D, description: Description, tiling: Tiling) -> Self {
+        let (frame_starts, pinned, programs, variant) = Default::default();
+        let (buffers, signatures) = (Buffers::none(), signatures());
         Self {
-            buffers: Buffers::none(),
-            frame_starts: Vec::new(),
-            pinned: None,
-            signatures: signatures(),
-            programs: HashMap::new(),
+            buffers,
+            frame_starts,
+            pinned,
+            signatures,
+            programs,
             device,
             description,
             tiling,
-            variant: Variant::default(),
+            variant,
         }
     }
 
@@ -85,9 +87,8 @@ impl<D: Device> Runtime<D> {
         let Signature { file, buffers } = &self.signatures[kernel];
         let key = (*file, file.narrow(self.variant));
         if !self.programs.contains_key(&key) {
-            let program = self.build(key.0, key.1);
-            self.programs
-                .insert(key, program.map_err(|x| x.at(format_args!("building {kernel}")))?);
+            let blame = |cause: Error| cause.at(format_args!("building {kernel}"));
+            self.programs.insert(key, self.build(key.0, key.1).map_err(blame)?);
         }
         let buffers = buffers.iter().map(|(element, name)| self.buffers.bind(element, name));
         let launch = Launch {

@@ -67,14 +67,11 @@ pub struct Polar {
 impl Polar {
     pub fn new(geometry: &Geometry) -> Result<Self> {
         let (rings, grid) = (Rings::new(geometry), geometry.grid);
+        let log_correction = |i| geometry.relative_correction(i).ln() as f32;
         let pixels = parallel::tabulate(geometry.n_pixels(), |i| PolarPixel {
             stencil: rings.stencil(geometry.positions[i], |_| geometry.uses(i).into()),
             orients: geometry.orients(i).into(),
-            log_correction: if geometry.orients(i) {
-                geometry.relative_correction(i).ln() as f32
-            } else {
-                0.0
-            },
+            log_correction: if geometry.orients(i) { log_correction(i) } else { 0.0 },
         })?;
         let (points, overlaps) = (image_points(grid, &rings)?, overlaps(geometry, &rings));
         let voxels =
@@ -167,9 +164,9 @@ impl Polar {
         reciprocal_blur: &[f32],
         mut add: impl FnMut(usize, f32, f32),
     ) -> Result<()> {
-        let mut photons = self
-            .transform
-            .synthesise(|at| Complex32::new(spectra[2 * at] as f32, spectra[2 * at + 1] as f32))?;
+        let spectrum =
+            |at: usize| Complex32::new(spectra[2 * at] as f32, spectra[2 * at + 1] as f32);
+        let mut photons = self.transform.synthesise(spectrum)?;
         photons.iter_mut().zip(reciprocal_blur).for_each(|(photons, factor)| *photons *= factor);
 
         let mut phases = memory::zeros(self.rotations.n_harmonics)?;
@@ -216,9 +213,8 @@ fn overlaps(geometry: &Geometry, rings: &Rings) -> Vec<[f32; 3]> {
         shared[*radius as usize + 1] += correction * radius.fract() * (1.0 - radius.fract());
     }
     let shares = |ring: &Ring| {
-        let [inner, outer] = [0, 1].map(|step| {
-            ratio(shared[ring.radius + step], geometry.ring_exposure[ring.radius]) as f32
-        });
+        let exposure = geometry.ring_exposure[ring.radius];
+        let [inner, outer] = [0, 1].map(|step| ratio(shared[ring.radius + step], exposure) as f32);
         [inner, 1.0 - inner - outer, outer]
     };
     rings.rings[..rings.n_reached].iter().map(shares).collect()

@@ -55,12 +55,14 @@ impl Rings {
             let power = least.max(8).next_power_of_two();
             let n_samples = if power / 4 * 3 >= least.max(8) { power / 4 * 3 } else { power };
             let n_harmonics = most.min(2 * inner + 3);
-            rings.extend([0, 1].map(|part| Ring {
-                radius: inner + part,
-                start: total + part,
-                n_samples,
-                n_harmonics,
-            }));
+            for part in [0, 1] {
+                rings.push(Ring {
+                    radius: inner + part,
+                    start: total + part,
+                    n_samples,
+                    n_harmonics,
+                });
+            }
             total += 2 * (n_samples + 1);
         }
         let mut starts = vec![0];

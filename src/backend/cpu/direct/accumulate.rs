@@ -56,42 +56,32 @@ pub fn accumulate<'a>(
             stack::add(&mut signal.values_mut()[part.tile * TILE..], &part.signal);
             part.credits.add_to(sums, photons)?;
         }
-        parallel::each(
-            (0..).step_by(STRIP).zip(gain.chunks_mut(STRIP * n_lines)),
-            |(first, gain)| {
-                let mut clock = model.monitor.task()?;
-                for part in tiles.iter().flatten() {
-                    let voxels = part.gain.lines.chunks(part.lines.len()).skip(first);
-                    for (sums, more) in gain.chunks_mut(n_lines).zip(voxels) {
-                        for (&line, more) in part.lines.iter().zip(more) {
-                            sums[line]
-                                .0
-                                .iter_mut()
-                                .zip(more.0)
-                                .for_each(|(sum, more)| *sum += more);
-                        }
+        let strips = (0..).step_by(STRIP).zip(gain.chunks_mut(STRIP * n_lines));
+        parallel::each(strips, |(first, gain)| {
+            let mut clock = model.monitor.task()?;
+            for part in tiles.iter().flatten() {
+                let voxels = part.gain.lines.chunks(part.lines.len()).skip(first);
+                for (sums, more) in gain.chunks_mut(n_lines).zip(voxels) {
+                    for (&line, more) in part.lines.iter().zip(more) {
+                        sums[line].0.iter_mut().zip(more.0).for_each(|(sum, more)| *sum += more);
                     }
                 }
-                clock.lap(Stage::Compress);
-                Ok(())
-            },
-        )
+            }
+            clock.lap(Stage::Compress);
+            Ok(())
+        })
     })?;
     if !model.purpose.class_sums {
         return Ok(());
     }
-    stack::add(
-        sums.signal.or_zeros(space.n_rotations, space.n_classes)?.values_mut(),
-        signal.values(),
-    );
-    parallel::each(
-        sums.gain.or_zeros(space.n_classes, n_voxels)?.rows_mut().enumerate(),
-        |(class, sums)| {
-            let own = floats(&gain)[class..].iter().step_by(n_lines * LANES);
-            sums.iter_mut().zip(own).for_each(|(sum, &more)| *sum += f64::from(more));
-            Ok(())
-        },
-    )
+    let signal_sums = sums.signal.or_zeros(space.n_rotations, space.n_classes)?;
+    stack::add(signal_sums.values_mut(), signal.values());
+    let gain_sums = sums.gain.or_zeros(space.n_classes, n_voxels)?;
+    parallel::each(gain_sums.rows_mut().enumerate(), |(class, sums)| {
+        let own = floats(&gain)[class..].iter().step_by(n_lines * LANES);
+        sums.iter_mut().zip(own).for_each(|(sum, &more)| *sum += f64::from(more));
+        Ok(())
+    })
 }
 
 fn sum_tile<'a>(

@@ -84,9 +84,8 @@ impl Direct {
             let first = tasks.len();
             (0..n_tiles).try_for_each(|tile| memory::push(&mut tasks, (tile, Vec::new())))?;
             for Part { photons, rows, .. } in parts {
-                for (task, rows) in
-                    tasks[first..].iter_mut().zip(rows.chunks_mut(photons.shots.len()))
-                {
+                let tiles = rows.chunks_mut(photons.shots.len());
+                for (task, rows) in tasks[first..].iter_mut().zip(tiles) {
                     memory::push(&mut task.1, (&*photons, rows))?;
                 }
             }
@@ -104,13 +103,11 @@ impl Direct {
                 let range = vectorised!(level, expand(&patch, index, values, table));
                 clock.lap(Stage::Expand);
                 for (photons, scores) in &mut parts {
+                    let block = photons.block(index);
                     if tables.is_mixed {
-                        vectorised!(
-                            level,
-                            score_mixed(&photons.block(index), table, range, scores)
-                        );
+                        vectorised!(level, score_mixed(&block, table, range, scores));
                     } else {
-                        vectorised!(level, score_plain(&photons.block(index), table, scores));
+                        vectorised!(level, score_plain(&block, table, scores));
                     }
                 }
                 clock.lap(Stage::Score);
@@ -155,24 +152,18 @@ impl Direct {
     pub fn log_likelihoods(&self, tables: &Tables, batch: Batch) -> Result<Stack> {
         let n_states = tables.model.space.n_states();
         let mut out = Stack::zeros(batch.shots.len(), n_states)?;
-        parallel::each(
-            self.parts.iter().zip(out.values_mut().chunks_mut(PART * n_states)),
-            |(part, rows)| {
-                let mut weigher = Weigher::new(tables, batch)?;
-                for (frame, row) in rows.chunks_mut(n_states).enumerate() {
-                    let (leaders, scores) =
-                        (part.load(tables, batch, frame, &mut weigher)?, &weigher.scores);
-                    for (slot, &score) in row.iter_mut().zip(floats(&scores.values)) {
-                        *slot = scores.offset + f64::from(score);
-                    }
-                    leaders
-                        .into_iter()
-                        .flatten()
-                        .for_each(|(state, exact)| row[state as usize] = exact);
+        let parts = self.parts.iter().zip(out.values_mut().chunks_mut(PART * n_states));
+        parallel::each(parts, |(part, rows)| {
+            let mut weigher = Weigher::new(tables, batch)?;
+            for (frame, row) in rows.chunks_mut(n_states).enumerate() {
+                let leaders = part.load(tables, batch, frame, &mut weigher)?.unwrap_or_default();
+                for (slot, &score) in row.iter_mut().zip(floats(&weigher.scores.values)) {
+                    *slot = weigher.scores.offset + f64::from(score);
                 }
-                Ok(())
-            },
-        )?;
+                leaders.into_iter().for_each(|(state, exact)| row[state as usize] = exact);
+            }
+            Ok(())
+        })?;
         Ok(out)
     }
 
@@ -187,9 +178,7 @@ impl Direct {
     pub fn list(&self, tables: &Tables, members: &mut Vec<Member>) -> Result<()> {
         for part in &self.parts {
             for (frame, &shot) in part.photons.shots.iter().enumerate() {
-                for (tile, _) in
-                    part.held.iter().enumerate().filter(|(_, held)| *held >> frame & 1 == 1)
-                {
+                for tile in (0..part.held.len()).filter(|&tile| part.held[tile] >> frame & 1 == 1) {
                     let row = &part.rows[tile * part.photons.shots.len() + frame];
                     memory::reserve(members, TILE)?;
                     vectorised!(tables.level, list(row, shot, tile * TILE, members));

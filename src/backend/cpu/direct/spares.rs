@@ -27,10 +27,7 @@ impl Spares {
 
 impl Drop for Spare<'_> {
     fn drop(&mut self) {
-        self.home
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(std::mem::take(&mut self.lines));
+        let lines = std::mem::take(&mut self.lines);
+        self.home.0.lock().unwrap_or_else(PoisonError::into_inner).push(lines);
     }
 }

@@ -43,11 +43,9 @@ impl DirectTables {
     pub fn new(tables: &Tables, frames: &Frames) -> Result<Self> {
         let (model, n_lines, n_pixels) = (tables.model, tables.class_lines(), tables.pixels.len());
         let lines = parallel::tabulate(model.patterns.width() * n_lines, |at| {
-            let class =
-                |lane| Some(at % n_lines * LANES + lane).filter(|&t| t < model.space.n_classes);
-            Lanes(std::array::from_fn(|lane| {
-                class(lane).map_or(0.0, |t| model.patterns[t][at / n_lines])
-            }))
+            let (first, voxel) = (at % n_lines * LANES, at / n_lines);
+            let value = |t| if t < model.space.n_classes { model.patterns[t][voxel] } else { 0.0 };
+            Lanes(std::array::from_fn(|lane| value(first + lane)))
         })?;
         let pixels = parallel::tabulate(n_pixels.div_ceil(LANES), |group| {
             let line = |value: &dyn Fn(usize) -> f32| {
@@ -110,18 +108,11 @@ impl<'a> Patch<'a> {
         let stretches = |rotation: usize| {
             let stretch = |(slot, &line): (usize, &usize)| {
                 let first = space.state(line * LANES, rotation);
-                let inside = std::array::from_fn(|lane| {
-                    f32::from(
-                        line * LANES + lane < space.n_classes && states.contains(&(first + lane)),
-                    )
-                });
+                let is_class = |lane: usize| line * LANES + lane < space.n_classes;
+                let is_inside = |lane: usize| is_class(lane) && states.contains(&(first + lane));
+                let inside = Lanes(std::array::from_fn(|lane| f32::from(is_inside(lane))));
                 let column = (LANES + first).wrapping_sub(states.start);
-                inside.contains(&1.0).then_some(Stretch {
-                    line,
-                    slot,
-                    column,
-                    inside: Lanes(inside),
-                })
+                inside.0.contains(&1.0).then_some(Stretch { line, slot, column, inside })
             };
             (rotation, lines.iter().enumerate().filter_map(stretch).collect())
         };

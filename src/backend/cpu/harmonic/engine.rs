@@ -99,13 +99,8 @@ impl<'a> Harmonic<'a> {
         let log_reference = radii.map(|radius| at_radius(&model.reference, radius).ln()).collect();
         let log_scale = by_state(model, 0.0, |state| model.scale[state].max(FLOOR).ln())?;
         let classes = Classes { model, polar, waves, log_reference, log_scale, levels };
-        Ok(Some(Self {
-            classes,
-            buffers,
-            cache_limit,
-            bands: Vec::new(),
-            signal: Stack::default(),
-        }))
+        let (bands, signal) = Default::default();
+        Ok(Some(Self { classes, buffers, cache_limit, bands, signal }))
     }
 
     /// The length of the next batch. None if many frames may go to the direct engine, which then
@@ -147,9 +142,8 @@ impl<'a> Harmonic<'a> {
             groups.resize_with(groups.len().max(firsts.len()), Group::default);
             parallel::map(firsts.zip(&mut *groups), |(first, group)| score(first, group))?
         };
-        for (shot, spectrum) in
-            batch.shots.iter().zip(groups.iter_mut().flat_map(|group| &mut group.spectra))
-        {
+        let spectra = groups.iter_mut().flat_map(|group| &mut group.spectra);
+        for (shot, spectrum) in batch.shots.iter().zip(spectra) {
             cache.offer(shot.frame, spectrum, self.cache_limit);
         }
         let left_over = memory::gather(parts.iter().flat_map(|part| part.1.iter().copied()))?;
@@ -261,13 +255,12 @@ impl Classes<'_> {
             );
             self.complete(tables, batch, shot, spectrum, &mut weigher.scores);
             if shortlist::is_needed(model) {
-                match weigher.leaders(index, shortlist::score_error(model, shot), longest)? {
-                    Some(leaders) => weigher.scores.replace(&leaders),
-                    None => {
-                        left_over.push(index as u32);
-                        continue;
-                    }
-                }
+                let error = shortlist::score_error(model, shot);
+                let Some(leaders) = weigher.leaders(index, error, longest)? else {
+                    left_over.push(index as u32);
+                    continue;
+                };
+                weigher.scores.replace(&leaders);
             }
             clock.lap(Stage::Score);
             let (fit, scores) = (weigher.weigh(index)?, &weigher.scores);
@@ -304,10 +297,8 @@ impl Classes<'_> {
         scores: &mut Scores,
     ) {
         if self.model.is_profiled() {
-            vectorised!(
-                tables.level,
-                add_scaled(&mut scores.values, &self.log_scale, shot.signal as f32)
-            );
+            let signal = shot.signal as f32;
+            vectorised!(tables.level, add_scaled(&mut scores.values, &self.log_scale, signal));
         }
         // Harmonic 0 comes first, and holds each ring's photons.
         let on_rings = spectrum.values.iter().zip(&self.log_reference);
@@ -336,6 +327,7 @@ impl Classes<'_> {
         group: &'g mut Group,
     ) -> Result<(Addends<'g>, Vec<Lanes>)> {
         let (model, polar, rotations) = (self.model, self.polar, &self.polar.rotations);
+        let (level, space) = (tables.level, model.space);
         let mut clock = model.monitor.task()?;
         // The pixels that were left out of the scores are merged too.
         let is_redone = model.geometry.has_merge_only;
@@ -348,23 +340,19 @@ impl Classes<'_> {
         }
         let mut signal: Vec<Lanes> = memory::zeros(tables.n_lines())?;
         for state in &group.narrow {
-            floats_mut(&mut signal)[model.space.state_of(state.pose)] +=
+            floats_mut(&mut signal)[space.state_of(state.pose)] +=
                 state.probability * shots[state.frame as usize].signal as f32;
         }
         let (n_broad, mut work) = (group.broad.len(), memory::zeros(2 * rotations.n_rows)?);
         let rows = group.broad.iter().zip(group.probabilities.chunks(tables.n_lines()));
         for (nth, (&frame, row)) in rows.enumerate() {
-            vectorised!(tables.level, add_scaled(&mut signal, row, shots[frame].signal as f32));
+            vectorised!(level, add_scaled(&mut signal, row, shots[frame].signal as f32));
             for line in 0..tables.class_lines() {
                 let weights = &floats(row)[line * LANES..];
-                let (n_rows, n_classes) =
-                    (rotations.n_harmonics, model.space.n_classes - line * LANES);
+                let (n_rows, n_classes) = (rotations.n_harmonics, space.n_classes - line * LANES);
                 let waves = &mut group.harmonics[line * n_rows * n_broad + nth..];
                 let out = Rows { waves, n_rows, step: n_broad, n_classes };
-                vectorised!(
-                    tables.level,
-                    from_states(rotations, weights, model.space, &mut work, out)
-                );
+                vectorised!(level, from_states(rotations, weights, space, &mut work, out));
             }
         }
         let spectrum = |(shot, own): (&Shot, &'g Spectrum)| {
