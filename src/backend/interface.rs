@@ -41,29 +41,30 @@ pub trait Scorer<'a> {
     /// The posteriors held, ordered by shot and then by state. Needs [`super::Accuracy::Classic`].
     fn members(&mut self) -> Result<Vec<Member>>;
 
-    /// For the classic search of one weight of each shot. `weights[d]` is the shot's signal and
-    /// then its background weights, and `x` is the one at `which`. With `q = ∂ log T / ∂x`, gives
-    /// `[Σ P K q, Σ P K q²]` for each shot, over its `members` and the pixels that orient. The
+    /// For the classic search of the weight `x` at `which`. With `q = ∂ log T / ∂x`, gives
+    /// `[Σ P K q, Σ P K q²]` for each shot, over its members and the pixels that orient. The
     /// members are ordered by shot.
-    fn weight_slopes(
-        &mut self,
-        members: &[Member],
-        weights: &Stack,
-        which: usize,
-    ) -> Result<Vec<[f64; 2]>>;
+    fn weight_slopes(&mut self, trial: Trial, which: usize) -> Result<Vec<[f64; 2]>>;
 
-    /// For the classic search of the tomograms `X[s - first][i]`, where `T = signal · X +
-    /// background` at `weights`. With `q = ∂ log T / ∂X`, adds `[Σ P K q, Σ P K q²]` over the
-    /// `members` to `slopes`, at every lit pixel where `X` is positive. The members are ordered by
-    /// state, and then by shot.
-    fn tomogram_slopes(
-        &mut self,
-        members: &[Member],
-        weights: &Stack,
-        first: usize,
-        tomograms: &Stack,
-        slopes: &mut Stack<[f64; 2]>,
-    ) -> Result<()>;
+    /// For the classic search of the tomograms `X`, where `T = signal · X + background`. With
+    /// `q = ∂ log T / ∂X`, adds `[Σ P K q, Σ P K q²]` over the members to the slopes, at every lit
+    /// pixel where `X` is positive. The members are ordered by state, and then by shot.
+    fn tomogram_slopes(&mut self, trial: Trial, tomograms: Tomograms) -> Result<()>;
+}
+
+/// Where a classic search stands, for the shots of the batch.
+#[derive(Clone, Copy)]
+pub struct Trial<'a> {
+    pub members: &'a [Member],
+    /// `[d]`: the shot's signal, and then its background weights.
+    pub weights: &'a Stack,
+}
+
+/// The tomograms of the states from `first` on, and their slopes, as `[s - first][i]`.
+pub struct Tomograms<'a> {
+    pub first: usize,
+    pub values: &'a Stack,
+    pub slopes: &'a mut Stack<[f64; 2]>,
 }
 
 /// A shot against the model, at beta 1.

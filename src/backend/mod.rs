@@ -11,5 +11,7 @@ pub mod polar;
 pub mod rules;
 
 pub use batch::{Batch, Shot};
-pub use interface::{Backend, Budget, Ceilings, Fit, Member, Scored, Scorer, Sums};
+pub use interface::{
+    Backend, Budget, Ceilings, Fit, Member, Scored, Scorer, Sums, Tomograms, Trial,
+};
 pub use model::{Accuracy, Brightness, Mixture, Model, Purpose, Typical};

@@ -111,12 +111,6 @@ pub struct Model<'a> {
     pub harmonic: Option<(Arc<Polar>, Stack)>,
 }
 
-/// `Σ b[l] · B[l, pixel]`
-#[inline]
-fn background_at(backgrounds: &Stack, weights: &[f64], pixel: usize) -> f64 {
-    weights.iter().enumerate().map(|(l, weight)| weight * backgrounds[l][pixel]).sum()
-}
-
 impl Mixture {
     /// The photons that a fluence of 1 gives in the average state, or 1 if all are dark.
     pub fn mean_total(&self) -> f64 {
@@ -174,7 +168,7 @@ impl<'a> Model<'a> {
         let weights = &typical.background_weights;
         let on_rings = match weights.len() {
             0 => vec![0.0; geometry.n_rings()],
-            _ => geometry.ring_sums(|i| background_at(backgrounds, weights, i)),
+            _ => geometry.ring_sums(|i| backgrounds.weighted(weights, i)),
         };
         let unit = typical.signal / geometry.mean_correction;
         let typical_background = on_rings.iter().zip(&geometry.ring_exposure);
@@ -220,7 +214,7 @@ impl<'a> Model<'a> {
 
     #[inline]
     pub fn background(&self, weights: &[f64], pixel: usize) -> f64 {
-        background_at(self.backgrounds, weights, pixel)
+        self.backgrounds.weighted(weights, pixel)
     }
 
     /// What one photon of signal gives on each pixel in a state, in float64.

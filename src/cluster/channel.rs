@@ -67,10 +67,10 @@ impl Channel {
             Argument,
             "the sum runs over {size} ranks, but not all gave that as n_ranks; this one gave {n_ranks}"
         );
-        if let Some(free) = claims.iter().position(|&claims| claims == 0.0) {
+        if let Some(unclaimed) = claims.iter().position(|&claims| claims == 0.0) {
             bail!(
                 Argument,
-                "none of the {size} ranks gave {free} as its number; this one gave {rank}"
+                "none of the {size} ranks gave {unclaimed} as its number; this one gave {rank}"
             );
         }
         Ok(Self { rank: rank as usize, n_ranks: size, transport, calls: Vec::new(), failure: None })

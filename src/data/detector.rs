@@ -62,9 +62,8 @@ impl Detector {
         let n = x.len();
         let is_in_range = (1..=MAX_PIXELS).contains(&n);
         ensure!(is_in_range, Argument, "a detector has 1 to {MAX_PIXELS} pixels, not {n}");
-        let (n_corrections, n_masks) =
-            (correction.map_or(n, <[_]>::len), mask.map_or(n, <[_]>::len));
-        for (name, length) in [("y", y.len()), ("correction", n_corrections), ("mask", n_masks)] {
+        let lengths = [correction.map_or(n, <[_]>::len), mask.map_or(n, <[_]>::len)];
+        for (name, length) in [("y", y.len()), ("correction", lengths[0]), ("mask", lengths[1])] {
             ensure!(length == n, Argument, "{name} has {length} values, but x has {n}");
         }
         let mut detector = Self {

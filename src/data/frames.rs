@@ -153,13 +153,10 @@ impl Frames {
 
     /// Adds a frame from `(pixel, count)` pairs in any order. After an error, discard the frames.
     pub(crate) fn push_sparse(&mut self, entries: impl Iterator<Item = (i64, i64)>) -> Result<()> {
-        let (d, n_pixels) = (self.n_frames(), self.n_pixels);
+        let (d, n) = (self.n_frames(), self.n_pixels);
         for (pixel, count) in entries {
-            if !(0..n_pixels as i64).contains(&pixel) {
-                bail!(
-                    Argument,
-                    "frame {d}: pixel {pixel} is outside the {n_pixels}-pixel detector"
-                );
+            if !(0..n as i64).contains(&pixel) {
+                bail!(Argument, "frame {d}: pixel {pixel} is outside the {n}-pixel detector");
             } else if count < 0 {
                 bail!(Argument, "frame {d}: pixel {pixel} has a negative count ({count})");
             } else if count > MAX_COUNT.into() {

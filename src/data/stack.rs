@@ -95,6 +95,14 @@ impl<T: Copy + Zeroable + Send + Sync> Stack<T> {
     }
 }
 
+impl Stack {
+    /// `Σ weights[row] · self[row][column]`, such as a frame's background on a pixel.
+    #[inline]
+    pub fn weighted(&self, weights: &[f64], column: usize) -> f64 {
+        weights.iter().enumerate().map(|(row, weight)| weight * self[row][column]).sum()
+    }
+}
+
 /// `sums += values`
 pub fn add<T: Copy + Into<f64>>(sums: &mut [f64], values: &[T]) {
     sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += value.into());

@@ -132,22 +132,22 @@ pub fn estimate(
     finish: impl Fn(usize, &mut [f64]) + Sync,
 ) -> Result<Estimate> {
     let prior = (strength > 0.0).then(|| context.tables.prior(context.geometry)).transpose()?;
-    let (images, numbers) =
-        map_merged(context, model, halves, model.patterns.width(), |class, sums, image| {
-            image.copy_from_slice(&model.mixture.images[class]);
-            let (photons, mut noise) = (sums.photons(), 0.0);
-            match &prior {
-                _ if photons < STARVED => {}
-                Some(prior) => noise = prior.apply(sums, source, strength, image)?,
-                None => {
-                    for voxel in (0..image.len()).filter(|&voxel| sums.exposure(voxel) > 0.0) {
-                        image[voxel] = sums.counts(voxel) / sums.exposure(voxel);
-                    }
+    let n_voxels = model.patterns.width();
+    let (images, numbers) = map_merged(context, model, halves, n_voxels, |class, sums, image| {
+        image.copy_from_slice(&model.mixture.images[class]);
+        let (photons, mut noise) = (sums.photons(), 0.0);
+        match &prior {
+            _ if photons < STARVED => {}
+            Some(prior) => noise = prior.apply(sums, source, strength, image)?,
+            None => {
+                for voxel in (0..image.len()).filter(|&voxel| sums.exposure(voxel) > 0.0) {
+                    image[voxel] = sums.counts(voxel) / sums.exposure(voxel);
                 }
             }
-            finish(class, image);
-            Ok([noise, photons])
-        })?;
+        }
+        finish(class, image);
+        Ok([noise, photons])
+    })?;
     let (noise, photons) = numbers.into_iter().map(|[noise, photons]| (noise, photons)).unzip();
     Ok(Estimate { images, noise, photons })
 }

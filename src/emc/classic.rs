@@ -9,7 +9,7 @@ use super::progress::Progress;
 use super::shots::Shots;
 use super::solution::Solution;
 use super::tomograms::{self, Membership};
-use crate::backend::{Accuracy, Backend, Member, Model, Purpose, Scorer, Shot};
+use crate::backend::{Accuracy, Backend, Member, Model, Purpose, Scorer, Shot, Trial};
 use crate::data::geometry::ratio;
 use crate::data::{Stack, memory};
 use crate::error::Result;
@@ -57,22 +57,20 @@ pub fn iterate(
             tomograms::merge(context, &model, &mut *scorer, shots.all(), &weights, membership)?;
         let exposures = context.exposures(model.space, |state| signal[state] / unit)?;
         context.add_up(&mut class_frames)?;
-        let (images, _) =
-            context.map_classes(old.n_classes(), counts.width(), |class, image| {
-                let (counts, exposure) = (&counts[class], &exposures[class]);
-                let mut merged =
-                    Merged { counts: memory::copy(counts)?, exposure: memory::copy(exposure)? };
-                if mixture.rotates[class] {
-                    symmetrise(context.geometry, &mut merged)?;
-                }
-                for (voxel, value) in image.iter_mut().enumerate() {
-                    *value = ratio(merged.counts[voxel], merged.exposure[voxel]);
-                }
-                let stays = old.frozen[class] || class_frames[class] < STARVED;
-                restrain(options.damping, stays, &old.images[class], image);
-                Ok([])
-            })?;
-        new.images = images.into();
+        let finish = |class: usize, image: &mut [f64]| {
+            let counts = memory::copy(&counts[class])?;
+            let mut merged = Merged { counts, exposure: memory::copy(&exposures[class])? };
+            if mixture.rotates[class] {
+                symmetrise(context.geometry, &mut merged)?;
+            }
+            for (voxel, value) in image.iter_mut().enumerate() {
+                *value = ratio(merged.counts[voxel], merged.exposure[voxel]);
+            }
+            let stays = old.frozen[class] || class_frames[class] < STARVED;
+            restrain(options.damping, stays, &old.images[class], image);
+            Ok([])
+        };
+        new.images = context.map_classes(old.n_classes(), counts.width(), finish)?.0.into();
     }
     drop(scorer);
     Ok(Step { solution: new, shots: shots.list, fits, moves: 0 })
@@ -113,10 +111,9 @@ fn fit_weights(
             if open.is_empty() || step == MOST_STEPS {
                 break;
             }
-            let slopes = searches.iter_mut().zip(scorer.weight_slopes(&open, &weights, which)?);
-            for (search, slopes) in slopes.filter(|(search, _)| !search.done) {
-                search.step(slopes);
-            }
+            let trial = Trial { members: &open, weights: &weights };
+            let found = searches.iter_mut().zip(scorer.weight_slopes(trial, which)?);
+            found.filter(|(search, _)| !search.done).for_each(|(search, sums)| search.step(sums));
         }
     }
     Ok(weights)

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::exposure::Exposure;
 use super::random::scramble;
 use super::solution::{FrameValues, Solution};
 use super::tables::GeometryTables;
@@ -126,6 +127,11 @@ impl Context<'_> {
         Ok((rows, numbers))
     }
 
+    fn maps(&self) -> Exposure<'_> {
+        let Self { geometry, monitor, budget, .. } = *self;
+        Exposure { geometry, monitor, budget, kept: &self.tables.exposure }
+    }
+
     /// For a fluence that is summed by state, the exposure of each voxel of the classes that this
     /// rank owns. The other rows stay 0.
     pub fn exposures(&self, space: StateSpace, fluence: impl Fn(usize) -> f64) -> Result<Stack> {
@@ -134,8 +140,7 @@ impl Context<'_> {
             memory::gather(own.iter().flat_map(|&class| space.states_of(class)).map(fluence))?;
         let mut exposures = Stack::zeros(space.n_classes, self.geometry.grid.n_voxels())?;
         let rows = exposures.rows_mut().enumerate().filter(|(class, _)| self.owns(*class));
-        let maps = self.tables.exposure(self.geometry, self.monitor, self.budget)?;
-        maps.spread(self.geometry, self.monitor, &fluences, rows.map(|(_, row)| row).collect())?;
+        self.maps().spread(&fluences, rows.map(|(_, row)| row).collect())?;
         Ok(exposures)
     }
 
@@ -149,9 +154,8 @@ impl Context<'_> {
         let space =
             StateSpace { n_classes: weights.len(), n_rotations: self.geometry.n_rotations() };
         let own: Vec<usize> = (0..space.n_classes).filter(|&class| self.owns(class)).collect();
-        let maps = self.tables.exposure(self.geometry, self.monitor, self.budget)?;
         let rows: Vec<&[f64]> = own.iter().map(|&class| &images[class]).collect();
-        let found = maps.totals(self.geometry, self.monitor, &rows)?;
+        let found = self.maps().totals(&rows)?;
         let mut totals = memory::zeros(space.n_states())?;
         let states = own.iter().flat_map(|&class| space.states_of(class));
         states.zip(found).for_each(|(state, total)| totals[state] = total);

@@ -8,6 +8,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 
 use crate::backend::Budget;
 use crate::backend::monitor::Monitor;
+use crate::data::cache::{Cache, Stamp};
 use crate::data::{Geometry, Stack, memory, stack};
 use crate::error::Result;
 use crate::parallel;
@@ -15,27 +16,14 @@ use crate::parallel;
 /// Voxels in one task of a product.
 const STRIP: usize = 512;
 
-pub struct Exposure {
-    /// Rotations whose maps are worked on together.
-    block: usize,
-    /// All the maps, when they fit: for pixels that orient and, if there are more, for all in use.
-    kept: Vec<Stack>,
-}
+/// All the maps, when they fit: for pixels that orient and, if there are more, for all in use.
+pub type KeptMaps = Cache<(Stamp, Budget), Vec<Stack>>;
 
-fn maps(
-    geometry: &Geometry,
-    monitor: &Monitor,
-    rotations: Range<usize>,
-    merging: bool,
-) -> Result<Stack> {
-    let mut maps = Stack::zeros(rotations.len(), geometry.grid.n_voxels())?;
-    parallel::each(maps.rows_mut().zip(rotations), |(map, r)| {
-        for i in (0..geometry.n_pixels()).filter(|&i| merging || geometry.orients(i)) {
-            geometry.tap(i, r).spread(geometry.correction[i], map);
-        }
-        monitor.check()
-    })?;
-    Ok(maps)
+pub struct Exposure<'a> {
+    pub geometry: &'a Geometry,
+    pub monitor: &'a Monitor<'a>,
+    pub budget: Budget,
+    pub kept: &'a KeptMaps,
 }
 
 fn view(values: &[f64], n_rows: usize, width: usize) -> ArrayView2<'_, f64> {
@@ -50,32 +38,44 @@ fn product(left: ArrayView2<f64>, right: ArrayView2<f64>) -> Result<Array2<f64>>
     Ok(out)
 }
 
-impl Exposure {
-    pub fn new(geometry: &Geometry, monitor: &Monitor, budget: Budget) -> Result<Self> {
+impl Exposure<'_> {
+    fn maps(&self, rotations: Range<usize>, merging: bool) -> Result<Stack> {
+        let Self { geometry, monitor, .. } = *self;
+        let mut maps = Stack::zeros(rotations.len(), geometry.grid.n_voxels())?;
+        parallel::each(maps.rows_mut().zip(rotations), |(map, r)| {
+            for i in (0..geometry.n_pixels()).filter(|&i| merging || geometry.orients(i)) {
+                geometry.tap(i, r).spread(geometry.correction[i], map);
+            }
+            monitor.check()
+        })?;
+        Ok(maps)
+    }
+
+    fn maps_to_keep(&self) -> Result<Vec<Stack>> {
+        let Self { geometry, budget, .. } = *self;
         let kinds = if geometry.has_merge_only { &[false, true][..] } else { &[false] };
         let (bytes, all) = (geometry.grid.n_voxels() * size_of::<f64>(), 0..geometry.n_rotations());
-        let block = (budget.batch / bytes).max(1);
         let kept = if kinds.len() * all.len() * bytes <= budget.cache { kinds } else { &[] };
-        let kept = kept.iter().map(|&merging| maps(geometry, monitor, all.clone(), merging));
-        Ok(Self { block, kept: kept.collect::<Result<_>>()? })
+        kept.iter().map(|&merging| self.maps(all.clone(), merging)).collect()
     }
 
     fn for_each_block(
         &self,
-        geometry: &Geometry,
-        monitor: &Monitor,
         merging: bool,
         mut work: impl FnMut(Range<usize>, ArrayView2<f64>) -> Result<()>,
     ) -> Result<()> {
-        let (n_rotations, n_voxels) = (geometry.n_rotations(), geometry.grid.n_voxels());
-        let kept = if merging { self.kept.last() } else { self.kept.first() };
-        (0..n_rotations).step_by(self.block).try_for_each(|first| {
-            let rotations = first..n_rotations.min(first + self.block);
+        let (n_rotations, n_voxels) = (self.geometry.n_rotations(), self.geometry.grid.n_voxels());
+        let kept = self.kept.get((self.geometry.stamp, self.budget), || self.maps_to_keep())?;
+        let kept = if merging { kept.last() } else { kept.first() };
+        // Rotations whose maps are worked on together.
+        let block = (self.budget.batch / (n_voxels * size_of::<f64>())).max(1);
+        (0..n_rotations).step_by(block).try_for_each(|first| {
+            let rotations = first..n_rotations.min(first + block);
             let made;
             let values = if let Some(kept) = kept {
                 &kept.values()[first * n_voxels..rotations.end * n_voxels]
             } else {
-                made = maps(geometry, monitor, rotations.clone(), merging)?;
+                made = self.maps(rotations.clone(), merging)?;
                 made.values()
             };
             work(rotations.clone(), view(values, rotations.len(), n_voxels))
@@ -83,19 +83,14 @@ impl Exposure {
     }
 
     /// `[image][r]`: `Σ E[r][voxel] · image[voxel]`, with the pixels that orient.
-    pub fn totals(
-        &self,
-        geometry: &Geometry,
-        monitor: &Monitor,
-        images: &[&[f64]],
-    ) -> Result<Vec<f64>> {
-        let (n_rotations, n_voxels) = (geometry.n_rotations(), geometry.grid.n_voxels());
+    pub fn totals(&self, images: &[&[f64]]) -> Result<Vec<f64>> {
+        let (n_rotations, n_voxels) = (self.geometry.n_rotations(), self.geometry.grid.n_voxels());
         let mut totals = memory::zeros(images.len() * n_rotations)?;
         let strips: Vec<_> =
             (0..n_voxels).step_by(STRIP).map(|at| at..n_voxels.min(at + STRIP)).collect();
-        self.for_each_block(geometry, monitor, false, |rotations, maps| {
+        self.for_each_block(false, |rotations, maps| {
             let of_strip = |strip: &Range<usize>| {
-                monitor.check()?;
+                self.monitor.check()?;
                 let mut values = memory::zeros(images.len() * strip.len())?;
                 for (row, image) in values.chunks_mut(strip.len()).zip(images) {
                     row.copy_from_slice(&image[strip.clone()]);
@@ -116,15 +111,9 @@ impl Exposure {
     }
 
     /// Adds `Σ fluences[image][r] · E[r][voxel]` to each image, with all the pixels in use.
-    pub fn spread(
-        &self,
-        geometry: &Geometry,
-        monitor: &Monitor,
-        fluences: &[f64],
-        mut images: Vec<&mut [f64]>,
-    ) -> Result<()> {
-        let fluences = view(fluences, images.len(), geometry.n_rotations());
-        self.for_each_block(geometry, monitor, true, |rotations, maps| {
+    pub fn spread(&self, fluences: &[f64], mut images: Vec<&mut [f64]>) -> Result<()> {
+        let fluences = view(fluences, images.len(), self.geometry.n_rotations());
+        self.for_each_block(true, |rotations, maps| {
             let mut strips: Vec<Vec<&mut [f64]>> = Vec::new();
             strips.resize_with(maps.ncols().div_ceil(STRIP), Vec::new);
             for image in &mut images {
@@ -133,7 +122,7 @@ impl Exposure {
             }
             let strips = strips.into_iter().zip(maps.axis_chunks_iter(Axis(1), STRIP));
             parallel::each(strips, |(parts, maps)| {
-                monitor.check()?;
+                self.monitor.check()?;
                 let sums = product(fluences.slice(s![.., rotations.clone()]), maps)?;
                 for (part, sums) in parts.into_iter().zip(sums.rows()) {
                     stack::add(part, sums.as_slice().expect("a row"));

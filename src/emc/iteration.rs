@@ -9,7 +9,7 @@ use super::{auto, classic, start};
 use crate::backend::Backend;
 use crate::data::Stack;
 use crate::data::geometry::ratio;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::options::Method;
 use crate::parallel;
 
@@ -33,26 +33,18 @@ pub fn iterate(
     mut progress: Progress,
 ) -> Result<(Solution, Progress, Record)> {
     let options = context.options;
-    ensure!(
-        context.any(context.active(&old.values).next().is_some())?,
-        State,
-        "no frame can take part: each is excluded or has no photon on a pixel of mask 0"
-    );
-    ensure!(
-        options.fit_classes || old.has_classes(),
-        State,
-        "fit_classes is 0, but there are no classes yet: set them first"
-    );
-    ensure!(
-        old.has_classes() || !old.frozen.contains(&true),
-        State,
-        "a class is frozen, but there are no classes yet: set them first"
-    );
-    ensure!(
-        options.method == Method::Auto || !options.learns_backgrounds(),
-        Unsupported,
-        "method=classic cannot learn backgrounds: use method=auto"
-    );
+    if !context.any(context.active(&old.values).next().is_some())? {
+        bail!(
+            State,
+            "no frame can take part: each is excluded or has no photon on a pixel of mask 0"
+        );
+    } else if !old.has_classes() && !options.fit_classes {
+        bail!(State, "fit_classes is 0, but there are no classes yet: set them first");
+    } else if !old.has_classes() && old.frozen.contains(&true) {
+        bail!(State, "a class is frozen, but there are no classes yet: set them first");
+    } else if options.method != Method::Auto && options.learns_backgrounds() {
+        bail!(Unsupported, "method=classic cannot learn backgrounds: use method=auto");
+    }
 
     let started = start::complete(context, backend, old)?;
     let Step { mut solution, shots, fits, moves } = match options.method {

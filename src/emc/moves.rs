@@ -60,18 +60,13 @@ pub fn round(
         }
     }
     // Each child's image comes from its members, at the angles that they had in its parent.
-    let copies = old.images.select(parents.iter().copied())?.into();
-    let copies = context.mixture(copies, vec![1.0; parents.len()], vec![true; parents.len()])?;
     let mut images = old.images.duplicate()?;
-    images.append(&classes::from_members(
-        context,
-        backend,
-        &copies,
-        &shots,
-        members,
-        CHILD_PRIOR,
-    )?)?;
-    drop(copies);
+    {
+        let (copies, n) = (old.images.select(parents.iter().copied())?, parents.len());
+        let copies = context.mixture(copies.into(), vec![1.0; n], vec![true; n])?;
+        let born = classes::from_members(context, backend, &copies, &shots, members, CHILD_PRIOR)?;
+        images.append(&born)?;
+    }
 
     let rotates = [old.rotates.clone(), vec![true; parents.len()]].concat();
     for left in (0..TRIAL_ITERATIONS).rev() {

@@ -29,10 +29,9 @@ pub fn model<'a>(
     if engine == Engine::Harmonic {
         let polar = context.tables.polar(geometry)?;
         let width = 2 * polar.rings().spectrum_length();
-        let (spectra, _) =
-            context.map_classes(mixture.space.n_classes, width, |class, spectrum| {
-                model.class_spectrum(&polar, class, spectrum).map(|()| [])
-            })?;
+        let spectrum =
+            |class, row: &mut [f64]| model.class_spectrum(&polar, class, row).map(|()| []);
+        let (spectra, _) = context.map_classes(mixture.space.n_classes, width, spectrum)?;
         model.harmonic = Some((polar, spectra));
     }
     clock.lap(Stage::Expand);

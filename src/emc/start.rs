@@ -125,12 +125,9 @@ impl RoundParticle {
             *weight = if is_free && total > 0.0 { share / total } else { *weight / n_active };
         }
 
-        let background = |weights: &[f64], i: usize| {
-            weights.iter().zip(backgrounds.rows()).map(|(b, image)| b * image[i]).sum::<f64>()
-        };
         let exposure = &geometry.ring_exposure;
-        let (photons, explained) =
-            (geometry.ring_sums(|i| mean[i]), geometry.ring_sums(|i| background(&weights, i)));
+        let photons = geometry.ring_sums(|i| mean[i]);
+        let explained = geometry.ring_sums(|i| backgrounds.weighted(&weights, i));
         let excess =
             |ring: usize| (photons[ring] - explained[ring]).max(LEAST_SIGNAL * photons[ring]);
         let mut profile: Vec<f64> =
@@ -141,7 +138,7 @@ impl RoundParticle {
         for _ in 0..if weights.is_empty() { 0 } else { MEAN_STEPS } {
             context.monitor.check()?;
             let ratios = parallel::tabulate(geometry.n_pixels(), |i| {
-                mean[i] / (signal(&profile, i) + background(&weights, i)).max(FLOOR)
+                mean[i] / (signal(&profile, i) + backgrounds.weighted(&weights, i)).max(FLOOR)
             })?;
             let gains = geometry.ring_sums(|i| geometry.correction[i] * ratios[i]);
             (0..profile.len()).for_each(|ring| profile[ring] *= ratio(gains[ring], exposure[ring]));
@@ -210,8 +207,7 @@ impl RoundParticle {
                 let i = lit.pixel as usize;
                 let shape = geometry.correction[i] * at_radius(&self.profile, geometry.radii[i])
                     / self.total;
-                let background: f64 =
-                    backgrounds.rows().zip(&*weights).map(|(image, b)| b * image[i]).sum();
+                let background = backgrounds.weighted(weights, i);
                 let ratio = f64::from(lit.count) / (*signal * shape + background).max(FLOOR);
                 signal_gain += ratio * shape;
                 for (gain, image) in gains.iter_mut().zip(backgrounds.rows()) {

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use super::exposure::Exposure;
+use super::exposure::KeptMaps;
 use super::prior::Prior;
 use super::sectors::Sectors;
-use crate::backend::Budget;
-use crate::backend::monitor::Monitor;
 use crate::backend::polar::Polar;
 use crate::data::Geometry;
 use crate::data::cache::{Cache, Stamp};
@@ -14,22 +12,13 @@ use crate::error::Result;
 
 #[derive(Default)]
 pub struct GeometryTables {
-    exposure: Cache<(Stamp, Budget), Exposure>,
+    pub(super) exposure: KeptMaps,
     polar: Cache<Stamp, Polar>,
     prior: Cache<Stamp, Prior>,
     sectors: Cache<Stamp, Sectors>,
 }
 
 impl GeometryTables {
-    pub(super) fn exposure(
-        &self,
-        geometry: &Geometry,
-        monitor: &Monitor,
-        budget: Budget,
-    ) -> Result<Arc<Exposure>> {
-        self.exposure.get((geometry.stamp, budget), || Exposure::new(geometry, monitor, budget))
-    }
-
     pub(super) fn polar(&self, geometry: &Geometry) -> Result<Arc<Polar>> {
         self.polar.get(geometry.stamp, || Polar::new(geometry))
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::context::Context;
 use super::line_search::{LineSearch, MOST_STEPS};
 use super::passes::for_each_batch;
-use crate::backend::{Batch, Member, Model, Scorer};
+use crate::backend::{Batch, Member, Model, Scorer, Tomograms, Trial};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 use crate::parallel;
@@ -69,8 +69,9 @@ impl Membership {
                 let places = (batch.start - shots.start) as u32..(batch.end - shots.start) as u32;
                 let own = members.iter().filter(|member| places.contains(&member.shot));
                 let own = own.map(|&member| Member { shot: member.shot - places.start, ..member });
-                let own = memory::gather(own)?;
-                scorer.tomogram_slopes(&own, &weights.select(batch)?, first, tomograms, &mut slopes)
+                let (members, weights) = (&memory::gather(own)?, &weights.select(batch)?);
+                let tomograms = Tomograms { first, values: tomograms, slopes: &mut slopes };
+                scorer.tomogram_slopes(Trial { members, weights }, tomograms)
             })?;
         }
         Ok(slopes)

@@ -171,9 +171,7 @@ impl Plan {
             for (i, count) in counts.iter_mut().enumerate().filter(|(i, _)| geometry.uses(*i)) {
                 let signal =
                     values.frames[frame].fluence * geometry.expected(image, i, fit.pose.rotation());
-                let backgrounds = backgrounds.rows().zip(weights);
-                let background: f64 = backgrounds.map(|(image, weight)| weight * image[i]).sum();
-                *count = (signal + background).max(FLOOR);
+                *count = (signal + backgrounds.weighted(weights, i)).max(FLOOR);
             }
         }
         Ok(counts)

@@ -76,19 +76,19 @@ impl Plan {
         if matches!(goal, Goal::Converged(_)) && progress.converged {
             return Ok(false);
         }
-        // No rank keeps the iteration unless all have finished it.
-        let (grid, warnings, ((solution, progress, record), stages, shared_seconds)) = cluster
-            .together("iterate", || {
-                memory::reserve(&mut self.history, 1)?;
-                let warnings =
-                    if self.history.is_empty() { self.idle_input()? } else { Vec::new() };
-                let outcome = self.compute(&cluster, |context, backend, solution| {
-                    let iterate = || emc::iterate(context, backend, solution, progress);
-                    let (outcome, shared_seconds) = parallel::with_shared_seconds(iterate);
-                    Ok((outcome?, context.monitor.seconds(), shared_seconds))
-                })?;
-                Ok((self.grid()?, warnings, outcome))
+        let attempt = || {
+            memory::reserve(&mut self.history, 1)?;
+            let warnings = if self.history.is_empty() { self.idle_input()? } else { Vec::new() };
+            let outcome = self.compute(&cluster, |context, backend, solution| {
+                let iterate = || emc::iterate(context, backend, solution, progress);
+                let (outcome, shared_seconds) = parallel::with_shared_seconds(iterate);
+                Ok((outcome?, context.monitor.seconds(), shared_seconds))
             })?;
+            Ok((self.grid()?, warnings, outcome))
+        };
+        // No rank keeps the iteration unless all have finished it.
+        let (grid, warnings, outcome) = cluster.together("iterate", attempt)?;
+        let ((solution, progress, record), stages, shared_seconds) = outcome;
         self.warn(warnings);
         self.run = Run { solution: shared(solution), progress, grid: Some(grid), saved: None };
 

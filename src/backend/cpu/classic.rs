@@ -1,11 +1,8 @@
 //! The sums that steer the published iteration's line searches, in float64.
 
-use crate::backend::batch::Batch;
-use crate::backend::interface::Member;
-use crate::backend::model::Model;
 use crate::backend::monitor::Stage;
 use crate::backend::rules::FLOOR;
-use crate::data::Stack;
+use crate::backend::{Batch, Member, Model, Tomograms, Trial};
 use crate::error::Result;
 use crate::parallel;
 
@@ -26,8 +23,7 @@ fn with_key(members: &[Member], key: fn(&Member) -> u32, value: usize) -> &[Memb
 pub fn weight_slopes(
     model: &Model,
     batch: Batch,
-    members: &[Member],
-    weights: &Stack,
+    Trial { members, weights }: Trial,
     which: usize,
 ) -> Result<Vec<[f64; 2]>> {
     parallel::map(batch.shots.iter().zip(weights.rows()).enumerate(), |(index, (shot, weights))| {
@@ -50,13 +46,10 @@ pub fn weight_slopes(
 pub fn tomogram_slopes(
     model: &Model,
     batch: Batch,
-    members: &[Member],
-    weights: &Stack,
-    first: usize,
-    tomograms: &Stack,
-    slopes: &mut Stack<[f64; 2]>,
+    Trial { members, weights }: Trial,
+    Tomograms { first, values, slopes }: Tomograms,
 ) -> Result<()> {
-    let states = (first..).zip(tomograms.rows()).zip(slopes.rows_mut());
+    let states = (first..).zip(values.rows()).zip(slopes.rows_mut());
     parallel::each(states, |((state, tomogram), slopes)| {
         let mut clock = model.monitor.task()?;
         for member in with_key(members, |member| member.state, state) {

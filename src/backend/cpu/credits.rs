@@ -1,8 +1,6 @@
 //! One task's photons that go to the backgrounds.
 
-use crate::backend::batch::Batch;
-use crate::backend::interface::Sums;
-use crate::backend::model::Model;
+use crate::backend::{Batch, Model, Sums};
 use crate::data::{Stack, memory, stack};
 use crate::error::Result;
 

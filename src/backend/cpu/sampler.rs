@@ -2,13 +2,11 @@
 //! This is the cheap way when few states matter.
 
 use super::credits::Credits;
-use super::scores::Scores;
 use super::simd::{Isa, LANES, Lanes, floats, floats_mut, grow, vectorised};
 use super::tables::{Tables, Taps};
-use crate::backend::batch::{Batch, Shot};
-use crate::backend::interface::{Member, Sums};
 use crate::backend::monitor::Stage;
-use crate::backend::rules::{BRIGHT, FLOOR, LEADER_MARGIN};
+use crate::backend::rules::{BRIGHT, FLOOR};
+use crate::backend::{Batch, Member, Shot, Sums};
 use crate::data::detector::{GOOD, MERGE_ONLY};
 use crate::data::geometry::Turn;
 use crate::data::{Stack, memory, stack};
@@ -39,7 +37,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    fn unpack(&mut self, tables: &Tables, batch: Batch, shot: &Shot) -> Result<()> {
+    pub fn unpack(&mut self, tables: &Tables, batch: Batch, shot: &Shot) -> Result<()> {
         let (model, lit, pixels) = (tables.model, batch.lit(shot), &tables.pixels[..]);
         grow(&mut self.groups, lit.len() / LANES + 3)?;
         let mut next = 0;
@@ -83,7 +81,7 @@ impl Sampler {
     }
 
     /// The exact `logR` of the shot that is unpacked.
-    fn log_likelihood(&self, tables: &Tables, batch: Batch, shot: &Shot, state: usize) -> f64 {
+    pub fn log_likelihood(&self, tables: &Tables, batch: Batch, shot: &Shot, state: usize) -> f64 {
         let model = tables.model;
         let sum = if shot.photons > BRIGHT {
             let (tomogram, weights) = (model.tomogram(state), batch.weights(shot));
@@ -95,47 +93,6 @@ impl Sampler {
             vectorised!(tables.level, score(groups, &View::new(tables, state)))
         };
         sum - model.expected_photons(&batch, shot, model.total(state))
-    }
-
-    /// Exact log-likelihoods of every state that could matter, given scores whose error is
-    /// expected to be under `slack`. Where it proves larger, the net is widened to match.
-    /// Gives up if that takes more than `limit` states.
-    pub fn rescore(
-        &mut self,
-        tables: &Tables,
-        batch: Batch,
-        shot: &Shot,
-        scores: &Scores,
-        slack: f32,
-        limit: usize,
-    ) -> Result<Option<Vec<(u32, f64)>>> {
-        let margin = LEADER_MARGIN / shot.beta + slack;
-        let best = scores.best_score(tables);
-        let mut depth = margin;
-        let mut exact: Vec<(u32, f64)> = Vec::new();
-        loop {
-            let Some(leaders) = scores.leaders(tables, best - depth, limit) else {
-                return Ok(None);
-            };
-            if leaders.len() <= exact.len() {
-                return Ok(Some(exact).filter(|exact| !exact.is_empty()));
-            }
-            if exact.is_empty() {
-                self.unpack(tables, batch, shot)?;
-            }
-            let value = |state: u32| match exact.binary_search_by_key(&state, |pair| pair.0) {
-                Ok(known) => exact[known].1,
-                Err(_) => self.log_likelihood(tables, batch, shot, state as usize),
-            };
-            exact = leaders.into_iter().map(|state| (state, value(state))).collect();
-
-            let (mut low, mut high) = (f64::MAX, f64::MIN);
-            for &(state, value) in &exact {
-                let error = value - f64::from(floats(&scores.values)[state as usize]);
-                (low, high) = (low.min(error), high.max(error));
-            }
-            depth = depth.max(margin + (high - low) as f32);
-        }
     }
 }
 

@@ -9,10 +9,11 @@ use super::simd::Level;
 use super::tables::{Pixel, Tables};
 use super::weigher::Weighed;
 use super::{ceilings, classic, sampler};
-use crate::backend::batch::Batch;
-use crate::backend::interface::{Backend, Budget, Ceilings, Member, Scored, Scorer, Sums};
-use crate::backend::model::{Accuracy, Model};
 use crate::backend::monitor::Stage;
+use crate::backend::{
+    Accuracy, Backend, Batch, Budget, Ceilings, Member, Model, Scored, Scorer, Sums, Tomograms,
+    Trial,
+};
 use crate::data::cache::{Cache, Stamp};
 use crate::data::{Pose, Stack, memory};
 use crate::error::Result;
@@ -102,16 +103,14 @@ impl<'a> Scorer<'a> for CpuScorer<'a> {
             self.direct.score(tables, &classes, batch, &left_over)?;
             weighed.extend(self.direct.posteriors(tables, batch)?);
         }
-        Weighed::join(weighed, batch.shots.len(), tables.model.space.n_classes, &mut self.members)
+        Weighed::join(weighed, tables, &mut self.members)
     }
 
     fn assign(&mut self, poses: &[Pose]) -> Result<()> {
         let space = self.tables.model.space;
-        self.members = memory::collect(poses.iter().enumerate().map(|(shot, &pose)| Member {
-            shot: shot as u32,
-            state: space.state_of(pose) as u32,
-            probability: 1.0,
-        }))?;
+        let states = poses.iter().map(|&pose| space.state_of(pose) as u32).enumerate();
+        let certain = |(shot, state)| Member { shot: shot as u32, state, probability: 1.0 };
+        self.members = memory::collect(states.map(certain))?;
         Ok(())
     }
 
@@ -152,24 +151,11 @@ impl<'a> Scorer<'a> for CpuScorer<'a> {
         Ok(members)
     }
 
-    fn weight_slopes(
-        &mut self,
-        members: &[Member],
-        weights: &Stack,
-        which: usize,
-    ) -> Result<Vec<[f64; 2]>> {
-        classic::weight_slopes(self.tables.model, self.batch(), members, weights, which)
+    fn weight_slopes(&mut self, trial: Trial, which: usize) -> Result<Vec<[f64; 2]>> {
+        classic::weight_slopes(self.tables.model, self.batch(), trial, which)
     }
 
-    fn tomogram_slopes(
-        &mut self,
-        members: &[Member],
-        weights: &Stack,
-        first: usize,
-        tomograms: &Stack,
-        slopes: &mut Stack<[f64; 2]>,
-    ) -> Result<()> {
-        let (model, batch) = (self.tables.model, self.batch());
-        classic::tomogram_slopes(model, batch, members, weights, first, tomograms, slopes)
+    fn tomogram_slopes(&mut self, trial: Trial, tomograms: Tomograms) -> Result<()> {
+        classic::tomogram_slopes(self.tables.model, self.batch(), trial, tomograms)
     }
 }

@@ -2,9 +2,8 @@
 
 use super::simd::{Isa, LANES, Lanes, floats, floats_mut, vectorised};
 use super::tables::Tables;
-use crate::backend::batch::{Batch, Shot};
-use crate::backend::interface::{Fit, Member};
 use crate::backend::rules::{CUT_STEP, FIRST_CUT, NEVER};
+use crate::backend::{Batch, Fit, Member, Shot};
 use crate::data::{Pose, StateSpace, memory};
 use crate::error::Result;
 

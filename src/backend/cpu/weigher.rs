@@ -2,11 +2,15 @@
 
 use super::sampler::Sampler;
 use super::scores::Scores;
+use super::simd::floats;
 use super::tables::Tables;
-use crate::backend::batch::Batch;
-use crate::backend::interface::{Fit, Member, Scored};
+use crate::backend::rules::LEADER_MARGIN;
+use crate::backend::{Batch, Fit, Member, Scored};
 use crate::data::{Stack, memory};
 use crate::error::Result;
+
+/// States in ascending order, each with its exact `logR`.
+pub type Leaders = Vec<(u32, f64)>;
 
 /// The results of some shots of a batch.
 #[derive(Default)]
@@ -20,12 +24,10 @@ pub struct Weighed {
 }
 
 impl Weighed {
-    pub fn join(
-        parts: Vec<Self>,
-        n_shots: usize,
-        n_classes: usize,
-        members: &mut Vec<Member>,
-    ) -> Result<Scored> {
+    /// The parts must cover the batch.
+    pub fn join(parts: Vec<Self>, tables: &Tables, members: &mut Vec<Member>) -> Result<Scored> {
+        let n_shots = parts.iter().map(|part| part.fits.len()).sum();
+        let n_classes = tables.model.space.n_classes;
         let (mut fits, mut occupancy) =
             (memory::zeros(n_shots)?, Stack::zeros(n_shots, n_classes)?);
         memory::reserve(members, parts.iter().map(|part| part.members.len()).sum())?;
@@ -41,8 +43,8 @@ impl Weighed {
 }
 
 pub struct Weigher<'a> {
-    tables: &'a Tables<'a>,
-    batch: Batch<'a>,
+    pub tables: &'a Tables<'a>,
+    pub batch: Batch<'a>,
     sampler: Sampler,
     /// Those of the frame at hand, which an engine fills.
     pub scores: Scores,
@@ -55,16 +57,39 @@ impl<'a> Weigher<'a> {
         Ok(Self { tables, batch, sampler, scores, done })
     }
 
-    /// The exact `logR` of each state that could matter, given scores that may be off by `error`.
-    /// None if there are more than `limit`.
-    pub fn leaders(
-        &mut self,
-        shot: usize,
-        error: f32,
-        limit: usize,
-    ) -> Result<Option<Vec<(u32, f64)>>> {
-        let shot = &self.batch.shots[shot];
-        self.sampler.rescore(self.tables, self.batch, shot, &self.scores, error, limit)
+    /// The exact `logR` of every state that could matter, given scores whose error is expected to
+    /// be under `slack`. Where it proves larger, the net is widened to match. Gives up if that
+    /// takes more than `limit` states.
+    pub fn leaders(&mut self, shot: usize, slack: f32, limit: usize) -> Result<Option<Leaders>> {
+        let (tables, batch, shot) = (self.tables, self.batch, &self.batch.shots[shot]);
+        let (scores, sampler) = (&self.scores, &mut self.sampler);
+        let margin = LEADER_MARGIN / shot.beta + slack;
+        let best = scores.best_score(tables);
+        let mut depth = margin;
+        let mut exact: Leaders = Vec::new();
+        loop {
+            let Some(leaders) = scores.leaders(tables, best - depth, limit) else {
+                return Ok(None);
+            };
+            if leaders.len() <= exact.len() {
+                return Ok(Some(exact).filter(|exact| !exact.is_empty()));
+            }
+            if exact.is_empty() {
+                sampler.unpack(tables, batch, shot)?;
+            }
+            let value = |state: u32| match exact.binary_search_by_key(&state, |pair| pair.0) {
+                Ok(known) => exact[known].1,
+                Err(_) => sampler.log_likelihood(tables, batch, shot, state as usize),
+            };
+            exact = leaders.into_iter().map(|state| (state, value(state))).collect();
+
+            let (mut low, mut high) = (f64::MAX, f64::MIN);
+            for &(state, value) in &exact {
+                let error = value - f64::from(floats(&scores.values)[state as usize]);
+                (low, high) = (low.min(error), high.max(error));
+            }
+            depth = depth.max(margin + (high - low) as f32);
+        }
     }
 
     /// Turns the scores into probabilities, and records the shot's results.

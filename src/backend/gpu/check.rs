@@ -7,12 +7,13 @@ use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use crate::backend::Budget;
 use crate::backend::cpu::{Cpu, Level};
 use crate::backend::monitor::Monitor;
 use crate::backend::{
-    Accuracy, Backend, Batch, Brightness, Member, Mixture, Model, Purpose, Shot, Typical,
+    Accuracy, Backend, Batch, Brightness, Budget, Member, Mixture, Model, Purpose, Shot, Tomograms,
+    Trial, Typical,
 };
+
 use crate::data::geometry::Grid;
 use crate::data::{Detector, Frames, Geometry, Pose, Stack, StateSpace};
 use crate::error::{Result, ensure};
@@ -30,7 +31,7 @@ type Results = BTreeMap<&'static str, Vec<f64>>;
 fn results(backend: &mut dyn Backend, model: &Model, mut shots: Batch) -> Result<Results> {
     let (mut scorer, mut results) = (backend.set_model(model)?, Results::new());
     let mut note = |name, values: &[f64]| results.entry(name).or_default().extend(values);
-    let tomograms = Stack::filled(SPACE.n_states(), N_PIXELS, 0.5)?;
+    let values = &Stack::filled(SPACE.n_states(), N_PIXELS, 0.5)?;
     let mut slopes = Stack::zeros(SPACE.n_states(), N_PIXELS)?;
     while let Some(first) = shots.shots.first() {
         let (n_shots, scored) = (scorer.load(shots)?, scorer.posteriors()?);
@@ -43,8 +44,9 @@ fn results(backend: &mut dyn Backend, model: &Model, mut shots: Batch) -> Result
             |k| Member { shot: k / 2, state: first.frame as u32 + k - k / 2, probability: 0.5 };
         let members: Vec<Member> = (0..2 * n_shots as u32).map(member).collect();
         let weights = Stack::filled(n_shots, 1 + model.n_backgrounds(), 2.0)?;
-        note("weights' slopes", scorer.weight_slopes(&members, &weights, 0)?.as_flattened());
-        scorer.tomogram_slopes(&members, &weights, 0, &tomograms, &mut slopes)?;
+        let trial = Trial { members: &members, weights: &weights };
+        note("weights' slopes", scorer.weight_slopes(trial, 0)?.as_flattened());
+        scorer.tomogram_slopes(trial, Tomograms { first: 0, values, slopes: &mut slopes })?;
         shots = shots.part(n_shots..shots.shots.len());
     }
     let sums = scorer.take_sums()?;

@@ -7,7 +7,7 @@ use super::device::Device;
 use super::pipeline::Pipeline;
 use super::slots::*;
 use crate::backend::monitor::Stage;
-use crate::backend::{Batch, Fit, Member, Scored, Scorer, Sums};
+use crate::backend::{Batch, Fit, Member, Scored, Scorer, Sums, Tomograms, Trial};
 use crate::data::record::Record;
 use crate::data::{Pose, Stack, memory};
 use crate::error::{Result, ensure};
@@ -112,13 +112,8 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
         })
     }
 
-    fn weight_slopes(
-        &mut self,
-        members: &[Member],
-        weights: &Stack,
-        which: usize,
-    ) -> Result<Vec<[f64; 2]>> {
-        let n_shots = self.n_shots();
+    fn weight_slopes(&mut self, trial: Trial, which: usize) -> Result<Vec<[f64; 2]>> {
+        let (Trial { members, weights }, n_shots) = (trial, self.n_shots());
         self.sizes.searched_weight = which as u32;
         self.operate(Stage::Accumulate, |gpu| {
             gpu.runtime.write(TRIAL_WEIGHTS, &weights.values()[..n_shots * weights.width()])?;
@@ -129,17 +124,11 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
         })
     }
 
-    fn tomogram_slopes(
-        &mut self,
-        members: &[Member],
-        weights: &Stack,
-        first: usize,
-        tomograms: &Stack,
-        slopes: &mut Stack<[f64; 2]>,
-    ) -> Result<()> {
+    fn tomogram_slopes(&mut self, trial: Trial, tomograms: Tomograms) -> Result<()> {
+        let (Trial { members, weights }, Tomograms { first, values, slopes }) = (trial, tomograms);
         let (n_shots, at_once) = (self.n_shots(), self.feed.capacity.tomograms);
-        let n_pixels = tomograms.width();
-        let runs = tomograms.values().chunks(at_once * n_pixels);
+        let n_pixels = values.width();
+        let runs = values.values().chunks(at_once * n_pixels);
         let runs = runs.zip(slopes.values_mut().chunks_mut(at_once * n_pixels));
         let before = |state: usize| members.partition_point(|x| (x.state as usize) < state);
         self.operate(Stage::Accumulate, |gpu| {

@@ -1,7 +1,6 @@
 //! When harmonic scores only shortlist the states that are then scored exactly.
 
-use crate::backend::batch::Shot;
-use crate::backend::model::{Accuracy, Model};
+use crate::backend::{Accuracy, Model, Shot};
 
 /// The measured bound on a score's error, in nats: a constant, a part that grows as the photons'
 /// noise (without and with a background), and one that grows as the photons, from the grid's blur.

@@ -5,15 +5,14 @@ use super::kernels::{score_mixed, score_plain};
 use super::photons::Photons;
 use super::spares::Spares;
 use super::table::{DirectTables, Patch, Row, Values, expand};
-use crate::backend::batch::Batch;
 use crate::backend::cpu::cost;
 use crate::backend::cpu::scores::list;
 use crate::backend::cpu::simd::{Isa, Lanes, floats, resize, vectorised};
 use crate::backend::cpu::tables::{TILE, Tables};
-use crate::backend::cpu::weigher::{Weighed, Weigher};
-use crate::backend::interface::{Member, Sums};
+use crate::backend::cpu::weigher::{Leaders, Weighed, Weigher};
 use crate::backend::monitor::Stage;
 use crate::backend::rules::{BRIGHT, MOST_LEADERS, ROUNDING};
+use crate::backend::{Batch, Member, Sums};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 use crate::parallel;
@@ -125,7 +124,7 @@ impl Direct {
             part.held = memory::zeros(tables.n_tiles())?;
             for frame in 0..n_frames {
                 let shot = part.photons.shots[frame] as usize;
-                if let Some(leaders) = part.load(tables, batch, frame, &mut weigher)? {
+                if let Some(leaders) = part.load(frame, &mut weigher)? {
                     weigher.scores.replace(&leaders);
                 }
                 weigher.weigh(shot)?;
@@ -156,7 +155,7 @@ impl Direct {
         parallel::each(parts, |(part, rows)| {
             let mut weigher = Weigher::new(tables, batch)?;
             for (frame, row) in rows.chunks_mut(n_states).enumerate() {
-                let leaders = part.load(tables, batch, frame, &mut weigher)?.unwrap_or_default();
+                let leaders = part.load(frame, &mut weigher)?.unwrap_or_default();
                 for (slot, &score) in row.iter_mut().zip(floats(&weigher.scores.values)) {
                     *slot = weigher.scores.offset + f64::from(score);
                 }
@@ -212,19 +211,13 @@ impl Direct {
 
 impl Part {
     /// Gives the weigher a frame's scores. For a bright one, also returns its leaders' exact `logR`.
-    fn load(
-        &self,
-        tables: &Tables,
-        batch: Batch,
-        frame: usize,
-        weigher: &mut Weigher,
-    ) -> Result<Option<Vec<(u32, f64)>>> {
+    fn load(&self, frame: usize, weigher: &mut Weigher) -> Result<Option<Leaders>> {
         let (index, scores) = (self.photons.shots[frame] as usize, &mut weigher.scores);
         let own = self.rows[frame..].iter().step_by(self.photons.shots.len());
         scores.values.as_chunks_mut().0.iter_mut().zip(own).for_each(|(row, own)| *row = *own);
         scores.offset = self.photons.offsets[frame];
-        let shot = &batch.shots[index];
-        scores.subtract_expected(tables, batch, shot);
+        let shot = &weigher.batch.shots[index];
+        scores.subtract_expected(weigher.tables, weigher.batch, shot);
         if shot.photons <= BRIGHT {
             return Ok(None);
         }

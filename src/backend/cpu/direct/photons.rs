@@ -164,9 +164,10 @@ impl Photons {
                     let signal = shot.signal * unit;
                     let background = model.background(batch.weights(shot), pixel).max(FLOOR);
                     let share = (signal + background).recip();
-                    let [signal_share, background_share] =
-                        [signal, background].map(|part| (part * share) as f32);
-                    let mix = Mix { signal: signal_share, background: background_share };
+                    let mix = Mix {
+                        signal: (signal * share) as f32,
+                        background: (background * share) as f32,
+                    };
                     segment.least_background = segment.least_background.min(mix.background);
                     log_base = ((signal + background) as f32).ln().into();
                     for at in places.clone() {

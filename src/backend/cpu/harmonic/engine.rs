@@ -6,17 +6,15 @@ use super::bands::{Addends, Band, Turned};
 use super::cache::SpectrumCache;
 use super::kernels::{correlate, from_states, to_states};
 use super::product::{Rows, Wave};
-use crate::backend::batch::{Batch, Shot};
 use crate::backend::cpu::cost;
 use crate::backend::cpu::scores::{Scores, add_scaled};
 use crate::backend::cpu::simd::{LANES, Lanes, floats, floats_mut, grow, vectorised};
 use crate::backend::cpu::tables::{Tables, by_state};
 use crate::backend::cpu::weigher::{Weighed, Weigher};
-use crate::backend::interface::Sums;
-use crate::backend::model::Model;
 use crate::backend::monitor::Stage;
 use crate::backend::polar::{Polar, Samples, Spectrum, shortlist};
 use crate::backend::rules::FLOOR;
+use crate::backend::{Batch, Model, Shot, Sums};
 use crate::data::geometry::at_radius;
 use crate::data::{Stack, memory, stack};
 use crate::error::Result;
@@ -219,6 +217,7 @@ impl Classes<'_> {
         group: &mut Group,
     ) -> Result<(Weighed, Vec<u32>)> {
         let (model, polar, rings) = (self.model, self.polar, self.polar.rings());
+        let (level, space) = (tables.level, model.space);
         let (mut clock, mut samples) = (model.monitor.task()?, polar.transform.samples()?);
         let shots = &batch.shots[first..batch.shots.len().min(first + GROUP)];
         let mut spectra: Vec<&Spectrum> = Vec::new();
@@ -248,12 +247,9 @@ impl Classes<'_> {
         for (place, (shot, spectrum)) in shots.iter().zip(spectra).enumerate() {
             let (index, harmonics) =
                 (first + place, &group.harmonics[place * rings.n_harmonics()..]);
-            let out = floats_mut(&mut weigher.scores.values);
-            vectorised!(
-                tables.level,
-                to_states(&polar.rotations, harmonics, line_step, model.space, &mut work, out)
-            );
-            self.complete(tables, batch, shot, spectrum, &mut weigher.scores);
+            let (rotations, out) = (&polar.rotations, floats_mut(&mut weigher.scores.values));
+            vectorised!(level, to_states(rotations, harmonics, line_step, space, &mut work, out));
+            self.complete(shot, spectrum, &mut weigher);
             if shortlist::is_needed(model) {
                 let error = shortlist::score_error(model, shot);
                 let Some(leaders) = weigher.leaders(index, error, longest)? else {
@@ -288,14 +284,8 @@ impl Classes<'_> {
     }
 
     /// Adds to a shot's scores what its product with the classes leaves out.
-    fn complete(
-        &self,
-        tables: &Tables,
-        batch: Batch,
-        shot: &Shot,
-        spectrum: &Spectrum,
-        scores: &mut Scores,
-    ) {
+    fn complete(&self, shot: &Shot, spectrum: &Spectrum, weigher: &mut Weigher) {
+        let (tables, batch, scores) = (weigher.tables, weigher.batch, &mut weigher.scores);
         if self.model.is_profiled() {
             let signal = shot.signal as f32;
             vectorised!(tables.level, add_scaled(&mut scores.values, &self.log_scale, signal));
