@@ -248,8 +248,10 @@ fn a_thin_ring_and_a_mostly_dead_detector_are_read_as_they_stand() {
 #[test]
 fn masks_that_are_not_read_as_they_may_be_meant_are_named() {
     let folder = Folder::with_sample();
-    folder.write("ones.dat", detector_text().replace(" 0\n", " 1\n").replace(" 2\n", " 0\n"));
-    folder.warns("photons.emc --detector ones.dat", &["the 3 of 120 usable pixels"]);
+    let ones = detector_text().replace(" 0\n", " 1\n").replace(" 2\n", " 0\n");
+    // The three bad pixels are dark, and the run needs a few that have photons.
+    folder.write("ones.dat", ones.replacen(" 1\n", " 0\n", 4));
+    folder.warns("photons.emc --detector ones.dat", &["the 7 of 120 usable pixels"]);
     folder.warns(
         "photons.emc --detector detector.h5 --mask-polarity one-is-good",
         &["only if it is given as --mask"],
