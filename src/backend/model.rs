@@ -112,6 +112,11 @@ pub struct Model<'a> {
 }
 
 impl Mixture {
+    /// Whether a class is only ever seen at one angle.
+    pub fn is_still(&self, class: usize) -> bool {
+        !self.rotates[class] || self.space.n_rotations == 1
+    }
+
     /// The photons that a fluence of 1 gives in the average state, or 1 if all are dark.
     pub fn mean_total(&self) -> f64 {
         let mean = self.totals.iter().sum::<f64>() / self.totals.len() as f64;

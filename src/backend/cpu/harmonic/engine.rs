@@ -119,7 +119,7 @@ impl<'a> Harmonic<'a> {
             + size_of::<f32>() * model.space.n_states()
             + size_of::<Wave>() * n_waves;
         // Where a batch ends changes no bit of the spectra's sums, but it does of the sampler's.
-        let uses_sampler = model.mixture.rotates.contains(&false);
+        let uses_sampler = (0..model.space.n_classes).any(|class| model.mixture.is_still(class));
         let threads = if uses_sampler { usize::MAX } else { rayon::current_num_threads() };
         let n_groups = (room / bytes / GROUP).clamp(1, threads.saturating_mul(GROUPS_A_THREAD));
         Some(shots.shots.len().min(n_groups * GROUP))
@@ -261,7 +261,7 @@ impl Classes<'_> {
             clock.lap(Stage::Score);
             let (fit, scores) = (weigher.weigh(index)?, &weigher.scores);
             // Junk that does not rotate may have finer detail than the harmonics hold.
-            let is_junk = !model.mixture.rotates[fit.pose.class()] && scores.support <= longest;
+            let is_junk = model.mixture.is_still(fit.pose.class()) && scores.support <= longest;
             if shortlist::is_needed(model) || is_junk {
                 weigher.list(index)?;
             } else if model.purpose.class_sums && self.is_narrow(scores) {
