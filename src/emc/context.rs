@@ -47,8 +47,13 @@ impl Context<'_> {
         self.photons[frame] > 0.0 && !values.frames[frame].excluded
     }
 
+    /// Whether the model learns from a frame.
+    pub fn is_active(&self, values: &FrameValues, frame: usize) -> bool {
+        self.takes_part(values, frame) && !values.frames[frame].spoilt
+    }
+
     pub fn active(&self, values: &FrameValues) -> impl Iterator<Item = usize> + Clone {
-        (0..self.photons.len()).filter(move |&frame| self.takes_part(values, frame))
+        (0..self.photons.len()).filter(move |&frame| self.is_active(values, frame))
     }
 
     /// A frame's random bits, from its place among those of all ranks.
@@ -98,7 +103,7 @@ impl Context<'_> {
         values: &FrameValues,
         value: impl Fn(usize) -> f64,
     ) -> Result<Vec<(usize, f64)>> {
-        let marked = |frame| if self.takes_part(values, frame) { value(frame) } else { -1.0 };
+        let marked = |frame| if self.is_active(values, frame) { value(frame) } else { -1.0 };
         let (all, _) = self.gather(&memory::collect((0..self.photons.len()).map(marked))?)?;
         memory::gather(all.into_iter().enumerate().filter(|&(_, value)| value >= 0.0))
     }

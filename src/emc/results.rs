@@ -25,7 +25,7 @@ pub struct Labels {
 
 pub fn label(context: &Context, backend: &mut dyn Backend, solution: &Solution) -> Result<Labels> {
     let (mixture, n_frames) = (context.mixture_of(solution)?, context.photons.len());
-    let shots = Shots::held(context, solution, &mixture, 0..n_frames, |_| 1.0)?;
+    let shots = Shots::for_results(context, solution, &mixture, 0..n_frames)?;
     let model = passes::model(context, &mixture, &shots, context.engine, EXACT)?;
     let (mut fits, mut occupancy) =
         (memory::filled(n_frames, None)?, Stack::zeros(n_frames, solution.n_classes())?);
@@ -51,7 +51,7 @@ pub fn for_each_log_likelihood(
     mut each: impl FnMut(usize, &[f64], &[f64]) -> Result<()>,
 ) -> Result<()> {
     let mixture = context.mixture_of(solution)?;
-    let shots = Shots::held(context, solution, &mixture, frames, |_| 1.0)?;
+    let shots = Shots::for_results(context, solution, &mixture, frames)?;
     let model = passes::model(context, &mixture, &shots, Engine::Direct, EXACT)?;
     let (mut scorer, step) =
         (backend.set_model(&model)?, MOST_VALUES.div_ceil(mixture.totals.len()));

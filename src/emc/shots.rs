@@ -30,7 +30,7 @@ fn in_second_half(context: &Context, frame: usize) -> bool {
 }
 
 impl<'a> Shots<'a> {
-    /// Those of `frames` that take part. `values` gives a frame's signal and its beta.
+    /// Those of `frames` that are active. `values` gives a frame's signal and its beta.
     pub fn new(
         context: &Context<'a>,
         solution: &'a Solution,
@@ -38,9 +38,19 @@ impl<'a> Shots<'a> {
         brightness: Brightness,
         values: impl Fn(usize) -> (f64, f32) + Sync,
     ) -> Result<Self> {
-        let active = frames.filter(|&frame| context.takes_part(&solution.values, frame));
+        let active = frames.filter(|&frame| context.is_active(&solution.values, frame));
+        Self::of(context, solution, active, brightness, values)
+    }
+
+    fn of(
+        context: &Context<'a>,
+        solution: &'a Solution,
+        frames: impl Iterator<Item = usize> + Clone,
+        brightness: Brightness,
+        values: impl Fn(usize) -> (f64, f32) + Sync,
+    ) -> Result<Self> {
         let of_half =
-            |second| active.clone().filter(move |&d| in_second_half(context, d) == second);
+            |second| frames.clone().filter(move |&d| in_second_half(context, d) == second);
         let frames = memory::gather(of_half(false).chain(of_half(true)))?;
         let list = parallel::tabulate(frames.len(), |at| {
             let (frame, (signal, beta)) = (frames[at], values(frames[at]));
@@ -73,6 +83,20 @@ impl<'a> Shots<'a> {
         let unit = mixture.mean_total();
         Self::new(context, solution, frames, Brightness::Held { unit }, |frame| {
             (unit * solution.values.frames[frame].fluence, beta(context.photons[frame]))
+        })
+    }
+
+    /// The frames that get results, spoilt ones included, at their stored fluence and at beta 1.
+    pub fn for_results(
+        context: &Context<'a>,
+        solution: &'a Solution,
+        mixture: &Mixture,
+        frames: Range<usize>,
+    ) -> Result<Self> {
+        let (unit, values) = (mixture.mean_total(), &solution.values);
+        let frames = frames.filter(|&frame| context.takes_part(values, frame));
+        Self::of(context, solution, frames, Brightness::Held { unit }, |frame| {
+            (unit * values.frames[frame].fluence, 1.0)
         })
     }
 

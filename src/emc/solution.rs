@@ -52,6 +52,8 @@ pub struct FrameValue {
     /// Its likeliest pose in the last iteration.
     pub pose: Option<Pose>,
     pub excluded: bool,
+    /// Found to hold light that no particle sent. It gets results, but adds to nothing.
+    pub spoilt: bool,
     /// Whether the value was fitted or given, rather than the default of 1.
     pub fluence_known: bool,
     pub background_known: bool,
@@ -70,6 +72,7 @@ impl FrameValues {
             fluence: 1.0,
             pose: None,
             excluded: false,
+            spoilt: false,
             fluence_known: false,
             background_known: false,
         };

@@ -143,6 +143,7 @@ pub const SCHEMA: &[Dataset] = {
         dataset("search/state", &[Frame], States, LAST_STATE),
         dataset("search/fluence_known", &[Frame], Flags, column!(solution.values.frames, fluence_known)),
         dataset("search/background_known", &[Frame], Flags, column!(solution.values.frames, background_known)),
+        dataset("search/spoilt", &[Frame], Flags, column!(solution.values.frames, spoilt)).optional(),
         dataset("search/idle_weights", &[Idle], Amounts, IDLE_WEIGHTS).optional(),
     ]
 };
