@@ -44,7 +44,11 @@ mod options;
 mod parallel;
 mod plan;
 #[cfg(feature = "cli")]
-mod simulate;
+mod range;
+/// cbindgen:ignore
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod simulate;
 
 pub use data::{Detector, Frames, Polarisation};
 pub use error::{Error, ErrorKind, Result};

@@ -1,13 +1,11 @@
 //! `emc2d devices` and `emc2d bench`.
 
 use super::console::{say, warn};
-use super::flags::within;
 use crate::backend::Ceilings;
 use crate::backend::monitor::{STAGES, Stage};
-use crate::data::geometry::Grid;
 use crate::error::{Result, ensure};
-use crate::plan::Plan;
 use crate::plan::devices::{self, Device};
+use crate::range::within;
 use crate::simulate::{Recipe, Simulation};
 
 pub fn list_devices() -> Result<()> {
@@ -64,15 +62,15 @@ impl Bench {
         ensure!(!devices.is_empty(), Device, "{}", flaws.join("; "));
         devices.dedup_by_key(|device| device.backend);
 
-        let simulation = Simulation::new(&Recipe {
-            n_frames: self.frames,
-            radius: self.radius,
-            n_classes: self.classes,
-            photons: self.photons,
-            background_photons: self.background_photons,
-            pixels_a_voxel: 1.0,
-            rarest: 1.0,
-            seed: 0,
+        let Self { frames, radius, classes, rotations, photons, background_photons, .. } = self;
+        let simulation = Simulation::new(Recipe {
+            frames,
+            radius,
+            classes,
+            rotations,
+            photons,
+            background_photons,
+            ..Recipe::parse("")?
         })?;
         say(format_args!(
             "{} frames, {} pixels, {} lit a frame, {} classes x {} rotations: {:.3} G terms an iteration",
@@ -91,23 +89,17 @@ impl Bench {
     }
 
     fn time_device(&self, simulation: &Simulation, device: &Device) -> Result<()> {
-        let mut plan = Plan::new(self.classes, self.rotations)?;
-        plan.set("backend", device.backend)?;
-        plan.set("device", device.index.unwrap_or(0) as i64)?;
-        plan.set("threads", self.threads)?;
-        plan.set("split_merge", false)?;
-        plan.set_detector(simulation.detector.clone())?;
-        plan.set_frames(simulation.frames.clone())?;
-        if self.background_photons > 0.0 {
-            let background = ndarray::aview1(&simulation.background);
-            plan.set_backgrounds(background.insert_axis(ndarray::Axis(0)))?;
-        }
+        let mut plan = simulation.plan(&[
+            ("backend", device.backend),
+            ("device", &device.index.unwrap_or(0).to_string()),
+            ("threads", &self.threads.to_string()),
+            ("split_merge", "0"),
+        ])?;
         let ceilings = plan.ceilings()?;
         say(format_args!("\n{}: {}", device.backend, device.name));
         let (arithmetic, memory) = (ceilings.multiply_adds / 1e9, ceilings.bytes / 1e9);
         say(format_args!("measured ceilings: {arithmetic:.1} G multiply-adds/s, {memory:.1} GB/s"));
-        let grid = Grid::new(&simulation.detector, 1.0, 0)?;
-        let classes = simulation.classes(grid.size)?.into_dyn();
+        let classes = simulation.classes()?.into_dyn();
         for engine in &["direct", "harmonic"][..if device.backend == "cpu" { 2 } else { 1 }] {
             plan.set("engine", *engine)?;
             let multiply_adds = if *engine == "direct" {

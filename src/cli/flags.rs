@@ -1,7 +1,5 @@
 //! Flags that are made from the tables of options and of input settings.
 
-use std::ops::RangeInclusive;
-
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::io::settings::{InputSettings, SETTINGS};
@@ -10,18 +8,6 @@ use crate::plan::Plan;
 
 fn flag(name: &'static str, heading: &'static str) -> Arg {
     Arg::new(name).long(name.replace('_', "-")).help_heading(heading).allow_negative_numbers(true)
-}
-
-/// A number within a range, for clap.
-pub fn within<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone
-where
-    T: std::str::FromStr + PartialOrd + std::fmt::Display + Clone,
-{
-    move |text| {
-        let number = text.parse().ok().filter(|number| range.contains(number));
-        number
-            .ok_or_else(|| format!("it must be a number from {} to {}", range.start(), range.end()))
-    }
 }
 
 macro_rules! implement_args {

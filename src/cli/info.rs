@@ -7,7 +7,7 @@ use indicatif::{DecimalBytes, HumanCount};
 use ndarray::ArrayView2;
 
 use super::console::{to_stdout, warn};
-use super::flags::{InputFlags, OptionFlags, within};
+use super::flags::{InputFlags, OptionFlags};
 use crate::data::detector::{BAD, GOOD, MERGE_ONLY};
 use crate::data::geometry::Grid;
 use crate::data::{Detector, memory};
@@ -22,6 +22,7 @@ use crate::io::result::{FORMAT_VERSION, ResultFile};
 use crate::io::settings::InputSettings;
 use crate::io::{failed, h5, in_file, model, npy, selection, shape_text};
 use crate::plan::Plan;
+use crate::range::within;
 
 #[derive(clap::Args)]
 pub struct Info {

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console::{is_silent, say, warn};
-use super::flags::within;
 use super::output::Saver;
 use super::ranks::{self, gather_warnings};
 use super::signals;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::plan::{Goal, Plan, drive};
+use crate::range::within;
 
 /// Where a run that was given no number of iterations ends, if it never converges.
 const MAX_ITERATIONS: usize = 1000;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::console::{say, warn, wrong_usage};
-use super::flags::{InputFlags, OptionFlags, within};
+use super::flags::{InputFlags, OptionFlags};
 use super::iterate::Pace;
 use super::output::{claim_result, make_folder};
 use crate::cluster::Cluster;
@@ -13,6 +13,7 @@ use crate::io::settings::InputSettings;
 use crate::io::{h5, in_file, model};
 use crate::options::{self, OptionSpec, Scope};
 use crate::plan::Plan;
+use crate::range::within;
 
 #[derive(clap::Args)]
 pub struct Run {

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 
 use super::console::{note, to_stdout, wrong_usage};
-use super::flags::within;
 use super::output::claim;
 use crate::error::{Result, ensure};
 use crate::io::photons::binary;
 use crate::io::result::ResultFile;
 use crate::io::selection::{Selection, write_blacklist};
 use crate::io::{atomic, in_file};
+use crate::range::within;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {

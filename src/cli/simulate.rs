@@ -3,64 +3,37 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use ndarray::aview2;
+
 use super::console::{say, shell_word};
-use super::flags::within;
 use super::iterate::Pace;
 use super::output::{claim, make_folder};
-use crate::data::geometry::Grid;
 use crate::data::memory;
 use crate::error::Result;
 use crate::io::geometry::{cxi, dragonfly};
 use crate::io::home::CXI_FRAMES;
 use crate::io::photons::binary;
 use crate::io::{atomic, failed, h5, picture};
-use crate::plan::Plan;
-use crate::simulate::{Recipe, Simulation, Truth};
+use crate::simulate::{Kind, Recipe, Simulation, Truth};
 
 #[derive(clap::Args)]
 pub struct Simulate {
     /// The folder to write, which is made if need be
     folder: PathBuf,
-    /// The number of frames
-    #[arg(long, value_name = "N", default_value_t = 2000, value_parser = within(1..=i32::MAX as usize))]
-    frames: usize,
-    /// The radius of the round detector
-    #[arg(long, value_name = "PIXELS", default_value_t = 32, value_parser = within(8..=1000usize))]
-    radius: usize,
-    /// The number of classes
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = within(1..=1000usize))]
-    classes: usize,
-    /// The number of rotations that config.ini asks for; the true angles are continuous
-    #[arg(long, value_name = "M", default_value_t = 60, value_parser = within(1..=100_000usize))]
-    rotations: usize,
-    /// Mean photons a frame from the particle
-    #[arg(long, value_name = "N", default_value_t = 500.0, value_parser = within(1e-3..=1e8))]
-    photons: f64,
-    /// Mean photons a frame from the background
-    #[arg(long, value_name = "N", default_value_t = 0.0, value_parser = within(0.0..=1e8))]
-    background_photons: f64,
-    /// The width of a voxel, which is also the unit of the detector file
-    #[arg(long, value_name = "PIXELS", default_value_t = 1.0, value_parser = within(0.1..=100.0))]
-    pixels_a_voxel: f64,
-    /// The weight of the rarest class over that of the commonest
-    #[arg(long, value_name = "RATIO", default_value_t = 1.0, value_parser = within(1e-6..=1.0))]
-    rarest: f64,
     /// Write frames.cxi too: the same frames, dense, with their geometry, mask and background
     #[arg(long)]
     cxi: bool,
-    /// The same seed gives the same files
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
     /// Replace files that exist
     #[arg(long)]
     overwrite: bool,
+    #[command(flatten)]
+    recipe: Recipe,
 }
 
 impl Simulate {
     pub fn run(self) -> Result<()> {
         h5::available()?;
         make_folder(&self.folder)?;
-        let has_background = self.background_photons > 0.0;
         let claimed = |name| {
             let path = self.folder.join(name);
             claim(&path, self.overwrite, None::<&Path>).map(|()| path)
@@ -69,34 +42,16 @@ impl Simulate {
         let (config, classes) = (&claimed("config.ini")?, &claimed("true_classes.h5")?);
         let (truth, background) = (&claimed("truth.h5")?, &claimed("background.h5")?);
         let cxi = self.cxi.then(|| claimed("frames.cxi")).transpose()?;
-        let simulation = Simulation::new(&Recipe {
-            n_frames: self.frames,
-            radius: self.radius,
-            n_classes: self.classes,
-            photons: self.photons,
-            background_photons: self.background_photons,
-            pixels_a_voxel: self.pixels_a_voxel,
-            rarest: self.rarest,
-            seed: self.seed,
-        })?;
-        let images = simulation.classes(Grid::new(&simulation.detector, 1.0, 0)?.size)?;
+        let simulation = Simulation::new(self.recipe)?;
+        let (recipe, images) = (&simulation.recipe, simulation.classes()?);
+        let has_background = recipe.background_photons > 0.0;
         binary::write(photons, &simulation.frames)?;
-        dragonfly::write(detector, &simulation.detector, simulation.distance)?;
-        h5::write(classes, |file| file.array("intens", images.view()))?;
-        if has_background {
-            h5::write(background, |file| file.list("background", &simulation.background))?;
-        } else if background.exists() {
-            std::fs::remove_file(background)
-                .map_err(|cause| failed(cause).at(background.display()))?;
-        }
-        let column = |value: fn(&Truth) -> f64| memory::collect(simulation.shots.iter().map(value));
-        h5::write(truth, |file| {
-            let classes = simulation.shots.iter().map(|shot| shot.class as i32);
-            file.list("class", &memory::collect(classes)?)?;
-            file.list("angle", &column(|shot| shot.angle)?)?;
-            file.list("fluence", &column(|shot| shot.fluence)?)?;
-            file.list("background_weight", &column(|shot| shot.background_weight)?)
+        dragonfly::write(detector, &simulation.detector, simulation.distance())?;
+        write_or_remove(classes, !recipe.beamtime, |file| file.array("intens", images.view()))?;
+        write_or_remove(background, has_background, |file| {
+            file.list("background", &simulation.background)
         })?;
+        h5::write(truth, |file| write_truth(file, &simulation))?;
         if let Some(path) = &cxi {
             write_cxi(path, &simulation, has_background)?;
         }
@@ -106,15 +61,60 @@ impl Simulate {
             "[emc]\nrecon_type = 2d\nin_photons_file = photons.emc\nin_detector_file = detector.h5\n{}\
              num_modes = {}\nnum_rot = {}\nneed_scaling = 1\noutput_folder = data/\n",
             if has_background { "background_file = background.h5\n" } else { "" },
-            self.classes,
-            self.rotations
+            recipe.classes,
+            recipe.rotations
         );
         atomic::write(config, |out| out.write_all(text.as_bytes()))?;
-        let (n_frames, n_pixels) = (self.frames, simulation.detector.n_pixels());
+        let (n_frames, n_pixels) = (recipe.frames, simulation.detector.n_pixels());
         say(format_args!("wrote {n_frames} frames of {n_pixels} pixels; classify them with"));
         say(format_args!("  emc2d run --config {}", shell_word(config)));
         Ok(())
     }
+}
+
+/// A file that an earlier simulation left would pass for a part of this one.
+fn write_or_remove(
+    path: &Path,
+    is_wanted: bool,
+    fill: impl FnOnce(&h5::Writer) -> Result<()>,
+) -> Result<()> {
+    if is_wanted {
+        h5::write(path, fill)?;
+    } else if path.exists() {
+        std::fs::remove_file(path).map_err(|cause| failed(cause).at(path.display()))?;
+    }
+    Ok(())
+}
+
+fn write_truth(file: &h5::Writer, simulation: &Simulation) -> Result<()> {
+    let (recipe, shots) = (&simulation.recipe, &simulation.shots);
+    let ints = |name, value: &dyn Fn(&Truth) -> i32| {
+        file.list(name, &memory::collect(shots.iter().map(value))?)
+    };
+    let reals = |name, value: &dyn Fn(&Truth) -> f64| {
+        file.list(name, &memory::collect(shots.iter().map(value))?)
+    };
+    if recipe.beamtime {
+        let quaternions = memory::collect(shots.iter().map(|shot| shot.view.quaternion))?;
+        file.array("quaternion", aview2(&quaternions))?;
+    } else {
+        ints("class", &|shot| simulation.class_of(shot).map_or(-1, |class| class as i32))?;
+        reals("angle", &|shot| shot.view.angle)?;
+    }
+    reals("fluence", &|shot| shot.fluence)?;
+    reals("background_weight", &|shot| shot.background_weight)?;
+    if !recipe.has_mishaps() {
+        return Ok(());
+    }
+    ints("kind", &|shot| shot.kind as i32)?;
+    ints("spoilt", &|shot| shot.spoilt as i32)?;
+    let has_size = |kind| kind == Kind::Droplet || (recipe.beamtime && kind != Kind::Blank);
+    reals("size", &|shot| if has_size(shot.kind) { shot.view.size } else { 0.0 })?;
+    file.array("shift", aview2(&memory::collect(shots.iter().map(|shot| shot.shift))?))?;
+    file.list("beam_centre", &simulation.beam_centre)?;
+    let mut faulty = memory::zeros(simulation.detector.n_pixels())?;
+    simulation.liars.iter().for_each(|liar| faulty[liar.pixel] = liar.fault as i32);
+    file.list("faulty", &faulty)
 }
 
 fn write_cxi(path: &Path, simulation: &Simulation, has_background: bool) -> Result<()> {
@@ -161,27 +161,16 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<()> {
-        const ROTATIONS: usize = 90;
-        let recipe = Recipe {
-            n_frames: 4000,
-            radius: 32,
-            n_classes: 4,
-            photons: 300.0,
-            background_photons: 0.0,
-            pixels_a_voxel: 1.0,
-            rarest: 0.5,
-            seed: self.seed,
-        };
+        const FLAGS: &str = "--frames 4000 --rotations 90 --photons 300 --rarest 0.5";
         atomic::check_writable(&self.output)?;
-        let simulation = Simulation::new(&recipe)?;
+        let simulation = Simulation::of(&format!("{FLAGS} --seed {}", self.seed))?;
+        let recipe = &simulation.recipe;
         say(format_args!(
             "Simulated {} frames of about {} photons, from {} kinds of particle at random angles.",
-            recipe.n_frames, recipe.photons, recipe.n_classes
+            recipe.frames, recipe.photons, recipe.classes
         ));
         let start = Instant::now();
-        let mut plan = Plan::new(recipe.n_classes, ROTATIONS)?;
-        plan.set_detector(simulation.detector.clone())?;
-        plan.set_frames(simulation.frames.clone())?;
+        let mut plan = simulation.plan(&[])?;
         Pace { iterations: None, checkpoint_seconds: 0.0, quiet: false }
             .iterate(&mut plan, None)?;
         let accuracy = simulation.accuracy(&plan.assignments()?.classes);

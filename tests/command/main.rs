@@ -22,5 +22,6 @@ mod report;
 mod running;
 mod sample;
 mod shapes;
+mod simulation;
 mod storage;
 mod support;
