@@ -11,7 +11,7 @@ FUNCTION u32 group_best(LOCAL double *scratch, float value, u32 index) {
     return (u32)-group_max(scratch, value == greatest ? -(double)index : -4e9);
 }
 
-// P = prior * exp(beta * score) / sum, in place of the scores and without the faint states. It also
+// P = weight * prior * exp(beta * score) / sum, in place of the scores and without the faint states. It also
 // gives each shot its fit and occupancy at beta 1. A group for each shot.
 KERNEL normalise(Sizes z, IN(ShotHeader, shots), IN(float, log_prior), IN(double, offsets),
                  OUT(float, posteriors), OUT(PackedFit, fits), OUT(float, occupancies)) {
@@ -71,8 +71,9 @@ KERNEL normalise(Sizes z, IN(ShotHeader, shots), IN(float, log_prior), IN(double
             if (scores[state] < cut) dropped += scores[state];
         dropped = group_sum(scratch, dropped);
     } while (dropped > allowance);
+    float factor = shots[GROUP_ID].weight / (tempered - dropped);
     for (u32 state = ITEM; state < z.n_states; state += GROUP)
-        scores[state] = scores[state] >= cut ? scores[state] / (tempered - dropped) : 0.0f;
+        scores[state] = scores[state] >= cut ? scores[state] * factor : 0.0f;
 }
 
 // P = 1 in the state given, and 0 elsewhere. A group for each shot.

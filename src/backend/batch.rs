@@ -14,6 +14,10 @@ pub struct Shot {
     /// Those that it expects from its particle, in a state whose [total](super::Model::total) is 1.
     pub signal: f64,
     pub beta: f32,
+    /// Multiplies its posterior, and so all that it adds to the sums.
+    pub weight: f32,
+    /// See [`super::polar::lift`]. Shots of one level should lie together.
+    pub level: u8,
 }
 
 #[derive(Clone, Copy)]

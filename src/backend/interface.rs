@@ -29,7 +29,8 @@ pub trait Scorer<'a> {
     fn assign(&mut self, poses: &[Pose]) -> Result<()>;
 
     /// Shares the photons out by the posteriors held, and adds them to the sums that the model
-    /// asks for. Gives `[d][l]`, the photons on orienting pixels that go to each background.
+    /// asks for. Gives `[d][l]`, the photons on orienting pixels that go to each background, if it
+    /// asks for those. Like the sums, they are multiplied by the shot's weight.
     fn accumulate(&mut self) -> Result<Stack>;
 
     /// The sums since the last call.
@@ -99,10 +100,10 @@ pub struct Sums {
     pub gain: Stack,
     /// `[r][t]`: the signal of the shots in `gain`.
     pub signal: Stack,
-    /// `[t][m, ring]`, as real and imaginary parts: the spectra of the shots that the harmonic
+    /// `[t][layer][m, ring]`, as real and imaginary parts: the spectra of the shots that the harmonic
     /// engine added, each turned by its posterior.
     pub spectra: Stack,
-    /// `[r][t]`: the signal of those.
+    /// `[layer][r, t]`: `Σ P · shot.signal` of those.
     pub spectral_signal: Stack,
     /// `[l][i]`: `Σ P K b / T`, which times the background is its photons.
     pub background_gain: Stack,

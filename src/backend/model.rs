@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::batch::{Batch, Shot};
 use super::monitor::Monitor;
-use super::polar::Polar;
+use super::polar::Spectra;
 use super::rules::FLOOR;
 use crate::data::geometry::{at_radius, ratio, spread_on_rings};
 use crate::data::{Geometry, Stack, StateSpace, memory};
@@ -22,9 +22,6 @@ use crate::parallel;
 const LEAST_PRIOR: f64 = 1e-17;
 /// The reference stays above this share of its brightest ring, so that tables fit float32.
 const DARKEST_RING: f64 = 1e-9;
-/// The harmonic engine fills holes in a class up to this share of the reference. The logarithm of
-/// a deeper one would ring round the whole circle.
-const DEEPEST_HOLE: f32 = 1e-5;
 
 /// Classes with what it takes to score them, in the caller's units.
 pub struct Mixture {
@@ -72,6 +69,20 @@ pub struct Purpose {
     /// Whether to sum the classes' gain and signal.
     pub class_sums: bool,
     pub background_sums: bool,
+    /// Whether each shot's photons from the backgrounds are wanted.
+    pub background_photons: bool,
+}
+
+impl Purpose {
+    /// Only to score, in an iteration.
+    pub const SCORES: Self = Self {
+        accuracy: Accuracy::Search,
+        class_sums: false,
+        background_sums: false,
+        background_photons: false,
+    };
+    /// To update the classes, and nothing else.
+    pub const CLASS_SUMS: Self = Self { class_sums: true, ..Self::SCORES };
 }
 
 /// The shots as a whole, as far as tables depend on them.
@@ -81,6 +92,8 @@ pub struct Typical {
     pub signal: f64,
     pub least_signal: f64,
     pub background_weights: Vec<f64>,
+    /// Under background, the levels that have shots, in ascending order.
+    pub levels: Vec<u8>,
 }
 
 pub struct Model<'a> {
@@ -103,12 +116,10 @@ pub struct Model<'a> {
     /// The patterns' mean on each ring. Tables hold `V = scale · A U / reference`, which is near 1,
     /// and so keeps scores small enough for float32.
     pub reference: Vec<f64>,
-    /// On each ring, the typical shot's background over its `signal · c`.
-    pub typical_background: Vec<f64>,
     /// The mean of [`Self::total`].
     pub mean_total: f64,
-    /// For the harmonic engine: its grid, and [`Self::class_spectrum`] of every class.
-    pub harmonic: Option<(Arc<Polar>, Stack)>,
+    /// For the harmonic engine.
+    pub harmonic: Option<Spectra>,
 }
 
 impl Mixture {
@@ -170,13 +181,6 @@ impl<'a> Model<'a> {
             Ok(())
         })?;
 
-        let weights = &typical.background_weights;
-        let on_rings = match weights.len() {
-            0 => vec![0.0; geometry.n_rings()],
-            _ => geometry.ring_sums(|i| backgrounds.weighted(weights, i)),
-        };
-        let unit = typical.signal / geometry.mean_correction;
-        let typical_background = on_rings.iter().zip(&geometry.ring_exposure);
         let totals = (0..space.n_states()).map(|state| fluence(state) * mixture.totals[state]);
         Ok(Self {
             geometry,
@@ -192,7 +196,6 @@ impl<'a> Model<'a> {
             patterns,
             scale,
             log_prior: mixture.log_prior()?,
-            typical_background: typical_background.map(|(b, c)| ratio(*b, unit * c)).collect(),
             mean_total: totals.sum::<f64>() / space.n_states() as f64,
             harmonic: None,
         })
@@ -257,14 +260,12 @@ impl<'a> Model<'a> {
         self.patterns.rows().any(|pattern| pattern.iter().enumerate().any(is_dark))
     }
 
-    /// The spectrum of `log((U + typical background) / (reference + typical background))`.
-    pub fn class_spectrum(&self, polar: &Polar, class: usize, spectrum: &mut [f64]) -> Result<()> {
-        let on_ring = |radius: f64| {
-            let lift = at_radius(&self.typical_background, radius);
-            let per_level = (at_radius(&self.reference, radius) + lift).recip() as f32;
-            move |pattern: f32| ((pattern + lift as f32) * per_level).max(DEEPEST_HOLE).ln()
-        };
-        polar.expand(&self.patterns[class], on_ring, spectrum)
+    /// On each ring, the typical shot's background over its `signal · c`.
+    pub fn typical_background(&self) -> Vec<f64> {
+        let (geometry, Typical { background_weights, signal, .. }) = (self.geometry, self.typical);
+        let sums = geometry.ring_sums(|i| self.background(background_weights, i));
+        let unit = signal / geometry.mean_correction;
+        sums.iter().zip(&geometry.ring_exposure).map(|(b, c)| ratio(*b, unit * c)).collect()
     }
 }
 

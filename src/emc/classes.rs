@@ -3,11 +3,11 @@
 use std::f64::consts::TAU;
 
 use super::context::{Context, Engine};
-use super::passes::{self, CLASS_SUMS};
+use super::passes;
 use super::prior::{Halves, Merged, NoiseSource};
 use super::shots::Shots;
 use crate::backend::monitor::Stage;
-use crate::backend::{Backend, Mixture, Model, Shot, Sums};
+use crate::backend::{Backend, Mixture, Model, Purpose, Shot, Sums};
 use crate::data::geometry::{Grid, Turn};
 use crate::data::{Geometry, Pose, Stack, memory};
 use crate::error::{Result, ensure};
@@ -62,16 +62,15 @@ pub fn map_merged<const N: usize>(
     work: impl Fn(usize, &Halves, &mut [f64]) -> Result<[f64; N]> + Sync,
 ) -> Result<(Stack, Vec<[f64; N]>)> {
     let (space, mixture, n_voxels) = (model.space, model.mixture, model.patterns.width());
-    let polar = model.harmonic.as_ref().map(|(polar, _)| polar);
+    let spectra = model.harmonic.as_ref();
+    let (n_layers, layer_width) = spectra.map_or((0, 0), |all| (all.n_layers(), all.layer_width()));
     let (mut clock, mut exposures) =
         (model.monitor.stopwatch(), [Stack::default(), Stack::default()]);
     for (sums, exposures) in halves.iter_mut().zip(&mut exposures) {
-        let length = polar.map_or(0, |polar| 2 * polar.rings().spectrum_length());
         context.add_up_for_classes(&mut sums.gain, space.n_classes, n_voxels)?;
-        context.add_up_for_classes(&mut sums.spectra, space.n_classes, length)?;
-        for signal in [&mut sums.signal, &mut sums.spectral_signal] {
-            context.add_up_for_classes(signal, space.n_rotations, space.n_classes)?;
-        }
+        context.add_up_for_classes(&mut sums.spectra, space.n_classes, n_layers * layer_width)?;
+        context.add_up_for_classes(&mut sums.signal, space.n_rotations, space.n_classes)?;
+        context.add_up_for_classes(&mut sums.spectral_signal, n_layers, space.n_states())?;
         if sums.signal.n_rows() > 0 {
             *exposures = context.exposures(space, |state| {
                 sums.signal.values()[state]
@@ -83,30 +82,40 @@ pub fn map_merged<const N: usize>(
 
     context.map_classes(space.n_classes, width, |class, row| {
         let (mut clock, factor) = (model.monitor.task()?, model.pattern_factors[class]);
-        let polar = polar.filter(|_| halves.iter().any(|sums| sums.spectra.n_rows() > 0));
-        let blur = polar.map(|polar| polar.reciprocal_blur(&model.patterns[class])).transpose()?;
+        let spectra = spectra.filter(|_| halves.iter().any(|sums| sums.spectra.n_rows() > 0));
+        let blurred = spectra.map(|all| all.polar.blurred(&model.patterns[class])).transpose()?;
         let own = |all: &Stack| {
             if all.n_rows() > 0 { memory::copy(&all[class]) } else { memory::zeros(n_voxels) }
         };
         let merged = |half: usize| {
             let (sums, mut exposure) = (&halves[half], own(&exposures[half])?);
             let mut gain = own(&sums.gain)?;
-            let spectral = polar.zip(blur.as_ref()).filter(|_| sums.spectra.n_rows() > 0);
-            if let Some((polar, blur)) = spectral {
-                let signal = |s: usize| (sums.spectral_signal.values()[s] * model.scale[s]) as f32;
-                let signals = space.states_of(class).map(signal);
-                polar.compress(&sums.spectra[class], signals, blur, |voxel, more, exposed| {
-                    gain[voxel] += f64::from(more);
-                    exposure[voxel] += factor * f64::from(exposed);
-                })?;
+            let spectral = spectra.zip(blurred.as_ref()).filter(|_| sums.spectra.n_rows() > 0);
+            if let Some((spectra, blurred)) = spectral {
+                let signal = |layer: usize, rotation| {
+                    let state = space.state(class, rotation);
+                    (sums.spectral_signal[layer][state] * model.scale[state]) as f32
+                };
+                spectra.compress(
+                    &sums.spectra[class],
+                    signal,
+                    blurred,
+                    |voxel, more, exposed| {
+                        gain[voxel] += f64::from(more);
+                        exposure[voxel] += factor * f64::from(exposed);
+                    },
+                )?;
             }
             let mut is_finite = true;
             // Cut harmonics make both sums swing below 0 beside a sharp edge, such as the beamstop's.
+            // A mended frame's noise does too, and to cut that off would bias the class.
+            let least =
+                if spectra.is_some_and(|all| all.ground.is_some()) { f64::MIN } else { 0.0 };
             let voxels = gain.iter_mut().zip(&mut exposure).zip(&mixture.images[class]);
             for ((gain, exposure), value) in voxels {
                 is_finite &= gain.is_finite() && exposure.is_finite();
                 *exposure = exposure.max(0.0);
-                *gain = if *exposure > 0.0 { gain.max(0.0) * factor * value } else { 0.0 };
+                *gain = if *exposure > 0.0 { gain.max(least) * factor * value } else { 0.0 };
             }
             ensure!(is_finite, Argument, "{OVERFLOW}");
             let mut merged = Merged { counts: gain, exposure };
@@ -141,7 +150,7 @@ pub fn estimate(
             Some(prior) => noise = prior.apply(sums, source, strength, image)?,
             None => {
                 for voxel in (0..image.len()).filter(|&voxel| sums.exposure(voxel) > 0.0) {
-                    image[voxel] = sums.counts(voxel) / sums.exposure(voxel);
+                    image[voxel] = sums.counts(voxel).max(0.0) / sums.exposure(voxel);
                 }
             }
         }
@@ -162,7 +171,7 @@ pub fn from_members(
     strength: f64,
 ) -> Result<Stack> {
     let (members, poses) = shots.posed(context, members)?;
-    let model = passes::model(context, mixture, &members, Engine::Direct, CLASS_SUMS)?;
+    let model = passes::model(context, mixture, &members, Engine::Direct, Purpose::CLASS_SUMS)?;
     let halves = passes::merge(backend, &model, &members, &poses)?;
     Ok(estimate(context, &model, halves, NoiseSource::Photons, strength, |_, _| ())?.images)
 }

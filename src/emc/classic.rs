@@ -3,7 +3,7 @@
 use super::classes::{STARVED, restrain, symmetrise};
 use super::context::{Context, Engine};
 use super::line_search::{LineSearch, MOST_STEPS};
-use super::passes::{self, Step, for_each_batch};
+use super::passes::{self, Pass, Step, for_each_batch};
 use super::prior::Merged;
 use super::progress::Progress;
 use super::shots::Shots;
@@ -22,9 +22,8 @@ pub fn iterate(
 ) -> Result<Step> {
     let (options, mixture) = (context.options, context.mixture_of(&old)?);
     let shots =
-        Shots::held(context, &old, &mixture, 0..context.photons.len(), progress.beta(options))?;
-    let purpose =
-        Purpose { accuracy: Accuracy::Classic, class_sums: false, background_sums: false };
+        Shots::held(context, &old, &mixture, context.active(&old.values), progress.beta(options))?;
+    let purpose = Purpose { accuracy: Accuracy::Classic, ..Purpose::SCORES };
     let model = passes::model(context, &mixture, &shots, Engine::Direct, purpose)?;
     let mut scorer = backend.set_model(&model)?;
 
@@ -46,10 +45,13 @@ pub fn iterate(
     })?;
 
     let (mut new, unit) = (old.duplicate()?, mixture.mean_total());
-    for (shot, weights) in shots.list.iter().zip(weights.rows()) {
+    for ((shot, fit), weights) in shots.list.iter().zip(&fits).zip(weights.rows()) {
+        let frame = &mut new.values.frames[shot.frame];
         if options.fit_fluence {
-            new.values.frames[shot.frame].fluence = weights[0] / unit;
+            (frame.fluence, frame.fluence_known) = (weights[0] / unit, true);
         }
+        (frame.pose, frame.hit) = (Some(fit.pose), 1.0);
+        frame.background_known |= options.fit_background_weights;
         new.values.background_weights[shot.frame].copy_from_slice(&weights[1..]);
     }
     if options.fit_classes {
@@ -73,7 +75,10 @@ pub fn iterate(
         new.images = context.map_classes(old.n_classes(), counts.width(), finish)?.0.into();
     }
     drop(scorer);
-    Ok(Step { solution: new, shots: shots.list, fits, moves: 0 })
+    drop(model);
+    let [n_shots, beta] = context.sum(shots.list.iter().map(|shot| [1.0, shot.beta.into()]))?;
+    let pass = Pass { shots: shots.list, fits, beta: beta / n_shots, passed_over: [0.0; 2] };
+    Ok(Step { solution: new, pass, moves: 0 })
 }
 
 /// For each shot of the loaded batch, finds its signal and then each of its background weights.

@@ -4,12 +4,12 @@ use super::classes::{STARVED, map_merged};
 use super::context::{Context, Engine};
 use super::likeness::Likeness;
 use super::misfit::misfits;
-use super::passes::{self, CLASS_SUMS};
+use super::passes;
 use super::prior::{Halves, NoiseSource};
 use super::results::Labels;
 use super::shots::Shots;
 use super::solution::Solution;
-use crate::backend::Backend;
+use crate::backend::{Backend, Purpose};
 use crate::data::geometry::{at_radius, ratio};
 use crate::data::{Geometry, Stack, memory, stack};
 use crate::error::Result;
@@ -54,19 +54,21 @@ pub fn gather(
     labels: &Labels,
 ) -> Result<Evidence> {
     let (geometry, mixture) = (context.geometry, context.mixture_of(solution)?);
-    let shots = Shots::held(context, solution, &mixture, 0..context.photons.len(), |_| 1.0)?;
+    let shots =
+        Shots::held(context, solution, &mixture, context.active(&solution.values), |_| 1.0)?;
     let pose_of = |frame: usize| labels.fits[frame].unwrap_or_default().pose;
     let poses = memory::collect(shots.list.iter().map(|shot| pose_of(shot.frame)))?;
-    let model = passes::model(context, &mixture, &shots, Engine::Direct, CLASS_SUMS)?;
+    let model = passes::model(context, &mixture, &shots, Engine::Direct, Purpose::CLASS_SUMS)?;
     let halves = passes::merge(backend, &model, &shots, &poses)?;
 
     let (prior, n_voxels) = (context.tables.prior(geometry)?, geometry.grid.n_voxels());
     let width = n_voxels + n_rings(geometry.grid.size);
+    let typical_background = model.typical_background();
     let (rows, noise) = map_merged(context, &model, halves, width, |class, sums, row| {
         let ((coverage, rings), image) = (row.split_at_mut(n_voxels), &mixture.images[class]);
         coverage.iter_mut().enumerate().for_each(|(voxel, slot)| *slot = sums.exposure(voxel));
         let background =
-            model.typical_background.iter().map(|&lift| ratio(lift, model.pattern_factors[class]));
+            typical_background.iter().map(|&lift| ratio(lift, model.pattern_factors[class]));
         correlate(geometry, sums, image, &background.collect::<Vec<_>>(), rings);
         if sums.photons() < STARVED {
             return Ok([0.0]);

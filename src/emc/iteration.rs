@@ -47,31 +47,29 @@ pub fn iterate(
     }
 
     let started = start::complete(context, backend, old)?;
-    let Step { mut solution, shots, fits, moves } = match options.method {
+    let Step { solution, pass, moves } = match options.method {
         Method::Auto => auto::iterate(context, backend, started, &mut progress)?,
         Method::Classic => classic::iterate(context, backend, started, &progress)?,
     };
 
-    let terms = shots.iter().zip(&fits).map(|(shot, fit)| {
-        let frame = &mut solution.values.frames[shot.frame];
+    let terms = pass.shots.iter().zip(&pass.fits).map(|(shot, fit)| {
+        let frame = &solution.values.frames[shot.frame];
         let class_before = old.values.frames[shot.frame].pose.map(|pose| pose.class());
-        let changed = class_before != Some(fit.pose.class());
-        frame.pose = Some(fit.pose);
-        frame.fluence_known |= options.fit_fluence;
-        frame.background_known |= options.fit_background_weights;
+        let changed = f64::from(class_before != Some(fit.pose.class()));
         let weights =
             frame.fluence + solution.values.background_weights[shot.frame].iter().sum::<f64>();
-        let (beta, information) = (shot.beta.into(), fit.mutual_information.into());
-        [1.0, shot.photons, beta, changed.into(), fit.log_likelihood, information, weights]
+        let information = frame.hit * f64::from(fit.mutual_information);
+        [shot.photons, fit.log_likelihood, frame.hit, frame.hit * changed, information, weights]
     });
-    let [n_shots, photons, beta, changed, log_likelihood, information, weights] =
-        context.sum(terms)?;
+    let blanks = [pass.passed_over[0], pass.passed_over[1], 0.0, 0.0, 0.0, 0.0];
+    let [photons, log_likelihood, hits, changed, information, weights] =
+        context.sum(terms.chain([blanks]))?;
     let record = Record {
         log_likelihood,
-        mutual_information: information / n_shots,
+        mutual_information: ratio(information, hits),
         model_change: change(&old.images, &solution.images)?,
-        changed_share: changed / n_shots,
-        beta: beta / n_shots,
+        changed_share: ratio(changed, hits),
+        beta: pass.beta,
         moves: moves as f64,
         seconds: 0.0,
     };

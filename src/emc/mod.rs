@@ -1,6 +1,7 @@
 //! The algorithm, written once above the backends.
 
 mod auto;
+mod blanks;
 mod classes;
 mod classic;
 mod context;
@@ -18,6 +19,8 @@ mod progress;
 mod pruning;
 mod random;
 pub mod results;
+mod sample;
+mod search;
 mod sectors;
 mod shots;
 mod solution;

@@ -2,21 +2,23 @@
 //!
 //! Each extra class is born from the frames that fit an old one worst, and all compete for a few
 //! trial iterations. They are then pruned back, and if no new class outlives an old one, the round
-//! is thrown away.
+//! is thrown away. Otherwise the new classes settle, the old ones do too, and fresh frames judge
+//! between them. So a round is kept only if it pays, and the search always holds its best state.
 
-use super::classes::{self, restrain};
+use super::classes::{self, Estimate};
 use super::context::Context;
 use super::misfit::misfits;
-use super::passes::{self, CLASS_SUMS};
-use super::prior::NoiseSource;
+use super::passes;
+use super::progress::Progress;
 use super::pruning::Pruning;
-use super::random::scramble;
+use super::sample::{Need, Sample};
+use super::search::{SURELY_BLANK, Search, class_weights, update_classes};
 use super::shots::Shots;
-use crate::backend::{Backend, Mixture, Shot};
-use crate::data::{Pose, memory};
+use crate::backend::{Backend, Fit, Mixture, Purpose};
+use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
 
-const TRIAL_ITERATIONS: usize = 4;
+const TRIAL_STEPS: usize = 4;
 /// The share of a class's frames that its child starts from. Rounds take them in turn, since the
 /// hidden kind may be half of the class or a sliver of it.
 const CHILD_SHARES: [f64; 4] = [0.25, 0.06, 0.5, 0.12];
@@ -28,25 +30,159 @@ const CHILD_FRAMES: usize = 2;
 const CHILDREN: (usize, usize) = (6, 16);
 /// The prior's strength for a child's first image, which must keep some detail to win frames by.
 const CHILD_PRIOR: f64 = 0.75;
-/// A trial uses this share of the frames, but at least so many frames and photons for each class.
-const TRIAL_SHARE: f64 = 0.25;
-const TRIAL_FRAMES: f64 = 200.0;
-const TRIAL_PHOTONS: f64 = 3e5;
+const TRIAL: Need = Need { frames: 120.0, photons: 2e5 };
+/// A rare kind would miss a sample, so each also has the frames that fit worst, up to this share.
+const SUSPECTS: f64 = 0.1;
+/// A round must gain this many times the spread of its frames' gains, which one alone never does.
+const SIGNIFICANT: f64 = 2.0;
+/// One that gains less for each photon is kept, but is no reason for more.
+const SLIGHT_GAIN: f64 = 5e-4;
 
-/// The classes after the round of this number, if it moved some, and how many.
+/// The frames that are in every trial.
+pub struct Suspects {
+    sample: Sample,
+    /// Ascending.
+    frames: Vec<usize>,
+}
+
+impl Suspects {
+    pub fn new(context: &Context, search: &Search, progress: &Progress) -> Result<Self> {
+        let values = &search.solution.values;
+        let sample = Sample::new(context, values, search.solution.n_classes(), TRIAL, 0)?;
+        if sample.is_all() {
+            return Ok(Self { sample, frames: Vec::new() });
+        }
+        let pose =
+            |frame: usize| Some(&values.frames[frame]).filter(|frame| !frame.is_blank())?.pose;
+        let shots = search.shots(context, progress, |frame| pose(frame).is_some())?;
+        let poses = memory::gather(shots.list.iter().filter_map(|shot| pose(shot.frame)))?;
+        let own = misfits(context, &search.mixture, &shots, &poses)?;
+        let (mut all, _) = context.gather(&own)?;
+        let count = (SUSPECTS * sample.share * all.len() as f64) as usize;
+        let limit = (count < all.len())
+            .then(|| *all.select_nth_unstable_by(count, |a, b| b.total_cmp(a)).1);
+        let worst = shots.list.iter().zip(own).filter(|&(_, misfit)| Some(misfit) > limit);
+        let mut frames = memory::gather(worst.map(|(shot, _)| shot.frame))?;
+        frames.sort_unstable();
+        Ok(Self { sample, frames })
+    }
+
+    fn has(&self, frame: usize) -> bool {
+        self.frames.binary_search(&frame).is_ok()
+    }
+
+    /// The frames that one of a sample stands for.
+    fn standing(&self, frame: usize) -> f64 {
+        if self.has(frame) { 1.0 } else { self.sample.share.recip() }
+    }
+}
+
+pub struct Round {
+    /// The new classes, if they are kept, and how many have moved.
+    pub mixture: Option<Mixture>,
+    pub moves: usize,
+    pub is_worth_more: bool,
+    /// About how many times over it has scored all frames.
+    pub passes: f64,
+}
+
+/// What a step on a sample makes of some classes.
+struct Outcome {
+    estimate: Estimate,
+    frames: Vec<f64>,
+    fits: Vec<Fit>,
+}
+
+fn step(
+    context: &Context,
+    backend: &mut dyn Backend,
+    mixture: &Mixture,
+    shots: &Shots,
+) -> Result<Outcome> {
+    let model = passes::model(context, mixture, shots, context.engine, Purpose::CLASS_SUMS)?;
+    let found = passes::expect(context, backend, &model, shots)?;
+    let estimate = update_classes(context, &model, found.halves, &shots.solution.frozen, 0.0, 1.0)?;
+    Ok(Outcome { estimate, frames: found.class_frames, fits: found.fits })
+}
+
+impl Outcome {
+    fn mixture(self, context: &Context) -> Result<Mixture> {
+        let rotates = context.rotates(self.frames.len());
+        context.mixture(self.estimate.images.into(), class_weights(&self.frames), rotates)
+    }
+}
+
 pub fn round(
+    context: &Context,
+    backend: &mut dyn Backend,
+    search: &Search,
+    suspects: &Suspects,
+    progress: &Progress,
+) -> Result<Round> {
+    let (old, number) = (&search.mixture, progress.rounds as usize);
+    let draw = |number: usize| {
+        let (sample, frames) =
+            (suspects.sample.renumbered(context, number), &search.solution.values.frames);
+        search.shots(context, progress, |frame| {
+            frames[frame].hit >= SURELY_BLANK && (sample.has(context, frame) || suspects.has(frame))
+        })
+    };
+    let mut round = Round {
+        mixture: None,
+        moves: 0,
+        is_worth_more: false,
+        passes: 10.0 * suspects.sample.share,
+    };
+    let shots = draw(2 * number + 1)?;
+    let control = step(context, backend, old, &shots)?;
+    let Some((moved, moves)) = propose(context, backend, old, &shots, &control, suspects, number)?
+    else {
+        return Ok(round);
+    };
+
+    let control = control.mixture(context)?;
+    let judges = draw(2 * number + 2)?;
+    let mut settle = |mixture: &Mixture| {
+        let settled = step(context, backend, mixture, &shots)?.mixture(context)?;
+        let model = passes::model(context, &settled, &judges, context.engine, Purpose::SCORES)?;
+        let fits = passes::expect(context, backend, &model, &judges)?.fits;
+        drop(model);
+        Ok((settled, fits))
+    };
+    let ((_, before), (moved, after)) = (settle(&control)?, settle(&moved)?);
+    let terms = judges.list.iter().zip(before.iter().zip(&after)).map(|(shot, (before, after))| {
+        let weight = f64::from(shot.weight) * suspects.standing(shot.frame);
+        let gain = weight * (after.log_likelihood - before.log_likelihood);
+        [gain, gain * gain, weight * shot.photons]
+    });
+    let [gain, squares, photons] = context.sum(terms)?;
+    if gain > SIGNIFICANT * squares.sqrt() {
+        round = Round {
+            mixture: Some(moved),
+            moves,
+            is_worth_more: gain > SLIGHT_GAIN * photons,
+            ..round
+        };
+    }
+    Ok(round)
+}
+
+/// The classes after a trial, if it moved some, and how many. `control` is a step from the old ones.
+fn propose(
     context: &Context,
     backend: &mut dyn Backend,
     old: &Mixture,
     shots: &Shots,
-    number: u32,
+    control: &Outcome,
+    suspects: &Suspects,
+    number: usize,
 ) -> Result<Option<(Mixture, usize)>> {
-    let (frozen, n_classes) = (&shots.solution.frozen, old.space.n_classes);
-    let (shots, poses) = sample(context, n_classes, shots, number)?;
-    let (misfits, own) = context.gather(&misfits(context, old, &shots, &poses)?)?;
+    let n_classes = old.space.n_classes;
+    let poses = memory::collect(control.fits.iter().map(|fit| fit.pose))?;
+    let (misfits, own) = context.gather(&misfits(context, old, shots, &poses)?)?;
     let (classes, _) =
         context.gather(&memory::collect(poses.iter().map(|pose| pose.class() as f64))?)?;
-    let children = choose_children(n_classes, &classes, &misfits, number as usize)?;
+    let children = choose_children(n_classes, &classes, &misfits, number)?;
     if children.is_empty() {
         return Ok(None);
     }
@@ -64,46 +200,37 @@ pub fn round(
     {
         let (copies, n) = (old.images.select(parents.iter().copied())?, parents.len());
         let copies = context.mixture(copies.into(), vec![1.0; n], vec![true; n])?;
-        let born = classes::from_members(context, backend, &copies, &shots, members, CHILD_PRIOR)?;
+        let born = classes::from_members(context, backend, &copies, shots, members, CHILD_PRIOR)?;
         images.append(&born)?;
     }
 
     let rotates = [old.rotates.clone(), vec![true; parents.len()]].concat();
-    for left in (0..TRIAL_ITERATIONS).rev() {
+    let mut advance = |images: Stack| {
         let trial = context.mixture(images.into(), vec![1.0; rotates.len()], rotates.clone())?;
-        let model = passes::model(context, &trial, &shots, context.engine, CLASS_SUMS)?;
-        let found = passes::expect(context, backend, &model, &shots)?;
-        let finish = |class: usize, image: &mut [f64]| {
-            restrain(0.0, frozen.get(class) == Some(&true), &trial.images[class], image);
-        };
-        let estimate =
-            classes::estimate(context, &model, found.halves, NoiseSource::HalfSets, 1.0, finish)?;
-        if left == 0 {
-            let (frames, fits) = (&found.class_frames, &found.fits);
-            let pruning = Pruning::new(context, frozen, &parents, &rotates, estimate, frames, fits);
-            return pruning?.finish(context);
-        }
-        images = estimate.images;
+        step(context, backend, &trial, shots)
+    };
+    let mut trial = advance(images)?;
+    for _ in 1..TRIAL_STEPS {
+        trial = advance(trial.estimate.images)?;
     }
-    Ok(None)
-}
-
-/// The shots of a trial, with the poses that they had in the last iteration.
-fn sample<'a>(
-    context: &Context,
-    n_classes: usize,
-    shots: &Shots<'a>,
-    number: u32,
-) -> Result<(Shots<'a>, Vec<Pose>)> {
-    let [n_shots, photons] = context.sum(shots.list.iter().map(|shot| [1.0, shot.photons]))?;
-    let share =
-        (n_classes as f64 * (TRIAL_FRAMES / n_shots).max(TRIAL_PHOTONS / photons)).max(TRIAL_SHARE);
-    let seed = scramble(context.options.seed as u64, number as usize);
-    let is_drawn = |shot: &&Shot| context.draw(seed, shot.frame) as f64 <= share * u64::MAX as f64;
-    let drawn = shots.list.iter().filter(is_drawn);
-    let posed =
-        drawn.filter_map(|&shot| Some((shot, shots.solution.values.frames[shot.frame].pose?)));
-    shots.posed(context, memory::gather(posed)?)
+    // Classes are priced by all the frames that theirs stand for.
+    let mut standing = vec![[1e-9; 2]; rotates.len()];
+    for (shot, fit) in shots.list.iter().zip(&trial.fits) {
+        let signal = f64::from(shot.weight) * shot.signal;
+        stack::add(
+            &mut standing[fit.pose.class()],
+            &[signal * suspects.standing(shot.frame), signal],
+        );
+    }
+    context.add_up(standing.as_flattened_mut())?;
+    let Outcome { mut estimate, frames, fits } = trial;
+    estimate
+        .photons
+        .iter_mut()
+        .zip(standing)
+        .for_each(|(photons, [all, own])| *photons *= all / own);
+    Pruning::new(context, &shots.solution.frozen, &parents, &rotates, estimate, &frames, &fits)?
+        .finish(context)
 }
 
 struct Child {

@@ -6,13 +6,12 @@ use super::context::{Context, Engine};
 use super::shots::Shots;
 use super::solution::Solution;
 use crate::backend::monitor::Stage;
-use crate::backend::{Accuracy, Backend, Batch, Fit, Mixture, Model, Purpose, Scorer, Shot, Sums};
-use crate::data::{Pose, Stack, memory, stack};
+use crate::backend::polar::Spectra;
+use crate::backend::polar::lift::Ground;
+use crate::backend::{Backend, Batch, Fit, Mixture, Model, Purpose, Scorer, Shot, Sums};
+use crate::data::{Pose, Stack, memory};
 use crate::error::Result;
-
-/// For a pass that updates the classes and nothing else.
-pub const CLASS_SUMS: Purpose =
-    Purpose { accuracy: Accuracy::Search, class_sums: true, background_sums: false };
+use crate::parallel;
 
 /// The model that the shots are held against.
 pub fn model<'a>(
@@ -27,12 +26,23 @@ pub fn model<'a>(
     let mut model =
         Model::new(geometry, context.monitor, mixture, backgrounds, &shots.typical, purpose)?;
     if engine == Engine::Harmonic {
-        let polar = context.tables.polar(geometry)?;
-        let width = 2 * polar.rings().spectrum_length();
-        let spectrum =
-            |class, row: &mut [f64]| model.class_spectrum(&polar, class, row).map(|()| []);
-        let (spectra, _) = context.map_classes(mixture.space.n_classes, width, spectrum)?;
-        model.harmonic = Some((polar, spectra));
+        let (polar, typical) = (context.tables.polar(geometry)?, &shots.typical);
+        let ground =
+            || Ground::new(geometry, &model.reference, backgrounds, &typical.background_weights);
+        let ground = (backgrounds.n_rows() > 0).then(ground).transpose()?;
+        let levels = ground
+            .iter()
+            .flat_map(|ground| typical.levels.iter().map(move |&level| (ground, level)));
+        let lifts = parallel::map(levels, |(ground, level)| {
+            ground.lift(geometry, &polar, backgrounds, level)
+        })?;
+        let mut spectra = Spectra { polar, ground, lifts, classes: Stack::default() };
+        let expand = |class, row: &mut [f64]| {
+            spectra.expand(&model.patterns[class], &model.reference, row).map(|()| [])
+        };
+        spectra.classes =
+            context.map_classes(mixture.space.n_classes, spectra.class_width(), expand)?.0;
+        model.harmonic = Some(spectra);
     }
     clock.lap(Stage::Expand);
     Ok(model)
@@ -57,7 +67,7 @@ pub struct Expectation {
     pub fits: Vec<Fit>,
     /// `[shot][l]`: the photons put down to each background.
     pub background_photons: Stack,
-    /// `[t]`: the probabilities at beta 1, summed over the shots of all ranks.
+    /// `[t]`: the probabilities at beta 1, summed by weight over the shots of all ranks.
     pub class_frames: Vec<f64>,
     pub halves: [Sums; 2],
 }
@@ -78,11 +88,14 @@ pub fn expect(
         for_each_batch(&mut *scorer, shots.all(), half, |scorer, batch| {
             let scored = scorer.posteriors()?;
             fits.extend(scored.fits);
-            scored.occupancy.rows().for_each(|shares| stack::add(&mut class_frames, shares));
-            if model.purpose.class_sums || model.n_backgrounds() > 0 {
+            for (shot, shares) in shots.list[batch.clone()].iter().zip(scored.occupancy.rows()) {
+                let sums = class_frames.iter_mut().zip(shares);
+                sums.for_each(|(sum, share)| *sum += f64::from(shot.weight * share));
+            }
+            if model.purpose.class_sums || model.purpose.background_photons {
                 return background_photons.append(&scorer.accumulate()?);
             }
-            background_photons.append(&Stack::zeros(batch.len(), 0)?)
+            background_photons.append(&Stack::zeros(batch.len(), model.n_backgrounds())?)
         })?;
         *sums = scorer.take_sums()?;
     }
@@ -108,10 +121,20 @@ pub fn merge(
     Ok([first?, second?])
 }
 
+/// The shots of a step, as it found them.
+pub struct Pass {
+    pub shots: Vec<Shot>,
+    pub fits: Vec<Fit>,
+    /// The mean over all ranks.
+    pub beta: f64,
+    /// The photons and the log-likelihood of this rank's blanks that were not scored.
+    pub passed_over: [f64; 2],
+}
+
 /// What either method makes of an iteration.
 pub struct Step {
     pub solution: Solution,
-    pub shots: Vec<Shot>,
-    pub fits: Vec<Fit>,
+    /// Over all frames.
+    pub pass: Pass,
     pub moves: usize,
 }

@@ -5,9 +5,9 @@ use crate::options::{Method, Options};
 
 /// From this mean beta on the classes have formed, though the brightest frames are still warm.
 pub const COOL: f64 = 0.9;
-/// Plain iterations before each round, in which frames settle into their new classes.
+/// Cool steps before the first round, in which frames settle into their classes.
 const SETTLING: u32 = 2;
-/// The moves end after this many rounds in a row that changed nothing.
+/// The moves end after this many rounds in a row that did not pay.
 const IDLE_ROUNDS: u32 = 3;
 /// A continuum of particles can always be cut another way, so the rounds are limited.
 const MOST_ROUNDS: u32 = 30;
@@ -25,10 +25,12 @@ pub struct Progress {
     /// Whether the classes were given or have been annealed, and so must not be melted.
     pub formed: bool,
     pub annealing_step: u32,
-    /// Iterations at the final beta since the last round of class moves.
+    /// Updates of the model so far.
+    pub steps: u32,
+    /// Those at the final beta since the last round of class moves.
     pub since_round: u32,
     pub rounds: u32,
-    /// Rounds in a row that moved nothing.
+    /// Rounds in a row that did not pay.
     pub idle_rounds: u32,
     pub best_log_likelihood: Option<f64>,
     /// Iterations in a row that did not beat it by the tolerance.
@@ -39,8 +41,8 @@ pub struct Progress {
 impl Progress {
     /// Call when the problem has changed under the search.
     pub fn reopen(&mut self) {
-        *self =
-            Self { formed: self.formed, annealing_step: self.annealing_step, ..Self::default() };
+        let Self { formed, annealing_step, steps, .. } = *self;
+        *self = Self { formed, annealing_step, steps, ..Self::default() };
     }
 
     fn constant_beta(&self, options: &Options) -> Option<f64> {
@@ -61,26 +63,46 @@ impl Progress {
         }
     }
 
-    fn rounds_remain(&self, options: &Options, solution: &Solution) -> bool {
+    /// Whether the search anneals by its own schedule, which then need not count in iterations.
+    pub(super) fn anneals_freely(&self, options: &Options) -> bool {
+        self.constant_beta(options).is_none() && !options.has_schedule()
+    }
+
+    pub(super) fn rounds_remain(&self, options: &Options, solution: &Solution) -> bool {
         let movable = solution.n_classes() > 1 && solution.frozen.contains(&false);
         let allowed = options.method == Method::Auto && options.split_merge && options.fit_classes;
         allowed && movable && self.idle_rounds < IDLE_ROUNDS && self.rounds < MOST_ROUNDS
     }
 
     pub(super) fn round_is_due(&self, options: &Options, solution: &Solution) -> bool {
-        self.rounds_remain(options, solution) && self.since_round >= SETTLING
+        self.rounds_remain(options, solution)
+            && self.since_round >= if self.rounds == 0 { SETTLING } else { 1 }
     }
 
-    pub(super) fn note_round(&mut self, moves: usize) {
+    pub(super) fn note_round(&mut self, moves: usize, has_paid: bool) {
         self.rounds += 1;
         self.since_round = 0;
-        self.idle_rounds = if moves == 0 { self.idle_rounds + 1 } else { 0 };
+        self.idle_rounds = if has_paid { 0 } else { self.idle_rounds + 1 };
         if moves > 0 {
             self.best_log_likelihood = None;
         }
     }
 
-    /// The search has converged when annealing and the moves are over, and the log-likelihood has
+    /// Counts a step at this mean beta, and says whether it was one of annealing.
+    pub(super) fn note_step(&mut self, options: &Options, beta: f64) -> bool {
+        let annealing =
+            self.constant_beta(options).is_none() && options.beta_growth > 1.0 && beta < 1.0;
+        self.annealing_step += u32::from(annealing);
+        self.steps = self.steps.wrapping_add(1);
+        self.formed |= beta == 1.0;
+        self.since_round = self.since_round.saturating_add(1);
+        if annealing && beta <= COOL {
+            self.reopen();
+        }
+        annealing
+    }
+
+    /// Counts an iteration's last step. The search has converged when annealing and the moves are over, and the log-likelihood has
     /// stopped setting records. `beta` is the mean one.
     pub(super) fn note_iteration(
         &mut self,
@@ -90,14 +112,10 @@ impl Progress {
         log_likelihood: f64,
         photons: f64,
     ) {
-        let annealing =
-            self.constant_beta(options).is_none() && options.beta_growth > 1.0 && beta < 1.0;
-        self.annealing_step += u32::from(annealing);
-        self.formed |= beta == 1.0;
+        let annealing = self.note_step(options, beta);
         if annealing && beta <= COOL {
-            return self.reopen();
+            return;
         }
-        self.since_round = self.since_round.saturating_add(1);
         let best = self.best_log_likelihood.unwrap_or(f64::MIN);
         let is_record = log_likelihood > best + options.tolerance * photons;
         self.quiet = if is_record { 0 } else { self.quiet.saturating_add(1) };

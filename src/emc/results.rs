@@ -12,8 +12,7 @@ use crate::error::Result;
 
 /// Values of `logR` that are held at once on the way to a caller's array.
 const MOST_VALUES: usize = 1 << 22;
-const EXACT: Purpose =
-    Purpose { accuracy: Accuracy::Exact, class_sums: false, background_sums: false };
+const EXACT: Purpose = Purpose { accuracy: Accuracy::Exact, ..Purpose::SCORES };
 
 #[derive(Default)]
 pub struct Labels {

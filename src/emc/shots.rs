@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::context::Context;
 use super::solution::Solution;
+use crate::backend::polar::lift::{N_LEVELS, level_of};
 use crate::backend::{Batch, Brightness, Mixture, Shot, Typical};
 use crate::data::geometry::ratio;
 use crate::data::{Frames, Pose, memory, stack};
@@ -16,7 +17,7 @@ const LEAST_SIGNAL: f64 = 1e-20;
 /// Shots in two half sets. The halves are drawn at random, since experiments often alternate
 /// their conditions between odd and even frames.
 pub struct Shots<'a> {
-    /// The first half, and then the second.
+    /// The first half, and then the second, each ordered by level.
     pub list: Vec<Shot>,
     half: usize,
     /// Over all ranks.
@@ -29,33 +30,45 @@ fn in_second_half(context: &Context, frame: usize) -> bool {
     context.draw(0, frame) & 1 == 1
 }
 
+/// As in [`Shot`].
+pub struct Values {
+    pub signal: f64,
+    pub beta: f32,
+    pub weight: f32,
+}
+
 impl<'a> Shots<'a> {
-    /// Those of `frames` that are active. `values` gives a frame's signal and its beta.
     pub fn new(
         context: &Context<'a>,
         solution: &'a Solution,
-        frames: Range<usize>,
+        frames: impl Iterator<Item = usize>,
         brightness: Brightness,
-        values: impl Fn(usize) -> (f64, f32) + Sync,
+        values: impl Fn(usize) -> Values + Sync,
     ) -> Result<Self> {
-        let active = frames.filter(|&frame| context.is_active(&solution.values, frame));
-        Self::of(context, solution, active, brightness, values)
-    }
-
-    fn of(
-        context: &Context<'a>,
-        solution: &'a Solution,
-        frames: impl Iterator<Item = usize> + Clone,
-        brightness: Brightness,
-        values: impl Fn(usize) -> (f64, f32) + Sync,
-    ) -> Result<Self> {
+        let (frames, images) = (memory::gather(frames)?, solution.backgrounds.rows());
+        let totals: Vec<f64> = images.map(|image| context.geometry.orient_sum(image)).collect();
         let of_half =
-            |second| frames.clone().filter(move |&d| in_second_half(context, d) == second);
+            |second| frames.iter().copied().filter(move |&d| in_second_half(context, d) == second);
         let frames = memory::gather(of_half(false).chain(of_half(true)))?;
-        let list = parallel::tabulate(frames.len(), |at| {
-            let (frame, (signal, beta)) = (frames[at], values(frames[at]));
-            Shot { frame, photons: context.photons[frame], signal: signal.max(LEAST_SIGNAL), beta }
+        let half = frames.partition_point(|&frame| !in_second_half(context, frame));
+        let mut list = parallel::tabulate(frames.len(), |at| {
+            let (frame, Values { signal, beta, weight }) = (frames[at], values(frames[at]));
+            let (signal, weights) =
+                (signal.max(LEAST_SIGNAL), &solution.values.background_weights[frame]);
+            let background =
+                weights.iter().zip(&totals).map(|(weight, total)| weight * total).sum();
+            let level = if totals.is_empty() { 0 } else { level_of(signal, background) };
+            Shot { frame, photons: context.photons[frame], signal, beta, weight, level }
         })?;
+        let mut on_levels = [0.0; N_LEVELS];
+        if !totals.is_empty() {
+            list.iter().for_each(|shot| on_levels[usize::from(shot.level)] += 1.0);
+            context.add_up(&mut on_levels)?;
+            parallel::each(<[_; 2]>::from(list.split_at_mut(half)), |half| {
+                half.sort_unstable_by_key(|shot| (shot.level, shot.frame));
+                Ok(())
+            })?;
+        }
         let [count, signal] = context.sum(list.iter().map(|shot| [1.0, shot.signal]))?;
         let mut weights = vec![0.0; solution.backgrounds.n_rows()];
         for shot in &list {
@@ -67,40 +80,42 @@ impl<'a> Shots<'a> {
             signal: ratio(signal, count).max(LEAST_SIGNAL),
             least_signal: list.iter().map(|shot| shot.signal).fold(f64::MAX, f64::min),
             background_weights: weights.iter().map(|&sum| ratio(sum, count)).collect(),
+            levels: (0..)
+                .zip(on_levels)
+                .filter(|&(_, count)| count > 0.0)
+                .map(|(level, _)| level)
+                .collect(),
         };
-        let half = frames.partition_point(|&frame| !in_second_half(context, frame));
         Ok(Self { list, half, typical, solution, frames: context.frames })
     }
 
-    /// All frames at their stored fluence. `beta` is for a frame of so many photons.
+    /// The frames at their stored fluence. `beta` is for a frame of so many photons.
     pub fn held(
         context: &Context<'a>,
         solution: &'a Solution,
         mixture: &Mixture,
-        frames: Range<usize>,
+        frames: impl Iterator<Item = usize>,
         beta: impl Fn(f64) -> f32 + Sync,
     ) -> Result<Self> {
         let unit = mixture.mean_total();
         Self::new(context, solution, frames, Brightness::Held { unit }, |frame| {
-            (unit * solution.values.frames[frame].fluence, beta(context.photons[frame]))
+            let signal = unit * solution.values.frames[frame].fluence;
+            Values { signal, beta: beta(context.photons[frame]), weight: 1.0 }
         })
     }
 
-    /// The frames that get results, spoilt ones included, at their stored fluence and at beta 1.
+    /// Those of `frames` that get results, spoilt ones included, at beta 1.
     pub fn for_results(
         context: &Context<'a>,
         solution: &'a Solution,
         mixture: &Mixture,
         frames: Range<usize>,
     ) -> Result<Self> {
-        let (unit, values) = (mixture.mean_total(), &solution.values);
-        let frames = frames.filter(|&frame| context.takes_part(values, frame));
-        Self::of(context, solution, frames, Brightness::Held { unit }, |frame| {
-            (unit * values.frames[frame].fluence, 1.0)
-        })
+        let frames = frames.filter(|&frame| context.takes_part(&solution.values, frame));
+        Self::held(context, solution, mixture, frames, |_| 1.0)
     }
 
-    /// Some of these shots, in any order and with repeats, each with a pose.
+    /// Some of these shots, in any order and with repeats, each with a pose. For the direct engine.
     pub fn posed(
         &self,
         context: &Context,
@@ -112,12 +127,6 @@ impl<'a> Shots<'a> {
         let half = list.partition_point(|shot| !is_later(shot));
         let shots = Self { list, half, typical: self.typical.clone(), ..*self };
         Ok((shots, memory::collect(pairs.iter().map(|pair| pair.1))?))
-    }
-
-    /// The shot of a frame that takes part.
-    pub fn of_frame(&self, context: &Context, frame: usize) -> Shot {
-        let half = &self.list[self.halves()[usize::from(in_second_half(context, frame))].clone()];
-        half[half.partition_point(|shot| shot.frame < frame)]
     }
 
     pub fn all(&self) -> Batch<'_> {

@@ -51,12 +51,20 @@ pub struct FrameValue {
     pub fluence: f64,
     /// Its likeliest pose in the last iteration.
     pub pose: Option<Pose>,
+    /// The probability that it holds a particle, as of the last time that it was scored.
+    pub hit: f64,
     pub excluded: bool,
     /// Found to hold light that no particle sent. It gets results, but adds to nothing.
     pub spoilt: bool,
     /// Whether the value was fitted or given, rather than the default of 1.
     pub fluence_known: bool,
     pub background_known: bool,
+}
+
+impl FrameValue {
+    pub fn is_blank(&self) -> bool {
+        self.hit < 0.5
+    }
 }
 
 #[derive(Default)]
@@ -71,6 +79,7 @@ impl FrameValues {
         let frame = FrameValue {
             fluence: 1.0,
             pose: None,
+            hit: 1.0,
             excluded: false,
             spoilt: false,
             fluence_known: false,

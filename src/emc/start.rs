@@ -245,13 +245,12 @@ fn seed(
     let mut order = context.gather_active(&solution.values, signal)?;
     let seed = (context.options.seed as u64).wrapping_add(1);
     order.sort_unstable_by_key(|&(frame, _)| scramble(seed, frame));
-    let shots = Shots::held(context, solution, &mixture, 0..context.photons.len(), |_| 1.0)?;
-    let (mut pool, mut members) = (order.iter().cycle(), Vec::new());
+    let (mut pool, mut chosen) = (order.iter().cycle(), Vec::new());
     for class in 0..n_classes {
         let mut photons = 0.0;
         for &(place, signal) in pool.by_ref().take(order.len().div_ceil(n_classes)) {
             if let Some(frame) = context.own_frame(place) {
-                memory::push(&mut members, (shots.of_frame(context, frame), Pose::new(class, 0)))?;
+                memory::push(&mut chosen, (frame, Pose::new(class, 0)))?;
             }
             photons += signal;
             if photons >= SEED_PHOTONS {
@@ -259,5 +258,12 @@ fn seed(
             }
         }
     }
+    let shots =
+        Shots::held(context, solution, &mixture, chosen.iter().map(|pair| pair.0), |_| 1.0)?;
+    let mut list = memory::copy(&shots.list)?;
+    list.sort_unstable_by_key(|shot| shot.frame);
+    chosen.sort_unstable();
+    let members =
+        memory::collect(list.into_iter().zip(chosen).map(|(shot, (_, pose))| (shot, pose)))?;
     classes::from_members(context, backend, &mixture, &shots, members, SEED_PRIOR)
 }

@@ -118,6 +118,16 @@ impl Plan {
         Ok(Assignments { classes, angles, probabilities: memory::collect(shares)? })
     }
 
+    /// Each frame's likeliest class if it is a hit, and otherwise -1.
+    pub(super) fn frame_labels(&self) -> Result<Vec<i32>> {
+        let mut classes = self.assigned()?.classes;
+        let frames = classes.iter_mut().zip(&self.run.solution.values.frames);
+        frames
+            .filter(|(_, frame)| frame.is_blank() || frame.spoilt)
+            .for_each(|(class, _)| *class = -1);
+        Ok(classes)
+    }
+
     /// `logR[frame, class, rotation]`, without the `log K!` term. A class that does not rotate has
     /// the same value at every rotation.
     pub fn log_likelihoods(&mut self, frames: Range<usize>) -> Result<Array3<f64>> {

@@ -89,10 +89,14 @@ pub const SCHEMA: &[Dataset] = {
             .public("background_weights", "Each frame's weight for each background"),
         dataset("frames/excluded", &[Frame], Flags, column!(solution.values.frames, excluded)).set_by(Plan::set_excluded)
             .public("excluded", "1 for a frame that must take no part"),
+        dataset("frames/hit_probability", &[Frame], Amounts, Place { read: hit_probabilities, ..column!(solution.values.frames, hit) }).optional()
+            .public("hit_probability", "The probability that a frame holds a particle"),
+        dataset("frames/label", &[Frame], Classes, derived(|from| from.give(from.frame_labels()?.into_iter()))).optional()
+            .public("label", "Each frame's class, or -1 for one that is blank, spoilt or takes no part"),
         dataset("coverage", &[Class, X, Y], Reals, field!(evidence.coverage))
             .public("coverage", "The exposure of each voxel by its class's frames; 0 tells the beamstop from darkness"),
         dataset("class/count", &[Class], Counts, derived(class_counts)).summed()
-            .public("class_counts", "The frames assigned to each class"),
+            .public("class_counts", "The frames that each class is the label of"),
         dataset("class/soft_count", &[Class], Reals, derived(|from| from.give(soft_counts(&*from.labels()?).numbers()))).summed()
             .public("class_soft_counts", "Each class's probability, summed over frames"),
         dataset("class/ring_correlation", &[Class, Ring], Reals, field!(evidence.ring_correlation))
@@ -134,6 +138,7 @@ pub const SCHEMA: &[Dataset] = {
 
         dataset("search/classes_given", &[], Flags, field!(progress.formed)),
         dataset("search/annealing_step", &[], Counts, field!(progress.annealing_step)),
+        dataset("search/steps", &[], Counts, field!(progress.steps)).optional(),
         dataset("search/since_round", &[], Counts, field!(progress.since_round)),
         dataset("search/rounds", &[], Counts, field!(progress.rounds)),
         dataset("search/idle_rounds", &[], Counts, field!(progress.idle_rounds)),
@@ -249,6 +254,11 @@ fn fluences(from: &Reader) -> Result<Option<Item>> {
     from.give(frames.map(|(frame, active)| if active { frame.fluence } else { 0.0 }))
 }
 
+fn hit_probabilities(from: &Reader) -> Result<Option<Item>> {
+    let frames = from.solution()?.values.frames.iter().zip(from.taking_part()?);
+    from.give(frames.map(|(frame, active)| if active { frame.hit } else { 0.0 }))
+}
+
 fn background_weights(from: &Reader) -> Result<Option<Item>> {
     let mut weights = from.solution()?.values.background_weights.duplicate()?;
     if weights.width() > 0 {
@@ -259,7 +269,7 @@ fn background_weights(from: &Reader) -> Result<Option<Item>> {
 
 fn class_counts(from: &Reader) -> Result<Option<Item>> {
     let mut counts = vec![0; from.n_classes()];
-    let classes = from.assigned()?.classes.into_iter().flat_map(usize::try_from);
+    let classes = from.frame_labels()?.into_iter().flat_map(usize::try_from);
     classes.for_each(|class| counts[class] += 1);
     from.give(counts.into_iter())
 }

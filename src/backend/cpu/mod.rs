@@ -5,6 +5,7 @@ mod ceilings;
 mod classic;
 pub mod cost;
 mod credits;
+mod delegates;
 mod direct;
 mod harmonic;
 mod sampler;

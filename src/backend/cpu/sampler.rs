@@ -109,11 +109,13 @@ fn same_shot(a: &Member, b: &Member) -> bool {
     a.shot == b.shot
 }
 
-/// Adds the members to `sums` and to `photons[shot][l]`. Each shot's must lie together.
+/// Adds the members to the backgrounds' `sums` and `photons[shot][l]`, and to the classes' sums if
+/// `to_classes`. Each shot's must lie together.
 pub fn accumulate(
     tables: &Tables,
     batch: Batch,
     members: &[Member],
+    to_classes: bool,
     sums: &mut Sums,
     photons: &mut Stack,
 ) -> Result<()> {
@@ -122,7 +124,8 @@ pub fn accumulate(
     // A class at a time keeps its image and its gain in cache.
     let mut by_class = vec![Vec::new(); space.n_classes];
     for &member in members {
-        memory::push(&mut by_class[space.pose(member.state as usize).class()], member)?;
+        let class = if to_classes { space.pose(member.state as usize).class() } else { 0 };
+        memory::push(&mut by_class[class], member)?;
     }
     let mut runs = Vec::new();
     for members in &by_class {
@@ -139,7 +142,7 @@ pub fn accumulate(
     let bytes = 4 * n_voxels + 8 * space.n_rotations + Credits::bytes(model, 0);
     let add = |parts: Vec<ClassSums>| {
         parts.iter().try_for_each(|part| part.credits.add_to(sums, photons))?;
-        if !model.purpose.class_sums {
+        if !to_classes {
             return Ok(());
         }
         let signal = sums.signal.or_zeros(space.n_rotations, space.n_classes)?;
@@ -154,14 +157,19 @@ pub fn accumulate(
             Ok(())
         })
     };
-    parallel::in_waves(&runs, bytes, |run| accumulate_run(tables, batch, run), add)
+    parallel::in_waves(&runs, bytes, |run| accumulate_run(tables, batch, run, to_classes), add)
 }
 
-fn accumulate_run(tables: &Tables, batch: Batch, members: &[Member]) -> Result<ClassSums> {
+fn accumulate_run(
+    tables: &Tables,
+    batch: Batch,
+    members: &[Member],
+    to_classes: bool,
+) -> Result<ClassSums> {
     let (model, space, size) = (tables.model, tables.model.space, tables.model.geometry.grid.size);
     let (mut clock, mut sampler, mut ratios) =
         (model.monitor.task()?, Sampler::default(), Vec::new());
-    let n_voxels = if model.purpose.class_sums { size * size } else { 0 };
+    let n_voxels = if to_classes { size * size } else { 0 };
     // Each voxel holds its own share and its three neighbours', so that a photon is one addition.
     let mut quads: Vec<[f32; 4]> = memory::zeros(n_voxels)?;
     let mut part = ClassSums {

@@ -37,7 +37,7 @@ impl Backend for Cpu {
     fn set_model<'a>(&'a mut self, model: &'a Model<'a>) -> Result<Box<dyn Scorer<'a> + 'a>> {
         let mut clock = model.monitor.stopwatch();
         let pixels = self.pixels.get(model.geometry.stamp, || Pixel::all(model.geometry))?;
-        let harmonic = Harmonic::new(model, &mut self.harmonic, self.budget.cache)?;
+        let harmonic = Harmonic::new(model, &mut self.harmonic, self.budget.cache);
         // The classic method also holds a list of every state of the batch, which is larger still.
         let parts = if model.purpose.accuracy == Accuracy::Classic { 4 } else { 1 };
         let scorer = CpuScorer {
@@ -48,6 +48,7 @@ impl Backend for Cpu {
             harmonic,
             batch: None,
             members: Vec::new(),
+            delegates: Vec::new(),
             sums: Sums::default(),
         };
         clock.lap(Stage::Expand);
@@ -69,6 +70,7 @@ struct CpuScorer<'a> {
     batch: Option<Batch<'a>>,
     /// The posteriors that go through the sampler. Each engine holds the others itself.
     members: Vec<Member>,
+    delegates: Vec<Member>,
     sums: Sums,
 }
 
@@ -84,10 +86,17 @@ impl<'a> CpuScorer<'a> {
 
 impl<'a> Scorer<'a> for CpuScorer<'a> {
     fn load(&mut self, shots: Batch<'a>) -> Result<usize> {
-        let harmonic = self.harmonic.as_mut().and_then(|engine| engine.load(&shots, self.room));
-        let length = harmonic.unwrap_or_else(|| Direct::fitting(&self.tables, &shots, self.room));
+        let mut length = shots.shots.len();
+        if let Some(engine) = &mut self.harmonic {
+            length = engine.load(&self.tables, &shots, self.room)?;
+        }
+        // Exact scores may send many frames on to the direct engine.
+        if self.harmonic.is_none() || self.tables.model.purpose.accuracy != Accuracy::Search {
+            length = Direct::fitting(&self.tables, &shots.part(0..length), self.room);
+        }
         self.batch = Some(shots.part(0..length));
         self.members.clear();
+        self.delegates.clear();
         self.direct.clear();
         Ok(length)
     }
@@ -103,7 +112,7 @@ impl<'a> Scorer<'a> for CpuScorer<'a> {
             self.direct.score(tables, &classes, batch, &left_over)?;
             weighed.extend(self.direct.posteriors(tables, batch)?);
         }
-        Weighed::join(weighed, tables, &mut self.members)
+        Weighed::join(weighed, tables, &mut self.members, &mut self.delegates)
     }
 
     fn assign(&mut self, poses: &[Pose]) -> Result<()> {
@@ -126,7 +135,11 @@ impl<'a> Scorer<'a> for CpuScorer<'a> {
         } else {
             self.direct.list(tables, &mut self.members)?;
         }
-        sampler::accumulate(tables, batch, &self.members, &mut self.sums, &mut photons)?;
+        for (members, to_classes) in
+            [(&self.members, tables.model.purpose.class_sums), (&self.delegates, false)]
+        {
+            sampler::accumulate(tables, batch, members, to_classes, &mut self.sums, &mut photons)?;
+        }
         Ok(photons)
     }
 

@@ -12,7 +12,7 @@ pub struct Scores {
     /// [`Self::subtract_expected`].
     pub values: Vec<Lanes>,
     pub offset: f64,
-    /// Set by [`Self::weigh`]; 0 for the states that were dropped.
+    /// Set by [`Self::weigh`], with the shot's weight; 0 for the states that were dropped.
     pub probabilities: Vec<Lanes>,
     /// The number of states kept.
     pub support: usize,
@@ -59,8 +59,8 @@ impl Scores {
     }
 
     /// Normalises the scores. The likeliest states are kept, down to all but a negligible share.
-    pub fn weigh(&mut self, tables: &Tables, beta: f32) -> Fit {
-        let (level, space) = (tables.level, tables.model.space);
+    pub fn weigh(&mut self, tables: &Tables, shot: &Shot) -> Fit {
+        let (level, space, beta) = (tables.level, tables.model.space, shot.beta);
         let (values, prior) = (&self.values, &tables.log_prior);
         let plain = vectorised!(level, exponentiate(values, prior, 1.0, &mut self.probabilities));
         let weights = floats(&self.probabilities);
@@ -81,7 +81,7 @@ impl Scores {
             vectorised!(level, exponentiate(values, prior, beta, &mut self.probabilities))
         };
         let allowance = tables.model.purpose.accuracy.negligible() * tempered.sum;
-        self.support = vectorised!(level, prune(&mut self.probabilities, allowance));
+        self.support = vectorised!(level, prune(&mut self.probabilities, allowance, shot.weight));
         fit
     }
 
@@ -196,9 +196,9 @@ fn sum_classes<S: Isa>(
     }
 }
 
-/// Zeroes small weights that add up to at most `allowance`, normalises the rest and counts them.
+/// Zeroes small weights that add up to at most `allowance`, scales the rest to `total` and counts them.
 #[inline(always)]
-fn prune<S: Isa>(isa: S, weights: &mut [Lanes], allowance: f32) -> usize {
+fn prune<S: Isa>(isa: S, weights: &mut [Lanes], allowance: f32, total: f32) -> usize {
     let mut cut = FIRST_CUT * allowance;
     let kept = loop {
         let (mut kept, mut dropped) = (isa.splat(0.0), isa.splat(0.0));
@@ -217,7 +217,7 @@ fn prune<S: Isa>(isa: S, weights: &mut [Lanes], allowance: f32) -> usize {
     for weight in weights {
         let value = isa.load(weight);
         count = count + value.keep_from(isa.splat(cut), isa.splat(1.0));
-        *weight = value.keep_from(isa.splat(cut), value * isa.splat(1.0 / kept)).line();
+        *weight = value.keep_from(isa.splat(cut), value * isa.splat(total / kept)).line();
     }
     count.sum() as usize
 }

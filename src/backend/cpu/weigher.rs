@@ -1,8 +1,9 @@
 //! One task's way from an engine's scores to the results of its frames.
 
+use super::delegates::{DELEGATES, choose};
 use super::sampler::Sampler;
 use super::scores::Scores;
-use super::simd::floats;
+use super::simd::{floats, vectorised};
 use super::tables::Tables;
 use crate::backend::rules::LEADER_MARGIN;
 use crate::backend::{Batch, Fit, Member, Scored};
@@ -21,22 +22,31 @@ pub struct Weighed {
     occupancy: Vec<f32>,
     /// The posteriors that are left to the sampler.
     pub members: Vec<Member>,
+    /// A few states for each of the other posteriors, by which the sampler credits the backgrounds.
+    pub delegates: Vec<Member>,
 }
 
 impl Weighed {
     /// The parts must cover the batch.
-    pub fn join(parts: Vec<Self>, tables: &Tables, members: &mut Vec<Member>) -> Result<Scored> {
+    pub fn join(
+        parts: Vec<Self>,
+        tables: &Tables,
+        members: &mut Vec<Member>,
+        delegates: &mut Vec<Member>,
+    ) -> Result<Scored> {
         let n_shots = parts.iter().map(|part| part.fits.len()).sum();
         let n_classes = tables.model.space.n_classes;
         let (mut fits, mut occupancy) =
             (memory::zeros(n_shots)?, Stack::zeros(n_shots, n_classes)?);
         memory::reserve(members, parts.iter().map(|part| part.members.len()).sum())?;
+        memory::reserve(delegates, parts.iter().map(|part| part.delegates.len()).sum())?;
         for part in parts {
             for (&(shot, fit), shares) in part.fits.iter().zip(part.occupancy.chunks(n_classes)) {
                 fits[shot] = fit;
                 occupancy[shot].copy_from_slice(shares);
             }
             members.extend(part.members);
+            delegates.extend(part.delegates);
         }
         Ok(Scored { fits, occupancy })
     }
@@ -94,7 +104,7 @@ impl<'a> Weigher<'a> {
 
     /// Turns the scores into probabilities, and records the shot's results.
     pub fn weigh(&mut self, shot: usize) -> Result<Fit> {
-        let fit = self.scores.weigh(self.tables, self.batch.shots[shot].beta);
+        let fit = self.scores.weigh(self.tables, &self.batch.shots[shot]);
         let occupancy = &self.scores.occupancy()[..self.tables.model.space.n_classes];
         memory::reserve(&mut self.done.occupancy, occupancy.len())?;
         self.done.occupancy.extend(occupancy);
@@ -105,5 +115,13 @@ impl<'a> Weigher<'a> {
     /// Leaves the shot's posterior to the sampler.
     pub fn list(&mut self, shot: usize) -> Result<()> {
         self.scores.list(self.tables, shot, &mut self.done.members)
+    }
+
+    /// Leaves the sampler only the shot's backgrounds.
+    pub fn delegate(&mut self, shot: usize) -> Result<()> {
+        let (weights, out) = (&self.scores.probabilities, &mut self.done.delegates);
+        memory::reserve(out, DELEGATES)?;
+        vectorised!(self.tables.level, choose(weights, shot as u32, &self.batch.shots[shot], out));
+        Ok(())
     }
 }

@@ -68,7 +68,14 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
     let frames = &Frames::from_dense(counts.view())?;
     let shot = |frame: usize| {
         let photons = counts.row(frame).iter().map(|&count| f64::from(count)).sum();
-        Shot { frame, photons, signal: photons, beta: 0.5 }
+        Shot {
+            frame,
+            photons,
+            signal: photons,
+            beta: 0.5,
+            weight: 0.25 + (frame % 4) as f32,
+            level: 0,
+        }
     };
     let shots = &(0..N_FRAMES).map(shot).collect::<Vec<_>>();
     let mut random = |n_rows: usize, width: usize| {
@@ -86,7 +93,12 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
         weights: vec![1.0; SPACE.n_classes],
         rotates: vec![true; SPACE.n_classes],
     };
-    let purpose = Purpose { accuracy: Accuracy::Search, class_sums: true, background_sums: true };
+    let purpose = Purpose {
+        accuracy: Accuracy::Search,
+        class_sums: true,
+        background_sums: true,
+        background_photons: true,
+    };
     let never = AtomicBool::new(false);
     let monitor = Monitor::new(&never);
     let mut cpu = Cpu::new(Level::named("auto")?, Budget { batch: 1 << 20, cache: 0 });
@@ -97,6 +109,7 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
             signal: N_PIXELS as f64,
             least_signal: 1.0,
             background_weights: vec![1.0; n_backgrounds],
+            levels: Vec::new(),
         };
         let backgrounds = random(n_backgrounds, N_PIXELS);
         let model = Model::new(&geometry, &monitor, &mixture, &backgrounds, &typical, purpose)?;

@@ -95,7 +95,8 @@ impl<'a> Feed<'a> {
                 first_term: n_terms as u32,
                 n_lit: batch.lit(shot).len() as u32,
                 photons: shot.photons,
-                beta: shot.beta.into(),
+                beta: shot.beta,
+                weight: shot.weight,
                 expected: model.expected_photons(&batch, shot, model.mean_total),
             };
             n_terms += batch.lit(shot).len();

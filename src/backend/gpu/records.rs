@@ -29,7 +29,7 @@ records! {
     StateView { cos: f64, sin: f64, scale: f64, total: f64 }
     /// Where a shot's lit pixels and terms are. It expects `expected` in a state of the mean total.
     ShotHeader {
-        first_lit: u64, first_term: u32, n_lit: u32, photons: f64, beta: f64, expected: f64,
+        first_lit: u64, first_term: u32, n_lit: u32, photons: f64, beta: f32, weight: f32, expected: f64,
     }
     PackedFit {
         log_likelihood: f64, state: u32, probability: f32, mutual_information: f32, padding: f32,

@@ -21,7 +21,7 @@ pub struct PolarPixel {
     /// 1 for a pixel that orients, else 0.
     pub orients: f32,
     /// `ln c` for a pixel that orients, else 0.
-    log_correction: f32,
+    pub log_correction: f32,
 }
 
 /// Where a point of the rings lies in a class image.
@@ -45,8 +45,8 @@ impl ImagePoint {
 #[derive(Default)]
 pub struct Spectrum {
     pub values: Vec<Complex32>,
-    /// `Σ K ln c` over the pixels that orient.
-    pub log_correction: f32,
+    /// Over the pixels that orient, `Σ K ln c`; or under background `Σ K ln T`, for the reference.
+    pub log_sum: f64,
 }
 
 pub struct Polar {
@@ -54,7 +54,7 @@ pub struct Polar {
     pub rotations: Rotations,
     pixels: Vec<PolarPixel>,
     /// The spectrum of the relative correction, over the pixels in use.
-    correction: Vec<Complex32>,
+    pub correction: Vec<Complex32>,
     grid: Grid,
     /// For each sample: one ring further in, itself, and one ring further out.
     points: Vec<[ImagePoint; 3]>,
@@ -77,109 +77,100 @@ impl Polar {
         let voxels =
             parallel::tabulate(grid.n_voxels(), |voxel| voxel_stencil(grid, &rings, voxel))?;
         let rotations = Rotations::new(geometry, rings.n_harmonics())?;
-        let transform = Transform::new(rings)?;
-        let mut samples = transform.samples()?;
-        for (i, pixel) in pixels.iter().enumerate() {
-            pixel.stencil.spread(geometry.relative_correction(i) as f32, &mut samples.values);
-        }
-        let correction = memory::copy(transform.analyse(&mut samples))?;
-        Ok(Self { transform, rotations, pixels, correction, grid, points, overlaps, voxels })
+        let (transform, correction) = (Transform::new(rings)?, Vec::new());
+        let polar =
+            Self { transform, rotations, pixels, correction, grid, points, overlaps, voxels };
+        let correction = geometry.used().map(|i| (i, geometry.relative_correction(i) as f32));
+        Ok(Self { correction: polar.analyse_image(correction)?, ..polar })
     }
 
     pub fn rings(&self) -> &Rings {
         &self.transform.rings
     }
 
-    /// The spectrum of a frame, in which a photon counts for its pixel's `weight`.
+    /// The spectrum of some pixels' values.
+    pub fn analyse_image(
+        &self,
+        values: impl Iterator<Item = (usize, f32)>,
+    ) -> Result<Vec<Complex32>> {
+        let mut samples = self.transform.samples()?;
+        values.for_each(|(i, value)| self.pixels[i].stencil.spread(value, &mut samples.values));
+        memory::copy(self.transform.analyse(&mut samples))
+    }
+
+    /// The spectrum of a frame, in which a lit pixel has the value `weigh(pixel, count, ..)`.
     #[inline(always)]
     pub fn analyse_frame(
         &self,
         lit: LitPixels,
-        weight: impl Fn(usize, &PolarPixel) -> f32,
+        mut weigh: impl FnMut(usize, f32, &PolarPixel) -> f32,
         samples: &mut Samples,
-        spectrum: &mut Spectrum,
+        spectrum: &mut Vec<Complex32>,
     ) -> Result<()> {
-        spectrum.values.clear();
-        memory::reserve(&mut spectrum.values, self.correction.len())?;
-        let (pixels, values, mut log_correction) = (&self.pixels[..], &mut samples.values[..], 0.0);
+        spectrum.clear();
+        memory::reserve(spectrum, self.correction.len())?;
+        let (pixels, values) = (&self.pixels[..], &mut samples.values[..]);
         for lit in lit {
             let (pixel, count) = (&pixels[lit.pixel as usize], lit.count as i32 as f32);
-            log_correction += count * pixel.log_correction;
-            pixel.stencil.spread(count * weight(lit.pixel as usize, pixel), values);
+            pixel.stencil.spread(weigh(lit.pixel as usize, count, pixel), values);
         }
-        spectrum.values.extend_from_slice(self.transform.analyse(samples));
-        spectrum.log_correction = log_correction;
+        spectrum.extend_from_slice(self.transform.analyse(samples));
         Ok(())
     }
 
-    /// `L`, as real and imaginary parts, for the image `on_ring(radius)(pattern)`.
-    pub fn expand<F: Fn(f32) -> f32>(
+    /// A pattern at the samples of each ring that pixels reach, ring after ring.
+    pub(super) fn on_rings(&self, pattern: &[f32]) -> Result<Vec<f32>> {
+        let rings = &self.rings().rings[..self.rings().n_reached];
+        let places = rings.iter().flat_map(|ring| ring.samples().take(ring.n_samples));
+        memory::gather(places.map(|at| self.points[at][1].sample(pattern, self.grid.size)))
+    }
+
+    /// `L`, as real and imaginary parts, after `change(radius, values)` on each of [`Self::on_rings`].
+    pub(super) fn expand(
         &self,
-        pattern: &[f32],
-        on_ring: impl Fn(f64) -> F,
+        mut on_rings: &[f32],
         out: &mut [f64],
+        change: impl Fn(f64, &mut [f32]),
     ) -> Result<()> {
-        let mut samples = self.transform.samples()?;
+        let (mut samples, mut values) = (self.transform.samples()?, Vec::new());
         for ring in &self.rings().rings[..self.rings().n_reached] {
-            let value = on_ring(ring.radius as f64);
-            for at in ring.samples().take(ring.n_samples) {
-                samples.values[at] = value(self.points[at][1].sample(pattern, self.grid.size));
-            }
+            on_rings.split_off(..ring.n_samples).expect("whole rings").clone_into(&mut values);
+            change(ring.radius as f64, &mut values);
+            let slots = samples.values[ring.start..].iter_mut().step_by(2);
+            slots.zip(&values).for_each(|(slot, &value)| *slot = value);
         }
         let spectrum = self.transform.analyse(&mut samples);
-        for ((out, value), weight) in out.chunks_mut(2).zip(spectrum).zip(&self.transform.weights) {
+        for ((out, value), weight) in
+            out.chunks_exact_mut(2).zip(spectrum).zip(&self.transform.weights)
+        {
             (out[0], out[1]) = ((weight * value.re).into(), (-weight * value.im).into());
         }
         Ok(())
     }
 
-    /// At each sample, the reciprocal of a pattern as the rings blur it.
-    pub fn reciprocal_blur(&self, pattern: &[f32]) -> Result<Vec<f32>> {
-        let mut reciprocals = memory::zeros(self.points.len())?;
+    /// At each sample, a pattern as the rings blur it.
+    pub fn blurred(&self, pattern: &[f32]) -> Result<Vec<f32>> {
+        let mut blurred = memory::zeros(self.points.len())?;
         for (ring, shares) in self.rings().rings.iter().zip(&self.overlaps) {
             for at in ring.samples() {
                 let part =
                     |k: usize| shares[k] * self.points[at][k].sample(pattern, self.grid.size);
-                reciprocals[at] = (part(0) + part(1) + part(2)).max(1e-25).recip();
+                blurred[at] = part(0) + part(1) + part(2);
             }
         }
-        Ok(reciprocals)
+        Ok(blurred)
     }
 
-    /// Hands `add` each voxel's gain and exposure, from one class's summed `spectra` and the
-    /// `Σ P · signal · scale` of its rotations, called `a`. With `S'` for the way to the voxels:
-    ///
-    /// ```text
-    /// gain     = S'(synthesis(spectra) / blurred pattern)
-    /// exposure = S'(synthesis(spectrum of c · Σ a · exp(i m θ)))
-    /// ```
-    ///
-    /// The photons have been blurred by the rings, so dividing by a class that is blurred likewise
-    /// leaves a ratio with no blur to undo. The exposure goes the way that the photons went, so that
-    /// what the cut harmonics do to the one, they do to the other. Both may dip below 0 at an edge.
-    pub fn compress(
+    /// Hands `add` each voxel's share of two sums on the samples.
+    pub(super) fn to_voxels(
         &self,
-        spectra: &[f64],
-        signals: impl Iterator<Item = f32>,
-        reciprocal_blur: &[f32],
+        first: &[f32],
+        second: &[f32],
         mut add: impl FnMut(usize, f32, f32),
-    ) -> Result<()> {
-        let spectrum =
-            |at: usize| Complex32::new(spectra[2 * at] as f32, spectra[2 * at + 1] as f32);
-        let mut photons = self.transform.synthesise(spectrum)?;
-        photons.iter_mut().zip(reciprocal_blur).for_each(|(photons, factor)| *photons *= factor);
-
-        let mut phases = memory::zeros(self.rotations.n_harmonics)?;
-        self.rotations.sum_phases(signals.enumerate(), 0, &mut phases);
-        let mut turned = memory::copy(&self.correction)?;
-        for (places, phase) in self.rings().starts.windows(2).zip(phases) {
-            turned[places[0]..places[1]].iter_mut().for_each(|value| *value *= phase);
-        }
-        let exposure = self.transform.synthesise(|at| turned[at])?;
+    ) {
         for (voxel, stencil) in self.voxels.iter().enumerate() {
-            add(voxel, stencil.interpolate(&photons), stencil.interpolate(&exposure));
+            add(voxel, stencil.interpolate(first), stencil.interpolate(second));
         }
-        Ok(())
     }
 }
 

@@ -12,12 +12,15 @@
 //! are cut off.
 
 mod grid;
+pub mod lift;
 mod rings;
 mod rotations;
 pub mod shortlist;
+mod spectra;
 mod transform;
 
-pub use grid::{Polar, Spectrum};
+pub use grid::{Polar, PolarPixel, Spectrum};
 pub use rings::Rings;
 pub use rotations::Rotations;
+pub use spectra::Spectra;
 pub use transform::Samples;

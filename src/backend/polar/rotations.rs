@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::parallel;
 
 pub struct Rotations {
-    n_rotations: usize,
+    pub n_rotations: usize,
     /// Rotations in a whole turn.
     full_turn: usize,
     /// Those from 0 to half a turn.

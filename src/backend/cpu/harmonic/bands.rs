@@ -75,12 +75,13 @@ impl Band {
         Ok(())
     }
 
-    /// Writes this band's part of one class's spectrum, as real and imaginary parts.
-    pub fn write(&self, class: usize, spectrum: &mut [f64]) {
+    /// Adds this band's part to one class's spectrum, as real and imaginary parts.
+    pub fn add_to(&self, class: usize, spectrum: &mut [f64]) {
         let (line, lane) = (class / LANES, class % LANES);
         let sums = self.broad[line].iter().zip(&self.narrow[class]);
         for (out, ([re, im], narrow)) in spectrum[2 * self.places.start..].chunks_mut(2).zip(sums) {
-            (out[0], out[1]) = ((re.0[lane] + narrow.re).into(), (im.0[lane] + narrow.im).into());
+            out[0] += f64::from(re.0[lane] + narrow.re);
+            out[1] += f64::from(im.0[lane] + narrow.im);
         }
     }
 }

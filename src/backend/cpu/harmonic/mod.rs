@@ -4,6 +4,7 @@ mod bands;
 mod cache;
 mod engine;
 mod kernels;
+mod layer;
 mod product;
 #[cfg(test)]
 mod tests;

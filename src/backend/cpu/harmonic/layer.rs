@@ -1,0 +1,251 @@
+//! The classes as shots of one level see them, and those shots' way to spectra and scores.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use num_complex::Complex32;
+
+use super::kernels::{correlate, to_states};
+use super::product::Wave;
+use crate::backend::cpu::scores::{Scores, add_scaled};
+use crate::backend::cpu::simd::{Isa, LANES, Lanes, floats, floats_mut, grow, vectorised};
+use crate::backend::cpu::tables::{Tables, by_state};
+use crate::backend::polar::lift::{Ground, Lift};
+use crate::backend::polar::{Polar, PolarPixel, Samples, Spectra, Spectrum};
+use crate::backend::rules::FLOOR;
+use crate::backend::{Batch, Model, Shot};
+use crate::data::geometry::at_radius;
+use crate::data::memory;
+use crate::error::Result;
+use crate::parallel;
+
+/// Under background, a state that is scaled by less than this is priced as if it were not.
+const LEAST_SCALE: f64 = 1e-3;
+
+pub struct Layer<'a> {
+    pub model: &'a Model<'a>,
+    pub polar: &'a Polar,
+    pub index: usize,
+    lifted: Option<(&'a Ground, &'a Lift)>,
+    /// `[line of classes][m, ring]`
+    waves: Vec<Wave>,
+    /// What each state adds to its score, for each signal photon.
+    slope: Vec<Lanes>,
+    /// On each ring of the polar grid.
+    log_reference: Vec<f64>,
+    /// `Σ c · reference` over the pixels that orient.
+    reference_total: f64,
+}
+
+/// One task's room for making spectra.
+pub struct Bench {
+    samples: Samples,
+    /// `T` and `K` of each lit pixel.
+    terms: [Vec<Lanes>; 2],
+}
+
+fn waves(spectra: &Spectra, layer: usize) -> Result<Vec<Wave>> {
+    let (length, classes) = (spectra.polar.rings().spectrum_length(), &spectra.classes);
+    let mut waves: Vec<Wave> = memory::zeros(classes.n_rows().div_ceil(LANES) * length)?;
+    parallel::each(waves.chunks_mut(length).enumerate(), |(line, waves)| {
+        for (lane, class) in classes.rows().skip(line * LANES).take(LANES).enumerate() {
+            for (wave, value) in waves.iter_mut().zip(class[2 * layer * length..].chunks_exact(2)) {
+                (wave[0].0[lane], wave[1].0[lane]) = (value[0] as f32, value[1] as f32);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(waves)
+}
+
+impl<'a> Layer<'a> {
+    pub fn new(tables: &Tables<'a>, spectra: &'a Spectra, index: usize) -> Result<Self> {
+        let (model, polar) = (tables.model, &*spectra.polar);
+        let lifted = spectra.ground.as_ref().zip(spectra.lifts.get(index));
+        let radii = polar.rings().rings.iter().map(|ring| ring.radius as f64);
+        let log_reference = radii.map(|radius| at_radius(&model.reference, radius).ln()).collect();
+        let (slope, reference_total) = (Vec::new(), 0.0);
+        let waves_of = |layer| waves(spectra, layer);
+        let mut layer = Self {
+            model,
+            polar,
+            index,
+            lifted,
+            waves: Vec::new(),
+            slope,
+            log_reference,
+            reference_total,
+        };
+        layer.slope = if let Some((ground, lift)) = lifted {
+            layer.waves = waves_of(spectra.lifts.len())?;
+            let (mut harmonics, mut excess) = (Vec::new(), Scores::new(tables)?);
+            layer.correlate(tables, &[&lift.mending(false).correction], &mut harmonics)?;
+            layer.to_states(tables, &harmonics, 1, &mut layer.work(tables)?, &mut excess);
+            layer.reference_total =
+                model.geometry.orienting().map(|i| f64::from(ground.pixels[i][0])).sum();
+            // The spectra are of the unscaled pattern. Scaling it gains this much, in so far as the
+            // photons are the particle's.
+            by_state(model, 0.0, |state| {
+                let scale = model.scale[state].max(LEAST_SCALE);
+                (scale.ln() - 1.0 + scale.recip()) / (1.0 + lift.strength)
+                    - f64::from(floats(&excess.values)[state])
+            })?
+        } else {
+            by_state(model, 0.0, |state| {
+                if model.is_profiled() { model.scale[state].max(FLOOR).ln() } else { 0.0 }
+            })?
+        };
+        Ok(Self { waves: waves_of(index)?, ..layer })
+    }
+
+    /// Under background a shot's weights enter its spectrum, which then holds for one pass.
+    pub fn is_lifted(&self) -> bool {
+        self.lifted.is_some()
+    }
+
+    pub fn bench(&self) -> Result<Bench> {
+        Ok(Bench { samples: self.polar.transform.samples()?, terms: Default::default() })
+    }
+
+    /// Room for [`Self::to_states`].
+    pub fn work(&self, tables: &Tables) -> Result<Vec<Wave>> {
+        memory::zeros((tables.class_lines() + 2) * self.polar.rotations.n_rows)
+    }
+
+    /// A shot's spectrum: over the pixels that orient or, when `merging`, over all in use.
+    pub fn analyse(
+        &self,
+        tables: &Tables,
+        (batch, shot): (Batch, &Shot),
+        merging: bool,
+        bench: &mut Bench,
+        out: &mut Spectrum,
+    ) -> Result<()> {
+        let lit = batch.lit(shot);
+        let Some((ground, lift)) = self.lifted else {
+            let mut log_sum = 0.0;
+            let weigh = |_, count: f32, pixel: &PolarPixel| {
+                log_sum += count * pixel.log_correction;
+                count * if merging { 1.0 } else { pixel.orients }
+            };
+            self.polar.analyse_frame(lit, weigh, &mut bench.samples, &mut out.values)?;
+            out.log_sum = log_sum.into();
+            return Ok(());
+        };
+
+        let (weights, signal, n_lines) =
+            (batch.weights(shot), shot.signal as f32, lit.len().div_ceil(LANES));
+        for (terms, padding) in bench.terms.iter_mut().zip([1.0, 0.0]) {
+            grow(terms, n_lines)?;
+            floats_mut(&mut terms[..n_lines])[lit.len()..].fill(padding);
+        }
+        let [expected, counts] = &mut bench.terms;
+        let mut slots = floats_mut(expected).iter_mut().zip(floats_mut(counts));
+        let weigh = |i: usize, count: f32, pixel: &PolarPixel| {
+            let (expected, orienting) = slots.next().expect("room for the frame");
+            // An ignored pixel's background may be anything, which `max` turns into a number.
+            let background =
+                (self.model.background(weights, i) as f32).max(FLOOR as f32).min(f32::MAX);
+            (*expected, *orienting) =
+                (signal * ground.pixels[i][0] + background, count * pixel.orients);
+            count * lift.worth[i] * if merging { 1.0 } else { pixel.orients }
+        };
+        self.polar.analyse_frame(lit, weigh, &mut bench.samples, &mut out.values)?;
+        out.log_sum = vectorised!(tables.level, sum_logs(&expected[..n_lines], counts));
+
+        let mending = lift.mending(merging);
+        let photons = weights.iter().zip(&ground.sums).map(|(weight, sum)| -(weight * sum) as f32);
+        for (spectrum, factor) in
+            mending.backgrounds.iter().zip(photons).chain([(&mending.lift, signal)])
+        {
+            vectorised!(tables.level, add_spectrum(&mut out.values, spectrum, factor));
+        }
+        Ok(())
+    }
+
+    /// The harmonics of some spectra's scores, as `[line of classes][frame][m]`.
+    pub fn correlate(
+        &self,
+        tables: &Tables,
+        spectra: &[&[Complex32]],
+        out: &mut Vec<Wave>,
+    ) -> Result<()> {
+        let rings = self.polar.rings();
+        let line_step = spectra.len() * rings.n_harmonics();
+        grow(out, tables.class_lines() * line_step)?;
+        let lines = self.waves.chunks(rings.spectrum_length()).zip(out.chunks_mut(line_step));
+        for (line, (classes, harmonics)) in lines.enumerate() {
+            let n_classes = self.model.space.n_classes - line * LANES;
+            vectorised!(tables.level, correlate(rings, spectra, classes, n_classes, harmonics));
+        }
+        Ok(())
+    }
+
+    /// The products of the first frame in `harmonics`, which were made for `n_frames`.
+    pub fn to_states(
+        &self,
+        tables: &Tables,
+        harmonics: &[Wave],
+        n_frames: usize,
+        work: &mut [Wave],
+        scores: &mut Scores,
+    ) {
+        let (rotations, space) = (&self.polar.rotations, self.model.space);
+        let (line_step, out) = (n_frames * rotations.n_harmonics, floats_mut(&mut scores.values));
+        vectorised!(tables.level, to_states(rotations, harmonics, line_step, space, work, out));
+    }
+
+    /// Adds to a shot's scores what its product with the classes leaves out.
+    pub fn complete(
+        &self,
+        tables: &Tables,
+        (batch, shot): (Batch, &Shot),
+        spectrum: &Spectrum,
+        scores: &mut Scores,
+    ) {
+        let (model, level) = (self.model, tables.level);
+        vectorised!(level, add_scaled(&mut scores.values, &self.slope, shot.signal as f32));
+        if let Some((_, lift)) = self.lifted {
+            let background = model.expected_photons(&batch, shot, 0.0);
+            let sharpness =
+                lift.sharpness(model.geometry, &model.reference, background / shot.signal);
+            floats_mut(&mut scores.values)[model.space.n_states()..].fill(0.0);
+            vectorised!(level, multiply(&mut scores.values, sharpness as f32));
+            scores.offset = spectrum.log_sum - shot.signal * self.reference_total - background;
+        } else {
+            // Harmonic 0 comes first, and holds each ring's photons.
+            let on_rings = spectrum.values.iter().zip(&self.log_reference);
+            scores.offset = on_rings.map(|(photons, log)| f64::from(photons.re) * log).sum::<f64>()
+                + spectrum.log_sum
+                + shot.photons * shot.signal.ln();
+            scores.subtract_expected(tables, batch, shot);
+        }
+    }
+}
+
+/// `Σ counts · ln expected`
+#[inline(always)]
+fn sum_logs<S: Isa>(isa: S, expected: &[Lanes], counts: &[Lanes]) -> f64 {
+    let mut total = 0.0;
+    // Short float32 sums, added in float64.
+    for (expected, counts) in expected.chunks(16).zip(counts.chunks(16)) {
+        let mut sum = isa.splat(0.0);
+        for (expected, counts) in expected.iter().zip(counts) {
+            sum = isa.load(expected).ln().mul_add(isa.load(counts), sum);
+        }
+        total += f64::from(sum.sum());
+    }
+    total
+}
+
+/// `sums += factor · values`
+#[inline(always)]
+fn add_spectrum<S: Isa>(_: S, sums: &mut [Complex32], values: &[Complex32], factor: f32) {
+    let pairs = cast_slice_mut::<_, f32>(sums).iter_mut().zip(cast_slice::<_, f32>(values));
+    pairs.for_each(|(sum, value)| *sum += factor * value);
+}
+
+#[inline(always)]
+fn multiply<S: Isa>(isa: S, values: &mut [Lanes], factor: f32) {
+    for value in values {
+        *value = (isa.load(value) * isa.splat(factor)).line();
+    }
+}

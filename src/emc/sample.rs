@@ -1,0 +1,58 @@
+//! A random part of the frames, of a size that does not grow with them.
+
+use super::context::Context;
+use super::random::scramble;
+use super::solution::FrameValues;
+use crate::error::Result;
+
+/// What each class needs in a sample, of both.
+#[derive(Clone, Copy)]
+pub struct Need {
+    pub frames: f64,
+    pub photons: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    seed: u64,
+    /// The probability that a frame is in it.
+    pub share: f64,
+}
+
+impl Sample {
+    pub const ALL: Self = Self { seed: 0, share: 1.0 };
+
+    /// The samples of one `number` lie within each other. One that would save little is all.
+    pub fn new(
+        context: &Context,
+        values: &FrameValues,
+        n_classes: usize,
+        need: Need,
+        number: usize,
+    ) -> Result<Self> {
+        let terms = context.active(values).map(|index| {
+            let frame = &values.frames[index];
+            // The frames that have been scored tell how many are hits.
+            let say = if frame.pose.is_some() { 1.0 } else { 1e-9 };
+            [1.0, say, say * frame.hit, say * frame.hit * context.photons[index]]
+        });
+        let [n_frames, scored, hits, photons] = context.sum(terms)?;
+        let share =
+            n_classes as f64 * (need.frames / hits).max(need.photons / photons) * scored / n_frames;
+        Ok(Self { seed: 0, share: if share < 0.7 { share } else { 1.0 } }
+            .renumbered(context, number))
+    }
+
+    /// Another of the same size.
+    pub fn renumbered(self, context: &Context, number: usize) -> Self {
+        Self { seed: scramble(context.options.seed as u64, number), ..self }
+    }
+
+    pub fn is_all(self) -> bool {
+        self.share == 1.0
+    }
+
+    pub fn has(self, context: &Context, frame: usize) -> bool {
+        self.is_all() || context.draw(self.seed, frame) as f64 <= self.share * u64::MAX as f64
+    }
+}
