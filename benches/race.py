@@ -11,13 +11,7 @@ share of frames in their true class afterwards. Needs NumPy and h5py.
 from __future__ import annotations
 
 import argparse
-import configparser
-import platform
-import re
-import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -26,6 +20,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 from numpy.typing import NDArray
+
+from common import dragonfly_config, execute, new_parser, print_head, print_row, program
 
 BETAS = {"soft": 0.002, "sharp": 1.0}
 ITERATIONS = 2
@@ -59,15 +55,6 @@ class Lap:
     accuracy: float
 
 
-def execute(folder: Path, *command: str, **flags: object) -> str:
-    """Runs a command in a folder and gives its output; `a_b=1` becomes `--a-b=1`."""
-    words = [*command, *(f"--{name.replace('_', '-')}={value}" for name, value in flags.items())]
-    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
-    return done.stdout
-
-
 def accuracy(folder: Path, found: NDArray[np.integer]) -> float:
     """The classes need no matching, since both programs start from the true ones."""
     with h5py.File(folder / "truth.h5") as truth:
@@ -75,18 +62,8 @@ def accuracy(folder: Path, found: NDArray[np.integer]) -> float:
 
 
 def run_dragonfly(program: str, folder: Path, beta: float, threads: int) -> Lap:
-    output = Path(tempfile.mkdtemp(dir=folder))
-    config = configparser.ConfigParser(interpolation=None)
-    config.read(folder / "config.ini")
-    config["emc"].update(
-        beta=str(beta),
-        start_model_file="true_classes.h5",
-        output_folder=f"{output}/",
-        log_file=str(output / "log"),
-    )
-    with open(folder / "race.ini", "w") as file:
-        config.write(file)
-    execute(folder, program, "-c", str(folder / "race.ini"), "-t", str(threads), str(ITERATIONS))
+    config, output = dragonfly_config(folder, beta=beta, start_model_file="true_classes.h5")
+    execute(folder, program, "-c", str(config), "-t", str(threads), str(ITERATIONS))
     last_row = (output / "log").read_text().splitlines()[-1].split()
     with h5py.File(output / f"output_{ITERATIONS:03}.h5") as result:
         return Lap(float(last_row[1]), accuracy(folder, result["occupancies"][()].argmax(axis=1)))
@@ -130,48 +107,21 @@ def race(folder: Path, load: Workload, args: argparse.Namespace) -> Iterator[lis
             yield [regime, engine, *times, f"{theirs.accuracy:.4f}", f"{laps[0].accuracy:.4f}"]
 
 
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
-    return found[1] if found else platform.machine()
-
-
-def program(name: str) -> str:
-    found = shutil.which(name)
-    if found is None:
-        raise argparse.ArgumentTypeError(f"cannot find the program {name}")
-    return str(Path(found).absolute())
-
-
 def parse_arguments() -> argparse.Namespace:
-    built = Path(__file__).parent.parent / "target/release/emc2d"
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = new_parser(__doc__)
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
-    parser.add_argument("--frames", type=int, help="instead of each workload's own number")
     parser.add_argument("--regimes", nargs="+", choices=BETAS, default=list(BETAS))
     parser.add_argument("--engines", nargs="+", default=["auto"], help="auto, direct, harmonic")
-    parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3, help="runs of emc2d for each row")
-    parser.add_argument("--seed", type=int, default=0, help="of the simulation")
-    parser.add_argument("--emc2d", type=program, default=str(built))
     parser.add_argument("--dragonfly", type=program, default="dragonfly.emc")
     return parser.parse_args()
 
 
-def print_row(cells: list[str]) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
 def main() -> None:
     args = parse_arguments()
-    version = execute(Path.cwd(), args.emc2d, "--version").strip()
-    print(f"{version} on {processor()}, {platform.system()}, {args.threads} threads each.\n")
     titles = ["Workload", "Frames", "Regime", "Engine", "Dragonfly, s", "emc2d, s", "Times faster"]
     titles += ["Dragonfly's accuracy", "emc2d's accuracy"]
-    print_row(titles)
-    print_row(["---"] * len(titles))
+    print_head(args, titles)
     for name in args.workloads:
         load = replace(WORKLOADS[name], frames=args.frames or WORKLOADS[name].frames)
         with tempfile.TemporaryDirectory(prefix="emc2d-race-") as folder:
