@@ -3,15 +3,15 @@
 use super::classes::{STARVED, map_merged};
 use super::context::{Context, Engine};
 use super::likeness::Likeness;
-use super::misfit::misfits;
+use super::misfit::departures;
 use super::passes;
 use super::prior::{Halves, NoiseSource};
 use super::results::Labels;
 use super::shots::Shots;
 use super::solution::Solution;
-use crate::backend::{Backend, Purpose};
+use crate::backend::{Backend, Mixture, Purpose};
 use crate::data::geometry::{at_radius, ratio};
-use crate::data::{Geometry, Stack, memory, stack};
+use crate::data::{Geometry, Pose, Stack, memory, stack};
 use crate::error::Result;
 
 /// The half sets share one alignment, which lends them some correlation, so the limit is strict.
@@ -20,7 +20,8 @@ const RESOLVED: f64 = 0.5;
 const GRAZED: f64 = 0.2;
 /// A class with less probability than this many frames is empty.
 const EMPTY: f64 = 2.0;
-/// An outlier's misfit is this many standard deviations high, both by theory and among the frames.
+/// An outlier stands this many standard deviations high: its misfit by theory, and its squared
+/// model error among the hits.
 const OUTLIER: f64 = 6.0;
 
 #[derive(Default)]
@@ -33,6 +34,8 @@ pub struct Evidence {
     pub duplicate_of: Vec<Option<usize>>,
     pub empty: Vec<bool>,
     pub misfit: Vec<f64>,
+    /// Empty in a plan from a file of 0.1.0.
+    pub model_error: Vec<f64>,
     pub outlier: Vec<bool>,
 }
 
@@ -56,10 +59,8 @@ pub fn gather(
     let (geometry, mixture) = (context.geometry, context.mixture_of(solution)?);
     let shots =
         Shots::held(context, solution, &mixture, context.active(&solution.values), |_| 1.0)?;
-    let pose_of = |frame: usize| labels.fits[frame].unwrap_or_default().pose;
-    let poses = memory::collect(shots.list.iter().map(|shot| pose_of(shot.frame)))?;
     let model = passes::model(context, &mixture, &shots, Engine::Direct, Purpose::CLASS_SUMS)?;
-    let halves = passes::merge(backend, &model, &shots, &poses)?;
+    let halves = passes::merge(backend, &model, &shots, &best_poses(&shots, labels)?)?;
 
     let (prior, n_voxels) = (context.tables.prior(geometry)?, geometry.grid.n_voxels());
     let width = n_voxels + n_rings(geometry.grid.size);
@@ -92,12 +93,41 @@ pub fn gather(
     };
     let duplicate_of = (0..counts.len()).map(original).collect();
 
-    let scores = misfits(context, &mixture, &shots, &poses)?;
-    let limit = outlier_limit(context.gather(&scores)?.0);
-    let mut misfit = memory::zeros(context.photons.len())?;
-    shots.list.iter().zip(scores).for_each(|(shot, score)| misfit[shot.frame] = score);
-    let outlier = memory::collect(misfit.iter().map(|&score| score > limit))?;
-    Ok(Evidence { coverage, ring_correlation, resolution, duplicate_of, empty, misfit, outlier })
+    let of_frames = judge_frames(context, &mixture, solution, labels)?;
+    Ok(Evidence { coverage, ring_correlation, resolution, duplicate_of, empty, ..of_frames })
+}
+
+/// Each frame's misfit and model error, and whether it is an outlier.
+fn judge_frames(
+    context: &Context,
+    mixture: &Mixture,
+    solution: &Solution,
+    labels: &Labels,
+) -> Result<Evidence> {
+    let (n_frames, values) = (context.photons.len(), &solution.values.frames);
+    let shots = Shots::for_results(context, solution, mixture, 0..n_frames)?;
+    let departures = departures(context, mixture, &shots, &best_poses(&shots, labels)?)?;
+    let found = || shots.list.iter().map(|shot| shot.frame).zip(&departures);
+    let sound = found().filter(|&(frame, _)| !values[frame].is_blank() && !values[frame].spoilt);
+    let errors = memory::gather(sound.map(|(_, departure)| departure.squared_error))?;
+    let limit = outlier_limit(context.gather(&errors)?.0);
+    let (mut misfit, mut model_error) = (memory::zeros(n_frames)?, memory::zeros(n_frames)?);
+    let mut outlier = memory::zeros(n_frames)?;
+    for (frame, departure) in found() {
+        let is_spoilt = values[frame].spoilt;
+        misfit[frame] = departure.misfit;
+        // A blank has no class to depart from.
+        if is_spoilt || !values[frame].is_blank() {
+            model_error[frame] = departure.squared_error.max(0.0).sqrt();
+            outlier[frame] =
+                is_spoilt || departure.misfit > OUTLIER && departure.squared_error > limit;
+        }
+    }
+    Ok(Evidence { misfit, model_error, outlier, ..Evidence::default() })
+}
+
+fn best_poses(shots: &Shots, labels: &Labels) -> Result<Vec<Pose>> {
+    memory::collect(shots.list.iter().map(|shot| labels.fits[shot.frame].unwrap_or_default().pose))
 }
 
 /// On each ring, the correlation between the half sets' departures from that ring's mean.
@@ -145,11 +175,11 @@ fn last_resolved_ring(rings: &[f64]) -> usize {
     rings.windows(3).rposition(resolved).map_or(0, |first| first + 2)
 }
 
-fn outlier_limit(mut misfits: Vec<f64>) -> f64 {
-    misfits.sort_unstable_by(f64::total_cmp);
+fn outlier_limit(mut errors: Vec<f64>) -> f64 {
+    errors.sort_unstable_by(f64::total_cmp);
     let quantile =
-        |share: f64| misfits.get((share * misfits.len() as f64) as usize).copied().unwrap_or(0.0);
+        |share: f64| errors.get((share * errors.len() as f64) as usize).copied().unwrap_or(0.0);
     // From the quartiles, so that the outliers themselves do not widen it.
     let deviation = (quantile(0.75) - quantile(0.25)) / 1.349;
-    OUTLIER.max(quantile(0.5) + OUTLIER * deviation)
+    quantile(0.5) + OUTLIER * deviation
 }

@@ -1,12 +1,14 @@
 //! How badly each frame fits its state.
 //!
 //! Single pixels are too dim to test, so photons are counted in cells, sectors of rings, and held
-//! against the model by Pearson's χ². The result is in standard deviations above a good fit.
+//! against the model. The misfit says how surely a frame departs from it, and so grows with the
+//! frame's brightness. The model error says how far, and does not.
 
 use super::context::Context;
 use super::sectors::N_CELLS;
 use super::shots::Shots;
 use crate::backend::Mixture;
+use crate::data::geometry::ratio;
 use crate::data::{Pose, memory, stack};
 use crate::error::Result;
 use crate::parallel;
@@ -16,6 +18,14 @@ const TOLERANCE: f64 = 0.05;
 /// Shots in one task.
 const RUN: usize = 64;
 
+#[derive(Clone, Copy, Default)]
+pub struct Departure {
+    /// Pearson's χ², in standard deviations above a good fit.
+    pub misfit: f64,
+    /// The squared model error. It has no bias, so noise may make it negative.
+    pub squared_error: f64,
+}
+
 /// For each shot, in the pose given for it.
 pub fn misfits(
     context: &Context,
@@ -23,13 +33,24 @@ pub fn misfits(
     shots: &Shots,
     poses: &[Pose],
 ) -> Result<Vec<f64>> {
+    memory::collect(departures(context, mixture, shots, poses)?.iter().map(|found| found.misfit))
+}
+
+/// For each shot, in the pose given for it.
+pub fn departures(
+    context: &Context,
+    mixture: &Mixture,
+    shots: &Shots,
+    poses: &[Pose],
+) -> Result<Vec<Departure>> {
     let (geometry, batch, sectors) =
         (context.geometry, shots.all(), context.tables.sectors(context.geometry)?);
     let backgrounds = shots.solution.backgrounds.rows();
     let backgrounds =
         memory::collect(backgrounds.map(|image| sectors.sums(image.iter().copied().enumerate())))?;
-    let mut results =
-        memory::collect(poses.iter().enumerate().map(|(shot, &pose)| (pose, shot, 0.0)))?;
+    let mut results = memory::collect(
+        poses.iter().enumerate().map(|(shot, &pose)| (pose, shot, Departure::default())),
+    )?;
     results.sort_unstable_by_key(|&(pose, shot, _)| (pose, shot));
     parallel::each(results.chunks_mut(RUN), |run| {
         context.monitor.check()?;
@@ -39,22 +60,24 @@ pub fn misfits(
             let signal = sectors.of_class(geometry, &mixture.images[pose.class()], turn);
             let fluence =
                 mixture.fluence_per_signal(shots.typical.brightness, mixture.space.state_of(pose));
-            for (_, shot, misfit) in same_pose {
+            for (_, shot, departure) in same_pose {
                 let shot = &shots.list[*shot];
-                let mut expected = signal.map(|signal| signal * shot.signal * fluence);
+                let signal = signal.map(|signal| signal * shot.signal * fluence);
+                let mut expected = signal;
                 for (background, &weight) in backgrounds.iter().zip(batch.weights(shot)) {
                     stack::add_scaled(&mut expected, weight, background);
                 }
                 let found =
                     sectors.sums(batch.lit(shot).map(|lit| (lit.pixel as usize, lit.count.into())));
-                *misfit = standard_score(&found[..N_CELLS], &expected);
+                departure.misfit = standard_score(&found[..N_CELLS], &expected);
+                departure.squared_error = squared_error(&found, &expected, &signal[..N_CELLS]);
             }
         }
         Ok(())
     })?;
-    let mut misfits = memory::zeros(poses.len())?;
-    results.into_iter().for_each(|(_, shot, misfit)| misfits[shot] = misfit);
-    Ok(misfits)
+    let mut departures = memory::filled(poses.len(), Departure::default())?;
+    results.into_iter().for_each(|(_, shot, departure)| departures[shot] = departure);
+    Ok(departures)
 }
 
 fn standard_score(found: &[f64], expected: &[f64]) -> f64 {
@@ -66,4 +89,22 @@ fn standard_score(found: &[f64], expected: &[f64]) -> f64 {
         variance += (2.0 * (allowed - 1.0).powi(2) + expected) / allowed.powi(2);
     }
     excess / variance.max(1e-3).sqrt()
+}
+
+/// Σ w ((K - μ)² - K) / Σ w S², for counts K, their expectation μ and its signal S.
+///
+/// Poisson noise adds K to the square on average, which is taken off. The weights
+/// w = 1 / (S + mean S) go by the pattern's shape alone, so that the result does not change with
+/// the fluence; the mean keeps dark cells, which are mostly noise, from ruling it.
+fn squared_error(found: &[f64], expected: &[f64], signal: &[f64]) -> f64 {
+    let total: f64 = signal.iter().sum();
+    let (mut excess, mut power) = (0.0, 0.0);
+    for ((found, expected), &signal) in found.iter().zip(expected).zip(signal) {
+        let share = ratio(signal, total);
+        let weight = 1.0 / (share + 1.0 / N_CELLS as f64);
+        excess += weight * ((found - expected).powi(2) - found);
+        power += weight * share * share;
+    }
+    // A fluence may be fitted to 0.
+    ratio(excess, power * total.max(1.0).powi(2))
 }

@@ -117,8 +117,10 @@ pub const SCHEMA: &[Dataset] = {
             .public("frame_mutual_information", "How much each frame says about its state, in nats"),
         dataset("frames/misfit", &[Frame], Reals, field!(evidence.misfit))
             .public("misfit", "How much worse than by chance each frame fits its state, in standard deviations"),
+        dataset("frames/model_error", &[Frame], Amounts, Place { read: model_errors, ..field!(evidence.model_error) }).optional()
+            .public("model_error", "How far each frame departs from its class beyond noise, as a share of its signal"),
         dataset("frames/outlier", &[Frame], Flags, field!(evidence.outlier))
-            .public("outlier", "1 for a frame whose misfit stands far above the rest"),
+            .public("outlier", "1 for a spoilt frame, or a hit whose model error is significant and stands far above the rest"),
         dataset("history/log_likelihood", &[Iteration], Reals, column!(history, log_likelihood))
             .public("history_log_likelihood", "The sum over frames, as each iteration scored them"),
         dataset("history/mutual_information", &[Iteration], Reals, column!(history, mutual_information))
@@ -265,6 +267,16 @@ fn background_weights(from: &Reader) -> Result<Option<Item>> {
         from.idle_frames()?.for_each(|frame| weights[frame].fill(0.0));
     }
     from.give(weights.numbers())
+}
+
+fn model_errors(from: &Reader) -> Result<Option<Item>> {
+    let errors = &from.evidence()?.model_error;
+    if errors.len() == from.n_frames() {
+        return from.give(errors.numbers());
+    }
+    let is_saving = from.joint.is_some();
+    ensure!(is_saving, State, "the result file has no model_error: give the plan its frames first");
+    Ok(None)
 }
 
 fn class_counts(from: &Reader) -> Result<Option<Item>> {

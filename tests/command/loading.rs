@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayD};
 use crate::sample::*;
 use crate::support::{Folder, assert_has, hdf5_turn, put};
 
-const ARRAYS: [&str; 12] = [
+const ARRAYS: [&str; 13] = [
     "classes",
     "class_weights",
     "backgrounds",
@@ -18,6 +18,7 @@ const ARRAYS: [&str; 12] = [
     "occupancy",
     "frame_mutual_information",
     "misfit",
+    "model_error",
     "history_moves",
 ];
 

@@ -43,6 +43,17 @@ fn loading_and_saving_keeps_every_dataset() {
 }
 
 #[test]
+fn what_the_release_did_not_store_comes_with_the_frames() {
+    let folder = released();
+    let _turn = hdf5_turn();
+    let mut plan = Plan::load(folder.path("finished.h5")).unwrap();
+    assert_has(&plan.array("model_error").unwrap_err().to_string(), &["give the plan its frames"]);
+    plan.read_files(&[folder.path("photons.emc")], &[]).unwrap();
+    let errors = plan.array("model_error").unwrap();
+    assert!(errors.len() == 150 && errors.sum() > 0.0 && errors.mean() < Some(0.2), "{errors}");
+}
+
+#[test]
 fn a_checkpoint_goes_on_as_it_did_in_the_release() {
     let folder = released();
     for name in CHECKPOINTS {

@@ -79,6 +79,7 @@ fn the_file_is_that_of_one_process() {
         "photons",
         "frame_log_likelihood",
         "misfit",
+        "model_error",
         "outlier",
     ];
     for name in of_classes.into_iter().chain(of_frames) {
