@@ -1,6 +1,7 @@
 //! The algorithm, written once above the backends.
 
 mod auto;
+mod bands;
 mod blanks;
 mod classes;
 mod classic;
@@ -9,6 +10,7 @@ mod dimmest;
 pub mod evidence;
 mod exposure;
 mod iteration;
+mod lanes;
 mod likeness;
 mod line_search;
 mod misfit;
