@@ -134,7 +134,8 @@ impl Context<'_> {
 
     fn maps(&self) -> Exposure<'_> {
         let Self { geometry, monitor, budget, .. } = *self;
-        Exposure { geometry, monitor, budget, kept: &self.tables.exposure }
+        let is_limited = self.options.memory_limit > 0;
+        Exposure { geometry, monitor, budget, is_limited, kept: &self.tables.exposure }
     }
 
     /// For a fluence that is summed by state, the exposure of each voxel of the classes that this

@@ -1,107 +1,241 @@
 //! `E[r][voxel]`, the correction spread onto the grid at each rotation. It makes the sum of every
 //! tomogram, and the exposure of every voxel, a matrix product.
+//!
+//! A quarter turn takes the grid onto itself. So rotations that are a quarter or a half turn apart
+//! share one map, which is stored by *orbits*: four voxels that such turns take into each other.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use ndarray::linalg::general_mat_mul;
-use ndarray::{Array2, ArrayView2, Axis, s};
-
+use super::lanes::{Four, Lanes, Rows, larger, products, vectorised};
 use crate::backend::Budget;
 use crate::backend::monitor::Monitor;
 use crate::data::cache::{Cache, Stamp};
-use crate::data::{Geometry, Stack, memory, stack};
+use crate::data::{Geometry, Stack, memory};
 use crate::error::Result;
 use crate::parallel;
 
-/// Voxels in one task of a product.
-const STRIP: usize = 512;
+/// Orbits and images in one task of a product. The images' rows stay in the L2 cache while the
+/// maps stream past, and would fight over its sets if their length were a power of two.
+const STRIP: usize = 500;
+const IMAGES: usize = 8;
+/// Orbits whose exposure is summed together, in the L1 cache.
+const SHORT_STRIP: usize = 125;
+/// Adding this leaves a whole number in the low bits.
+const WHOLE: f64 = (1u64 << 52) as f64;
+/// Unless memory is limited, maps are kept up to so many bytes a voxel, as much as four classes take.
+const KEPT_BYTES: usize = 600;
 
-/// All the maps, when they fit: for pixels that orient and, if there are more, for all in use.
-pub type KeptMaps = Cache<(Stamp, Budget), Vec<Stack>>;
+pub type KeptMaps = Cache<(Stamp, usize), Maps>;
+
+pub struct Maps {
+    /// Each voxel is the one before it, a quarter turn on. The centre is named four times.
+    orbits: Vec<[u32; 4]>,
+    /// Rotation `r` has map `r % n_maps`, after so many quarter turns for each `n_maps`.
+    n_maps: usize,
+    quarters: usize,
+    /// `[map][orbit]`, after [`fold`]: for pixels that orient and, if there are more, for all in
+    /// use. None if they do not fit.
+    kept: Vec<Stack<Four>>,
+}
 
 pub struct Exposure<'a> {
     pub geometry: &'a Geometry,
     pub monitor: &'a Monitor<'a>,
     pub budget: Budget,
+    pub is_limited: bool,
     pub kept: &'a KeptMaps,
 }
 
-fn view(values: &[f64], n_rows: usize, width: usize) -> ArrayView2<'_, f64> {
-    ArrayView2::from_shape((n_rows, width), values).expect("whole rows")
+/// The orbits that pixels can touch.
+fn orbits(geometry: &Geometry) -> Result<Vec<[u32; 4]>> {
+    let (grid, (inner, outer)) = (geometry.grid, geometry.span);
+    let (centre, reach) = (grid.centre() as i32, grid.reach() as i32);
+    // Eight rows at a time, so that turned voxels share their cache lines too.
+    let rows =
+        |first: i32| (0..=reach).flat_map(move |y| (first..=reach).take(8).map(move |x| (x, y)));
+    let quadrant = (1..=reach).step_by(8).flat_map(rows);
+    let is_touched = |&(x, y): &(i32, i32)| {
+        (inner - 1.5..outer + 1.5).contains(&f64::from(x * x + y * y).sqrt())
+    };
+    let voxel = |(x, y): (i32, i32)| ((centre + x) * grid.size as i32 + centre + y) as u32;
+    let orbit = |(x, y): (i32, i32)| [(x, y), (-y, x), (-x, -y), (y, -x)].map(voxel);
+    memory::gather([(0, 0)].into_iter().chain(quadrant).filter(is_touched).map(orbit))
 }
 
-fn product(left: ArrayView2<f64>, right: ArrayView2<f64>) -> Result<Array2<f64>> {
-    let mut out = memory::zero_array((left.nrows(), right.ncols()))?;
-    // It packs parts of both into a buffer, and would abort if it could not have that.
-    memory::room_for::<f64>((left.len() + right.len()).min(1 << 19))?;
-    general_mat_mul(1.0, &left, &right, 0.0, &mut out);
-    Ok(out)
+/// The sums and then the differences of an orbit's opposite voxels. Folding twice doubles them.
+#[inline(always)]
+fn fold(orbit: Four) -> Four {
+    orbit.pick([0, 1, 0, 1]) + orbit.pick([2, 3, 2, 3]) * Four([1.0, 1.0, -1.0, -1.0])
+}
+
+#[inline(always)]
+fn read(image: &[f64], orbit: &[u32; 4]) -> Four {
+    Four::from_fn(|lane| image[orbit[lane] as usize])
+}
+
+/// The maps of four rotations from `first` on, by voxel. They are the lanes of one walk over the
+/// pixels, in which neighbours would otherwise wait to add to the same voxels.
+fn four_maps(geometry: &Geometry, first: usize, merging: bool) -> Result<Stack> {
+    let (grid, last) = (geometry.grid, geometry.n_rotations() - 1);
+    let turn = |lane: usize| geometry.rotations[last.min(first + lane)];
+    let (cos, sin) = (Four::from_fn(|lane| turn(lane).cos), Four::from_fn(|lane| turn(lane).sin));
+    let mut maps = Stack::zeros(4, grid.n_voxels())?;
+    let (sums, size) = (maps.values_mut(), grid.size);
+    let starts = Four::from_fn(|lane| (lane * grid.n_voxels()) as f64);
+    let (centre, one) = (Four::splat(grid.centre()), Four::splat(1.0));
+    vectorised(
+        #[inline(always)]
+        |_| {
+            for i in 0..geometry.n_pixels() {
+                if !(geometry.orients(i) || merging && geometry.uses(i)) {
+                    continue;
+                }
+                let (x, y) =
+                    (Four::splat(geometry.positions[i].0), Four::splat(geometry.positions[i].1));
+                let [m, a] = split(centre + (x * cos - y * sin), size);
+                let [n, b] = split(centre + (x * sin + y * cos), size);
+                let corners = starts + m * Four::splat(size as f64) + n + Four::splat(WHOLE);
+                let correction = Four::splat(geometry.correction[i]);
+                let (near, far) = ((one - a) * correction, a * correction);
+                let weights = [near * (one - b), near * b, far * (one - b), far * b];
+                for lane in 0..4 {
+                    let square = &mut sums[corners.0[lane].to_bits() as u32 as usize..][..size + 2];
+                    for (at, weights) in [0, 1, size, size + 1].into_iter().zip(&weights) {
+                        square[at] += weights.0[lane];
+                    }
+                }
+            }
+        },
+    );
+    Ok(maps)
+}
+
+/// Places on the grid as the voxel below and the way on from it, as in `Grid::tap`.
+#[inline(always)]
+fn split(places: Four, size: usize) -> [Four; 2] {
+    let within = |value: f64, most: f64| -larger(-larger(value, 0.0), -most);
+    let whole = Four::from_fn(|lane| within(places.0[lane].floor(), (size - 2) as f64));
+    [whole, Four::from_fn(|lane| within(places.0[lane] - whole.0[lane], 1.0))]
+}
+
+/// `[image][row][orbit]`: folded images, whose second row is a quarter turn on.
+fn fold_images(images: &[&[f64]], orbits: &[[u32; 4]], n_rows: usize) -> Result<Vec<Four>> {
+    let mut folded = memory::zeros(images.len() * n_rows * orbits.len())?;
+    for (rows, image) in folded.chunks_mut(n_rows * orbits.len()).zip(images) {
+        let (plain, turned) = rows.split_at_mut(orbits.len());
+        // Reading alone first lets many cache misses overlap.
+        plain.iter_mut().zip(orbits).for_each(|(slot, orbit)| *slot = read(image, orbit));
+        turned
+            .iter_mut()
+            .zip(&*plain)
+            .for_each(|(slot, four)| *slot = fold(four.pick([1, 2, 3, 0])));
+        plain.iter_mut().for_each(|slot| *slot = fold(*slot));
+    }
+    Ok(folded)
+}
+
+impl Maps {
+    /// The rotations that share a map, each with its quarter turns.
+    fn rotations(&self, map: usize, n_rotations: usize) -> impl Iterator<Item = (usize, usize)> {
+        (map..n_rotations).step_by(self.n_maps).zip((0..).step_by(self.quarters))
+    }
 }
 
 impl Exposure<'_> {
-    fn maps(&self, rotations: Range<usize>, merging: bool) -> Result<Stack> {
+    fn make(&self, orbits: &[[u32; 4]], maps: Range<usize>, merging: bool) -> Result<Stack<Four>> {
         let Self { geometry, monitor, .. } = *self;
-        let mut maps = Stack::zeros(rotations.len(), geometry.grid.n_voxels())?;
-        parallel::each(maps.rows_mut().zip(rotations), |(map, r)| {
-            for i in (0..geometry.n_pixels()).filter(|&i| merging || geometry.orients(i)) {
-                geometry.tap(i, r).spread(geometry.correction[i], map);
+        let mut made = Stack::zeros(maps.len(), orbits.len())?;
+        let groups = made.values_mut().chunks_mut(4 * orbits.len());
+        parallel::each(groups.zip(maps.step_by(4)), |(group, first)| {
+            monitor.check()?;
+            let sums = four_maps(geometry, first, merging)?;
+            for (map, sums) in group.chunks_mut(orbits.len()).zip(sums.rows()) {
+                for (values, orbit) in map.iter_mut().zip(orbits) {
+                    let share = if orbit[0] == orbit[1] { 0.25 } else { 1.0 };
+                    *values = fold(read(sums, orbit)) * Four::splat(share);
+                }
             }
-            monitor.check()
+            Ok(())
         })?;
-        Ok(maps)
+        Ok(made)
     }
 
-    fn maps_to_keep(&self) -> Result<Vec<Stack>> {
-        let Self { geometry, budget, .. } = *self;
-        let kinds = if geometry.has_merge_only { &[false, true][..] } else { &[false] };
-        let (bytes, all) = (geometry.grid.n_voxels() * size_of::<f64>(), 0..geometry.n_rotations());
-        let kept = if kinds.len() * all.len() * bytes <= budget.cache { kinds } else { &[] };
-        kept.iter().map(|&merging| self.maps(all.clone(), merging)).collect()
+    fn maps(&self) -> Result<Arc<Maps>> {
+        let geometry = self.geometry;
+        let least = if self.is_limited { 0 } else { KEPT_BYTES * geometry.grid.n_voxels() };
+        let room = self.budget.cache.max(least);
+        self.kept.get((geometry.stamp, room), || {
+            let full_turn = geometry.n_rotations() * geometry.symmetry;
+            let quarters = 4 >> full_turn.trailing_zeros().min(2);
+            let n_maps = (full_turn * quarters / 4).min(geometry.n_rotations());
+            let orbits = orbits(geometry)?;
+            let kinds = if geometry.has_merge_only { &[false, true][..] } else { &[false] };
+            let fits = kinds.len() * n_maps * orbits.len() * size_of::<Four>() <= room;
+            let kept = kinds
+                .iter()
+                .filter(|_| fits)
+                .map(|&merging| self.make(&orbits, 0..n_maps, merging));
+            Ok(Maps { kept: kept.collect::<Result<_>>()?, orbits, n_maps, quarters })
+        })
     }
 
+    /// Hands `work` the numbers of some maps and those maps, until it has had all.
     fn for_each_block(
         &self,
+        maps: &Maps,
         merging: bool,
-        mut work: impl FnMut(Range<usize>, ArrayView2<f64>) -> Result<()>,
+        mut work: impl FnMut(Range<usize>, &[Four]) -> Result<()>,
     ) -> Result<()> {
-        let (n_rotations, n_voxels) = (self.geometry.n_rotations(), self.geometry.grid.n_voxels());
-        let kept = self.kept.get((self.geometry.stamp, self.budget), || self.maps_to_keep())?;
-        let kept = if merging { kept.last() } else { kept.first() };
-        // Rotations whose maps are worked on together.
-        let block = (self.budget.batch / (n_voxels * size_of::<f64>())).max(1);
-        (0..n_rotations).step_by(block).try_for_each(|first| {
-            let rotations = first..n_rotations.min(first + block);
-            let made;
-            let values = if let Some(kept) = kept {
-                &kept.values()[first * n_voxels..rotations.end * n_voxels]
-            } else {
-                made = self.maps(rotations.clone(), merging)?;
-                made.values()
-            };
-            work(rotations.clone(), view(values, rotations.len(), n_voxels))
+        let kept = if merging { maps.kept.last() } else { maps.kept.first() };
+        let width = maps.orbits.len();
+        let block = (self.budget.batch / (width * size_of::<Four>())).max(1);
+        (0..maps.n_maps).step_by(block).try_for_each(|first| {
+            let numbers = first..maps.n_maps.min(first + block);
+            match kept {
+                Some(kept) => {
+                    work(numbers.clone(), &kept.values()[first * width..numbers.end * width])
+                }
+                None => work(numbers.clone(), self.make(&maps.orbits, numbers, merging)?.values()),
+            }
         })
     }
 
     /// `[image][r]`: `Σ E[r][voxel] · image[voxel]`, with the pixels that orient.
+    ///
+    /// The products of the even parts and of the odd parts give the totals at a rotation and a half
+    /// turn on, as their sum and their difference.
     pub fn totals(&self, images: &[&[f64]]) -> Result<Vec<f64>> {
-        let (n_rotations, n_voxels) = (self.geometry.n_rotations(), self.geometry.grid.n_voxels());
+        let (maps, n_rotations) = (self.maps()?, self.geometry.n_rotations());
+        let (n_maps, n_orbits) = (maps.n_maps, maps.orbits.len());
+        // An image has a second row, a quarter turn on, if a rotation needs that.
+        let n_rows = if maps.quarters == 1 && n_rotations > n_maps { 2 } else { 1 };
         let mut totals = memory::zeros(images.len() * n_rotations)?;
-        let strips: Vec<_> =
-            (0..n_voxels).step_by(STRIP).map(|at| at..n_voxels.min(at + STRIP)).collect();
-        self.for_each_block(false, |rotations, maps| {
-            let of_strip = |strip: &Range<usize>| {
+        let groups = (0..).step_by(IMAGES).zip(images.chunks(IMAGES));
+        let strips = |group| (0..n_orbits).step_by(STRIP).map(move |start| (group, start));
+        let tasks = memory::gather(groups.flat_map(strips))?;
+        self.for_each_block(&maps, false, |numbers, block| {
+            let work = |&((first, images), start): &((usize, &[&[f64]]), usize)| {
                 self.monitor.check()?;
-                let mut values = memory::zeros(images.len() * strip.len())?;
-                for (row, image) in values.chunks_mut(strip.len()).zip(images) {
-                    row.copy_from_slice(&image[strip.clone()]);
-                }
-                let maps = maps.slice(s![.., strip.clone()]);
-                product(view(&values, images.len(), strip.len()), maps.t())
+                let orbits = &maps.orbits[start..n_orbits.min(start + STRIP)];
+                let (folded, width) = (fold_images(images, orbits, n_rows)?, images.len() * n_rows);
+                let mut sums = memory::zeros(numbers.len() * width)?;
+                let maps = Rows { values: &block[start..], stride: n_orbits };
+                let factors = [maps, Rows { values: &folded, stride: orbits.len() }];
+                products(factors, orbits.len(), (&mut sums, width), |_| width, |sum| sum);
+                Ok((first, width, sums))
             };
-            parallel::in_waves(&strips, size_of_val(&totals[..]), of_strip, |parts| {
-                for part in &parts {
-                    for (totals, more) in totals.chunks_mut(n_rotations).zip(part.rows()) {
-                        stack::add(&mut totals[rotations.clone()], more.as_slice().expect("a row"));
+            let bytes = numbers.len() * IMAGES * n_rows * size_of::<Four>();
+            parallel::in_waves(&tasks, bytes, work, |parts| {
+                for (first, width, sums) in parts {
+                    for (map, sums) in numbers.clone().zip(sums.chunks(width)) {
+                        for (image, sums) in (first..).zip(sums.chunks(n_rows)) {
+                            for (r, quarters) in maps.rotations(map, n_rotations) {
+                                let Four([a, b, c, d]) = sums[quarters % 2];
+                                let sign = if quarters < 2 { 1.0 } else { -1.0 };
+                                totals[image * n_rotations + r] += 0.5 * (a + b + sign * (c + d));
+                            }
+                        }
                     }
                 }
                 Ok(())
@@ -110,25 +244,115 @@ impl Exposure<'_> {
         Ok(totals)
     }
 
-    /// Adds `Σ fluences[image][r] · E[r][voxel]` to each image, with all the pixels in use.
+    /// Adds `Σ fluences[image][r] · E[r][voxel]` to each image, with all the pixels in use. A
+    /// fluence of 0 costs nothing.
     pub fn spread(&self, fluences: &[f64], mut images: Vec<&mut [f64]>) -> Result<()> {
-        let fluences = view(fluences, images.len(), self.geometry.n_rotations());
-        self.for_each_block(true, |rotations, maps| {
-            let mut strips: Vec<Vec<&mut [f64]>> = Vec::new();
-            strips.resize_with(maps.ncols().div_ceil(STRIP), Vec::new);
-            for image in &mut images {
-                let mut parts = strips.iter_mut().zip(image.chunks_mut(STRIP));
-                parts.try_for_each(|(strip, part)| memory::push(strip, part))?;
-            }
-            let strips = strips.into_iter().zip(maps.axis_chunks_iter(Axis(1), STRIP));
-            parallel::each(strips, |(parts, maps)| {
+        let (maps, geometry) = (self.maps()?, self.geometry);
+        self.for_each_block(&maps, true, |numbers, block| {
+            let tasks = images.iter_mut().zip(fluences.chunks(geometry.n_rotations()));
+            parallel::each(tasks, |(image, fluences)| {
                 self.monitor.check()?;
-                let sums = product(fluences.slice(s![.., rotations.clone()]), maps)?;
-                for (part, sums) in parts.into_iter().zip(sums.rows()) {
-                    stack::add(part, sums.as_slice().expect("a row"));
-                }
+                let terms = numbers.clone().zip(block.chunks(maps.orbits.len())).flat_map(
+                    |(number, map)| {
+                        let rotations = maps.rotations(number, geometry.n_rotations());
+                        rotations.map(move |(r, quarters)| (fluences[r], quarters, map))
+                    },
+                );
+                add_maps(&memory::gather(terms.filter(|term| term.0 != 0.0))?, &maps.orbits, image);
                 Ok(())
             })
         })
+    }
+}
+
+/// `image += Σ fluence · map`, with each map so many quarter turns on. Each term is unfolded by
+/// itself, so that a voxel's exposure is not lost in the rounding of the opposite one's.
+fn add_maps(terms: &[(f64, usize, &[Four])], orbits: &[[u32; 4]], image: &mut [f64]) {
+    for (first, orbits) in (0..).step_by(SHORT_STRIP).zip(orbits.chunks(SHORT_STRIP)) {
+        let mut sums = [[Four::ZERO; SHORT_STRIP]; 4];
+        vectorised(
+            #[inline(always)]
+            |fused| {
+                for &(fluence, quarters, map) in terms {
+                    for (sum, &orbit) in sums[quarters].iter_mut().zip(&map[first..]) {
+                        *sum = sum.add_product(Four::splat(0.5 * fluence), fold(orbit), fused);
+                        // Or else the compiler makes vectors across the orbits, at thrice the cost.
+                        std::hint::black_box(());
+                    }
+                }
+            },
+        );
+        for (at, orbit) in orbits.iter().enumerate() {
+            for (lane, &voxel) in orbit.iter().enumerate() {
+                let turned = |quarters: usize| sums[quarters][at].0[(lane + 4 - quarters) % 4];
+                image[voxel as usize] += (0..4).map(turned).sum::<f64>();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+    use crate::data::Detector;
+    use crate::data::geometry::Grid;
+    use crate::emc::random::scramble;
+
+    #[test]
+    fn shared_maps_give_the_sums_over_pixels_whether_kept_or_not() {
+        let random = |seed: u64, n: usize| -> Vec<f64> {
+            (0..n).map(|index| scramble(seed, index) as f64 / u64::MAX as f64).collect()
+        };
+        let [x, y] = [1, 2]
+            .map(|seed| random(seed, 900).iter().map(|at| 30.0 * at - 15.0).collect::<Vec<_>>());
+        let detector = Detector::new(&x, &y, Some(&random(3, 900)), None).unwrap();
+        let interrupt = AtomicBool::new(false);
+        let monitor = &Monitor::new(&interrupt);
+        let cases = [
+            (1, 1, 0),
+            (7, 1, 30),
+            (6, 1, 0),
+            (12, 1, 30),
+            (6, 2, 0),
+            (4, 3, 31),
+            (2, 3, 0),
+            (3, 8, 0),
+            (200, 1, 0),
+        ];
+        for (n_rotations, symmetry, size) in cases {
+            let grid = Grid::new(&detector, 1.0, size).unwrap();
+            let geometry =
+                &Geometry::new(&detector, grid, n_rotations, symmetry, (0.0, 12.0)).unwrap();
+            let (image, fluences) = (random(4, grid.n_voxels()), random(5, n_rotations));
+            let [kept, remade] = [1 << 30, 0].map(|cache| {
+                let (budget, kept) = (Budget { batch: 50_000, cache }, &KeptMaps::default());
+                let exposure = Exposure { geometry, monitor, budget, is_limited: true, kept };
+                let mut spread = vec![0.0; grid.n_voxels()];
+                exposure.spread(&fluences, vec![&mut spread]).unwrap();
+                [exposure.totals(&[&image]).unwrap(), spread]
+            });
+            assert_eq!(kept, remade);
+
+            let mut spread = vec![0.0; grid.n_voxels()];
+            for (r, &total) in kept[0].iter().enumerate() {
+                let right: f64 =
+                    geometry.orienting().map(|i| geometry.expected(&image, i, r)).sum();
+                assert!(
+                    (total / right - 1.0).abs() < 1e-12,
+                    "{r} of {n_rotations}: {total} for {right}"
+                );
+                for i in geometry.used() {
+                    geometry.tap(i, r).spread(fluences[r] * geometry.correction[i], &mut spread);
+                }
+            }
+            for (found, right) in kept[1].iter().zip(spread) {
+                assert!(
+                    (found - right).abs() <= 1e-12 * right + 1e-13,
+                    "{n_rotations}: {found} for {right}"
+                );
+            }
+        }
     }
 }
