@@ -83,15 +83,17 @@ pub fn gather(
     let mut counts = soft_counts(labels);
     context.add_up(&mut counts)?;
     let empty: Vec<bool> = counts.iter().map(|&count| count < EMPTY).collect();
-    let distances =
-        Likeness::new(context, &mixture.images)?.excess_distances(context, noise.as_flattened())?;
-    let original = |class: usize| {
-        let is_larger = |other: usize| (counts[other], class) > (counts[class], other);
-        let is_alike = |other: usize| !empty[class] && distances[class][other] < 0.0;
-        let originals = (0..counts.len()).filter(|&other| is_larger(other) && is_alike(other));
-        originals.max_by(|&a, &b| counts[a].total_cmp(&counts[b]))
+    let mut by_size: Vec<usize> = (0..counts.len()).collect();
+    by_size.sort_by(|&a, &b| counts[b].total_cmp(&counts[a]));
+    let larger = |class: usize| {
+        let is_empty = empty[class];
+        by_size.iter().copied().take_while(move |&other| other != class && !is_empty)
     };
-    let duplicate_of = (0..counts.len()).map(original).collect();
+    let duplicate_of = Likeness::new(context, &mixture.images)?.originals(
+        context,
+        noise.as_flattened(),
+        larger,
+    )?;
 
     let of_frames = judge_frames(context, &mixture, solution, labels)?;
     Ok(Evidence { coverage, ring_correlation, resolution, duplicate_of, empty, ..of_frames })

@@ -3,15 +3,21 @@
 //! A merge is priced by the log-likelihood that it loses at the best angle, beyond what noise
 //! explains, so a split earns nothing by fitting noise or by sitting between two rotations.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use super::classes::{Estimate, add_turned};
 use super::context::Context;
-use super::likeness::Likeness;
+use super::likeness::{Likeness, Pair};
 use crate::backend::{Fit, Mixture};
-use crate::data::Stack;
+use crate::data::{Stack, memory};
 use crate::error::Result;
 
 /// To displace an old class, a new one must be worth this many times as much and this much more.
 const ADVANTAGE: (f64, f64) = (1.3, 50.0);
+/// A class may merge only with so many of the heavier ones, or with those that chose it. At most a
+/// third of a large trial goes, so it is hardly ever left without its best partner.
+const PARTNERS: usize = 24;
 
 /// A class of the trial.
 struct Candidate {
@@ -28,9 +34,33 @@ struct Candidate {
     cost_to_fix: f64,
 }
 
+impl Candidate {
+    /// Of two classes of a kind, the lighter goes.
+    fn may_join(&self, other: &Self) -> bool {
+        let outweighs =
+            self.photons > other.photons && !other.frozen && self.rotates == other.rotates;
+        self.alive && other.alive && !self.frozen && !outweighs
+    }
+}
+
+/// A way for `gone` to hand its frames to `kept`.
+struct Merge {
+    gone: usize,
+    kept: usize,
+    distance: f64,
+    /// Its lowest cost in the queue, or infinity.
+    queued: f64,
+}
+
 pub struct Pruning {
     candidates: Vec<Candidate>,
-    distances: Stack,
+    /// Ordered by their classes, which settles ties.
+    merges: Vec<Merge>,
+    /// For each class, the merges that it has a part in.
+    merges_of: Vec<Vec<usize>>,
+    /// The bits of a cost, which sort as it does, and its merge. A cost that has risen since is
+    /// found out when it comes up.
+    queue: BinaryHeap<Reverse<(u64, usize)>>,
     images: Stack,
     n_classes: usize,
 }
@@ -71,12 +101,40 @@ impl Pruning {
             angle: commonest_angle(class),
             cost_to_fix: estimate.photons[class] * blurs[class][0],
         };
-        Ok(Self {
-            candidates: (0..rotates.len()).map(candidate).collect(),
-            distances: likeness.excess_distances(context, &estimate.noise)?,
-            images: estimate.images,
-            n_classes,
-        })
+        let candidates: Vec<Candidate> = (0..rotates.len()).map(candidate).collect();
+        let rank = |class: usize, other: usize, bound: &dyn Fn() -> f64| {
+            let (a, b) = (&candidates[class], &candidates[other]);
+            let is_kin = a.parent == Some(other) || b.parent == Some(class);
+            a.may_join(b).then(|| if is_kin { f64::MIN } else { bound() })
+        };
+        let pairs = likeness.near_pairs(context, &estimate.noise, PARTNERS, rank)?;
+        Self::with_pairs(candidates, &pairs, estimate.images, n_classes)
+    }
+
+    fn with_pairs(
+        candidates: Vec<Candidate>,
+        pairs: &[Pair],
+        images: Stack,
+        n_classes: usize,
+    ) -> Result<Self> {
+        let both_ways = |&Pair { classes: [a, b], excess }: &Pair| {
+            let (distance, queued) = (excess.max(0.0), f64::INFINITY);
+            [(a, b), (b, a)].map(|(gone, kept)| Merge { gone, kept, distance, queued })
+        };
+        let mut merges = memory::gather(pairs.iter().flat_map(both_ways))?;
+        merges.sort_unstable_by_key(|merge| (merge.gone, merge.kept, merge.distance.to_bits()));
+        merges.dedup_by_key(|merge| (merge.gone, merge.kept));
+        let mut merges_of = vec![Vec::new(); candidates.len()];
+        for (index, merge) in merges.iter().enumerate() {
+            memory::push(&mut merges_of[merge.gone], index)?;
+            memory::push(&mut merges_of[merge.kept], index)?;
+        }
+        let mut room = Vec::new();
+        memory::reserve(&mut room, 2 * merges.len())?;
+        let mut pruning =
+            Self { candidates, merges, merges_of, queue: room.into(), images, n_classes };
+        pruning.offer(0..pruning.merges.len());
+        Ok(pruning)
     }
 
     fn alive(&self) -> impl Iterator<Item = usize> + Clone + '_ {
@@ -96,15 +154,20 @@ impl Pruning {
         heir.slot.is_none() && heir.parent.is_some() && heir.parent == self.candidates[gone].slot
     }
 
-    /// The log-likelihood lost when `gone` hands its frames to `kept`, if it may.
-    fn merge_cost(&self, gone: usize, kept: usize, cost_to_fix: f64) -> Option<f64> {
+    /// What it costs to find a class that will not rotate.
+    fn cost_to_fix(&self) -> f64 {
+        self.easiest_to_fix().map_or(f64::INFINITY, |class| self.candidates[class].cost_to_fix)
+    }
+
+    /// The log-likelihood lost by a merge, if it is allowed.
+    fn merge_cost(&self, merge: &Merge, cost_to_fix: f64) -> Option<f64> {
+        let Merge { gone, kept, distance, .. } = *merge;
         let (a, b) = (&self.candidates[gone], &self.candidates[kept]);
-        let outweighs = a.photons > b.photons && !b.frozen && a.rotates == b.rotates;
-        if gone == kept || a.frozen || outweighs {
+        if !a.may_join(b) {
             return None;
         }
         let photons = a.photons * b.photons / (a.photons + b.photons).max(f64::MIN_POSITIVE);
-        let mut cost = 2.0 * photons * self.distances[gone][kept].max(0.0);
+        let mut cost = 2.0 * photons * distance;
         match (a.rotates, b.rotates) {
             (true, false) => cost += a.cost_to_fix,
             (false, _) => cost += cost_to_fix,
@@ -114,15 +177,37 @@ impl Pruning {
         Some(if is_displaced { ADVANTAGE.0 * cost + ADVANTAGE.1 } else { cost })
     }
 
+    /// Queues those of the merges that have become cheaper.
+    fn offer(&mut self, merges: impl Iterator<Item = usize>) {
+        let cost_to_fix = self.cost_to_fix();
+        for index in merges {
+            let cost = self.merge_cost(&self.merges[index], cost_to_fix);
+            if let Some(cost) = cost.filter(|&cost| cost < self.merges[index].queued) {
+                self.enqueue(index, cost);
+            }
+        }
+    }
+
+    fn enqueue(&mut self, index: usize, cost: f64) {
+        self.merges[index].queued = cost;
+        self.queue.push(Reverse((cost.abs().to_bits(), index)));
+    }
+
+    fn cheapest(&mut self) -> Option<&Merge> {
+        let cost_to_fix = self.cost_to_fix();
+        loop {
+            let Reverse((queued, index)) = self.queue.pop()?;
+            self.merges[index].queued = f64::INFINITY;
+            match self.merge_cost(&self.merges[index], cost_to_fix) {
+                Some(cost) if cost > f64::from_bits(queued) => self.enqueue(index, cost),
+                Some(_) => return Some(&self.merges[index]),
+                None => {}
+            }
+        }
+    }
+
     fn merge_cheapest(&mut self) -> Option<()> {
-        let stand_in = self.easiest_to_fix();
-        let cost_to_fix =
-            stand_in.map_or(f64::INFINITY, |class| self.candidates[class].cost_to_fix);
-        let pairs = self.alive().flat_map(|gone| self.alive().map(move |kept| (gone, kept)));
-        let priced = pairs.filter_map(|(gone, kept)| {
-            Some((self.merge_cost(gone, kept, cost_to_fix)?, gone, kept))
-        });
-        let (_, gone, kept) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let (stand_in, &Merge { gone, kept, .. }) = (self.easiest_to_fix(), self.cheapest()?);
         self.candidates[gone].alive = false;
         self.candidates[kept].photons += self.candidates[gone].photons;
         self.candidates[kept].frames += self.candidates[gone].frames;
@@ -132,6 +217,10 @@ impl Pruning {
             (stand_in.rotates, stand_in.slot) = (false, slot);
         } else if self.is_heir(gone, kept) {
             self.candidates[kept].slot = slot;
+        }
+        let fixed = stand_in.filter(|_| !self.candidates[gone].rotates);
+        for changed in [kept].into_iter().chain(fixed) {
+            self.offer(self.merges_of[changed].clone().into_iter());
         }
         Some(())
     }
@@ -144,8 +233,13 @@ impl Pruning {
                 return Ok(None);
             }
         }
-        let holder =
-            |slot: usize| self.alive().find(|&class| self.candidates[class].slot == Some(slot));
+        let mut holders = vec![None; self.n_classes];
+        for class in self.alive() {
+            if let Some(slot) = self.candidates[class].slot {
+                holders[slot] = Some(class);
+            }
+        }
+        let holder = |slot: usize| holders[slot];
         let mut newcomers = self.alive().filter(|&class| self.candidates[class].slot.is_none());
         let rotates = context.rotates(self.n_classes);
         let is_fixed_anew = |slot: usize, class: usize| !rotates[slot] && class != slot;
@@ -164,5 +258,51 @@ impl Pruning {
         }
         let weights = chosen.iter().map(|&class| self.candidates[class].frames.max(1.0)).collect();
         Ok(Some((context.mixture(images.into(), weights, rotates)?, moved)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::emc::random::scramble;
+
+    #[test]
+    fn the_queue_gives_the_cheapest_of_all_merges() {
+        for seed in 0..40 {
+            let random = |index: usize| scramble(seed, index) as f64 / u64::MAX as f64;
+            let candidate = |class: usize| Candidate {
+                alive: true,
+                slot: (class < 12).then_some(class),
+                parent: class.checked_sub(12).map(|child| child % 8),
+                frozen: class == 3,
+                rotates: !(10..12).contains(&class),
+                photons: 1e3 * random(class),
+                frames: 1.0,
+                angle: 0.0,
+                cost_to_fix: 30.0 * random(100 + class),
+            };
+            let pair = |a: usize, b: usize| Pair {
+                classes: [a, b],
+                excess: random(200 + 24 * a + b) - 0.03,
+            };
+            let pairs: Vec<Pair> = (0..24).flat_map(|a| (0..a).map(move |b| pair(a, b))).collect();
+            let candidates = (0..24).map(candidate).collect();
+            let mut pruning =
+                Pruning::with_pairs(candidates, &pairs, Stack::default(), 12).unwrap();
+            for _ in 0..12 {
+                let cost_to_fix = pruning.cost_to_fix();
+                let priced = pruning
+                    .merges
+                    .iter()
+                    .filter_map(|merge| Some((pruning.merge_cost(merge, cost_to_fix)?, merge)));
+                let (_, &Merge { gone, kept, .. }) =
+                    priced.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+                let frames = pruning.candidates[gone].frames + pruning.candidates[kept].frames;
+                pruning.merge_cheapest().unwrap();
+                assert!(
+                    !pruning.candidates[gone].alive && pruning.candidates[kept].frames == frames
+                );
+            }
+        }
     }
 }
