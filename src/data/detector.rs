@@ -47,6 +47,21 @@ pub struct Detector {
     pub(crate) mask: Vec<u8>,
 }
 
+/// What the frames have shown to be wrong with a detector.
+#[derive(Default)]
+pub struct Calibration {
+    /// For each pixel, whether it lies. It may be empty if none does.
+    pub faulty: Vec<bool>,
+    /// Where the beam is, in the detector's coordinates.
+    pub centre: [f64; 2],
+}
+
+impl Calibration {
+    pub fn is_faulty(&self, pixel: usize) -> bool {
+        self.faulty.get(pixel) == Some(&true)
+    }
+}
+
 impl Detector {
     /// Copies a detector. `x` and `y` are measured from the beam axis, in the unit of `voxel_size`.
     ///
@@ -102,6 +117,28 @@ impl Detector {
     /// The pixels that are not bad.
     pub(crate) fn usable(&self) -> impl Iterator<Item = usize> + '_ {
         (0..self.n_pixels()).filter(|&i| self.mask[i] != BAD)
+    }
+
+    /// Without the pixels that lie, and measured from where the beam is.
+    pub(crate) fn calibrated(&self, calibration: &Calibration) -> Result<Self> {
+        let moved =
+            |places: &[f64], by: f64| memory::collect(places.iter().map(|place| place - by));
+        let mask = |i: usize| if calibration.is_faulty(i) { BAD } else { self.mask[i] };
+        Ok(Self {
+            x: moved(&self.x, calibration.centre[0])?,
+            y: moved(&self.y, calibration.centre[1])?,
+            correction: memory::copy(&self.correction)?,
+            mask: memory::collect((0..self.n_pixels()).map(mask))?,
+        })
+    }
+
+    /// Whether the pixels that both use lie in the same places, to rounding.
+    pub(crate) fn has_places_of(&self, other: &Self) -> bool {
+        let is_near = |i: usize| {
+            (self.x[i] - other.x[i]).hypot(self.y[i] - other.y[i]) <= 1e-6 * self.radius(i)
+        };
+        self.n_pixels() == other.n_pixels()
+            && self.usable().all(|i| other.mask[i] == BAD || is_near(i))
     }
 
     pub(crate) fn radius(&self, pixel: usize) -> f64 {

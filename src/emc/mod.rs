@@ -9,6 +9,7 @@ mod context;
 mod dimmest;
 pub mod evidence;
 mod exposure;
+pub mod faults;
 mod iteration;
 mod lanes;
 mod likeness;

@@ -56,6 +56,8 @@ pub struct FrameValue {
     pub excluded: bool,
     /// Found to hold light that no particle sent. It gets results, but adds to nothing.
     pub spoilt: bool,
+    /// Whether the search for faults has seen it.
+    pub screened: bool,
     /// Whether the value was fitted or given, rather than the default of 1.
     pub fluence_known: bool,
     pub background_known: bool,
@@ -82,6 +84,7 @@ impl FrameValues {
             hit: 1.0,
             excluded: false,
             spoilt: false,
+            screened: false,
             fluence_known: false,
             background_known: false,
         };

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::fields::Number;
 use super::parts::Plan;
 use crate::cluster::Cluster;
+use crate::data::detector::Calibration;
 use crate::data::snapshot::{Element, Item};
 use crate::data::{Detector, StateSpace};
 use crate::emc::evidence::{self, Evidence};
@@ -176,6 +177,7 @@ impl Reader<'_> {
 /// The parts of a plan, while the datasets of a result file fill them in.
 pub struct Loaded {
     pub detector: Detector,
+    pub calibration: Calibration,
     pub solution: Solution,
     pub progress: Progress,
     pub history: Vec<Record>,

@@ -18,6 +18,7 @@ use crate::options::{BackendChoice, SimdChoice};
 #[derive(Clone, Copy, PartialEq)]
 pub struct GeometryKey {
     pub detector: Stamp,
+    pub calibration: Stamp,
     pub grid: Grid,
     pub n_rotations: usize,
     pub symmetry: usize,

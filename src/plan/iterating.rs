@@ -72,13 +72,17 @@ impl Plan {
 
     /// Makes an iteration of a prepared plan, unless it has reached its goal. Says whether it did.
     fn step(&mut self, goal: Goal) -> Result<bool> {
-        let (start, cluster, progress) = (Instant::now(), self.cluster(), self.run.progress);
-        if matches!(goal, Goal::Converged(_)) && progress.converged {
+        if matches!(goal, Goal::Converged(_)) && self.run.progress.converged {
             return Ok(false);
         }
+        let (start, cluster, before) = (Instant::now(), self.cluster(), self.run.clone());
         let attempt = || {
             memory::reserve(&mut self.history, 1)?;
-            let warnings = if self.history.is_empty() { self.idle_input()? } else { Vec::new() };
+            let mut warnings = self.screen(&cluster)?;
+            if self.history.is_empty() {
+                warnings.extend(self.idle_input()?);
+            }
+            let progress = self.run.progress;
             let outcome = self.compute(&cluster, |context, backend, solution| {
                 let iterate = || emc::iterate(context, backend, solution, progress);
                 let (outcome, shared_seconds) = parallel::with_shared_seconds(iterate);
@@ -87,10 +91,12 @@ impl Plan {
             Ok((self.grid()?, warnings, outcome))
         };
         // No rank keeps the iteration unless all have finished it.
-        let (grid, warnings, outcome) = cluster.together("iterate", attempt)?;
+        let (grid, warnings, outcome) =
+            cluster.together("iterate", attempt).inspect_err(|_| self.run = before)?;
         let ((solution, progress, record), stages, shared_seconds) = outcome;
         self.warn(warnings);
-        self.run = Run { solution: shared(solution), progress, grid: Some(grid), saved: None };
+        let (solution, calibration) = (shared(solution), self.run.calibration.clone());
+        self.run = Run { solution, progress, calibration, grid: Some(grid), saved: None };
 
         let seconds = start.elapsed().as_secs_f64();
         self.history.push(Record { seconds, ..record });

@@ -16,7 +16,7 @@ use crate::io::settings::InputSettings;
 use crate::io::{failed, in_file};
 
 /// The options that say what the classes mean, and which frames they explain.
-const INHERITED: [&str; 7] = [
+const INHERITED: [&str; 8] = [
     "voxel_size",
     "symmetry",
     "fixed_classes",
@@ -24,6 +24,7 @@ const INHERITED: [&str; 7] = [
     "orient_max_radius",
     "fit_fluence",
     "fit_background_weights",
+    "find_faults",
 ];
 
 /// Photon files, and how to read them.
@@ -76,7 +77,7 @@ impl Plan {
     }
 
     /// Gives a labeller its frames. `model` was loaded from `path`, and its detector and
-    /// backgrounds serve where the files bring none.
+    /// backgrounds serve where the files bring none. So does what it found wrong with that detector.
     pub(crate) fn start_labelling(
         &mut self,
         files: Files,
@@ -101,6 +102,9 @@ impl Plan {
             input.sum_up_start();
         }
         self.start_with(input)?;
+        if self.detector()?.has_places_of(model.detector()?) {
+            self.run.calibration = model.run.calibration;
+        }
         self.read_classes(path)
     }
 

@@ -35,6 +35,7 @@ impl Plan {
         let (least, most) = (self.options.orient_min_radius, self.options.orient_max_radius);
         Ok(GeometryKey {
             detector: self.detector()?.stamp(),
+            calibration: self.run.calibration.stamp(),
             grid: self.grid()?,
             n_rotations: self.problem.n_rotations,
             symmetry: self.options.symmetry,
@@ -53,6 +54,7 @@ impl Plan {
     pub(super) fn geometry(&self) -> Result<Arc<Geometry>> {
         let (key, detector) = (self.geometry_key()?, self.detector()?);
         self.derived.geometry.get(key, || {
+            let detector = &detector.calibrated(&self.run.calibration)?;
             Geometry::new(detector, key.grid, key.n_rotations, key.symmetry, key.orient_radii)
         })
     }

@@ -5,6 +5,7 @@ mod dataset;
 mod derived;
 pub(crate) mod devices;
 pub(crate) mod facts;
+mod faults;
 mod fields;
 mod files;
 mod getters;

@@ -120,6 +120,7 @@ impl Plan {
         let (detector, model) = (self.detector()?, &self.run.solution);
         let mask = memory::collect(detector.mask.iter().map(|&mask| mask.into()))?;
         let frozen: Vec<f64> = model.frozen.iter().map(|&frozen| frozen.into()).collect();
+        let faulty = memory::collect(self.faulty_pixels().map(f64::from))?;
         let (by_pixel, all) = (&detector.mask[..], &[GOOD][..]);
         for (name, own, counted) in [
             ("the detector's mask", &mask[..], all),
@@ -130,6 +131,7 @@ impl Plan {
             ("the array classes", model.images.values(), all),
             ("the array class_weights", &model.class_weights, all),
             ("the array frozen", &frozen, all),
+            ("the array faulty_pixels", &faulty, all),
         ] {
             let first = self.cluster.first_if_different(own)?;
             let is_same = first.is_none_or(|first| near(&first, own, counted));

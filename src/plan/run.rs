@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::data::cache::Stamped;
+use crate::data::detector::Calibration;
 use crate::data::geometry::Grid;
 use crate::data::memory;
 use crate::emc::{FrameValues, Progress, Solution};
@@ -20,6 +21,7 @@ pub fn shared<T>(value: T) -> Shared<T> {
 pub struct Run {
     pub solution: Shared<Solution>,
     pub progress: Progress,
+    pub calibration: Shared<Calibration>,
     /// Fixed once classes exist.
     pub grid: Option<Grid>,
     /// From loading until the run has its frames, or iterates on others.
@@ -71,8 +73,9 @@ pub fn forget_poses(values: &mut FrameValues) {
 
 impl Run {
     pub fn new(n_classes: usize) -> Self {
-        let solution = shared(Solution::new(n_classes));
-        Self { solution, progress: Progress::default(), grid: None, saved: None }
+        let (solution, calibration) =
+            (shared(Solution::new(n_classes)), shared(Calibration::default()));
+        Self { solution, progress: Progress::default(), calibration, grid: None, saved: None }
     }
 
     /// Call when the problem has changed under the search.
@@ -82,6 +85,11 @@ impl Run {
             saved.changes.retain(|&earlier| earlier != change);
             saved.changes.push(change);
         }
+    }
+
+    /// The solution, for the run itself to change.
+    pub fn unshared(&mut self) -> Result<&mut Solution> {
+        unshared(&mut self.solution)
     }
 
     /// The solution, for the host to change.

@@ -135,6 +135,7 @@ impl Plan {
         let values = FrameValues::new(file.n_frames, 0)?;
         let mut loaded = Loaded {
             detector: Detector { x: vec![], y: vec![], correction: vec![], mask: vec![] },
+            calibration: Default::default(),
             solution: Solution { values, ..Solution::new(file.n_classes) },
             progress: Progress::default(),
             history: memory::filled(length_in(snapshot, Axis::Iteration), Record::default())?,
@@ -164,6 +165,7 @@ impl Plan {
         plan.run = Run {
             solution: shared(loaded.solution),
             progress: loaded.progress,
+            calibration: shared(loaded.calibration),
             grid: Some(Grid { size, voxel_size: plan.options.voxel_size }),
             saved: Some(SavedRun::new(loaded.frames_checksum)),
         };

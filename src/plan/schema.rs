@@ -93,6 +93,8 @@ pub const SCHEMA: &[Dataset] = {
             .public("hit_probability", "The probability that a frame holds a particle"),
         dataset("frames/label", &[Frame], Classes, derived(|from| from.give(from.frame_labels()?.into_iter()))).optional()
             .public("label", "Each frame's class, or -1 for one that is blank, spoilt or takes no part"),
+        dataset("detector/faulty", &[Pixel], Flags, Place { read: |from| from.give(from.faulty_pixels()), load: |to, item| Field::from_item(item).map(|faulty| to.calibration.faulty = faulty) }).optional()
+            .public("faulty_pixels", "1 for a pixel that was found to lie, and is ignored"),
         dataset("coverage", &[Class, X, Y], Reals, field!(evidence.coverage))
             .public("coverage", "The exposure of each voxel by its class's frames; 0 tells the beamstop from darkness"),
         dataset("class/count", &[Class], Counts, derived(class_counts)).summed()
@@ -151,6 +153,7 @@ pub const SCHEMA: &[Dataset] = {
         dataset("search/fluence_known", &[Frame], Flags, column!(solution.values.frames, fluence_known)),
         dataset("search/background_known", &[Frame], Flags, column!(solution.values.frames, background_known)),
         dataset("search/spoilt", &[Frame], Flags, column!(solution.values.frames, spoilt)).optional(),
+        dataset("search/screened", &[Frame], Flags, column!(solution.values.frames, screened)).optional(),
         dataset("search/idle_weights", &[Idle], Amounts, IDLE_WEIGHTS).optional(),
     ]
 };

@@ -8,7 +8,7 @@ use super::facts::FACTS;
 use super::parts::Plan;
 use super::run::{Change, forget_poses, shared};
 use crate::backend::cpu::Level;
-use crate::data::detector::BAD;
+use crate::data::detector::{BAD, Calibration};
 use crate::data::{Detector, Frames, Stack};
 use crate::emc::FrameValues;
 use crate::error::{Result, ensure, error};
@@ -38,18 +38,24 @@ impl Plan {
     }
 
     /// A detector with as many pixels as the last keeps the frames and the model, so that a mask
-    /// can be changed. Any other clears the frames and the backgrounds.
+    /// can be changed. Any other clears the frames and the backgrounds. The faulty pixels and the
+    /// fitted beam centre hold only while the pixels keep their places.
     pub fn set_detector(&mut self, detector: Detector) -> Result<()> {
         if self.detector().is_ok_and(|own| detector == ***own) {
             return Ok(());
         }
-        if detector.n_pixels() != self.n_pixels() {
-            let solution = self.run.edit(Change::Other)?;
+        let has_moved = !self.detector().is_ok_and(|own| own.has_places_of(&detector));
+        let is_resized = detector.n_pixels() != self.n_pixels();
+        let solution = self.run.edit(Change::Other)?;
+        solution.values.frames.iter_mut().for_each(|frame| frame.screened = false);
+        if is_resized {
             (solution.values, solution.backgrounds) = Default::default();
             (self.problem.frames, self.run.saved) = (None, None);
         }
+        if has_moved {
+            self.run.calibration = shared(Calibration::default());
+        }
         self.problem.detector = Some(shared(detector));
-        self.run.reopen(Change::Other);
         Ok(())
     }
 

@@ -2,6 +2,8 @@
 
 mod engines;
 mod evidence;
+mod faults;
+mod mishaps;
 mod mixture;
 mod search;
 mod units;

@@ -52,7 +52,7 @@ impl Recipe {
 
 pub struct Mixture {
     pub pixels: Vec<(f64, f64)>,
-    counts: Array2<f64>,
+    pub counts: Array2<f64>,
     /// Junk is the kind after the last.
     pub kinds: Vec<usize>,
     pub angles: Vec<f64>,
