@@ -54,6 +54,23 @@ impl Iterator for LitPixels<'_> {
 
 impl ExactSizeIterator for LitPixels<'_> {}
 
+impl LitPixels<'_> {
+    /// Asks for these pixels' entries in a table that is too large for the cache, so that a walk
+    /// over them does not wait for one after another. A bright frame needs no help.
+    #[inline(always)]
+    pub fn prefetch<T>(&self, _table: &[T]) {
+        #[cfg(target_arch = "x86_64")]
+        if size_of_val(_table) > 4 << 20 && self.left < _table.len() / 16 {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            for lit in self.clone() {
+                let entry = _table.as_ptr().wrapping_add(lit.pixel as usize);
+                // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 CPU has it.
+                unsafe { _mm_prefetch::<_MM_HINT_T1>(entry.cast()) };
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Chunk {
     /// Changes with the frames, so that a cache can tell whether it still holds.

@@ -11,6 +11,7 @@ use super::lanes::{Four, Lanes, Rows, larger, products, vectorised};
 use crate::backend::Budget;
 use crate::backend::monitor::Monitor;
 use crate::data::cache::{Cache, Stamp};
+use crate::data::geometry::{Grid, Turn};
 use crate::data::{Geometry, Stack, memory};
 use crate::error::Result;
 use crate::parallel;
@@ -21,8 +22,8 @@ const STRIP: usize = 500;
 const IMAGES: usize = 8;
 /// Orbits whose exposure is summed together, in the L1 cache.
 const SHORT_STRIP: usize = 125;
-/// Adding this leaves a whole number in the low bits.
-const WHOLE: f64 = (1u64 << 52) as f64;
+/// Pixels whose taps are found together.
+const PIXELS: usize = 64;
 /// Unless memory is limited, maps are kept up to so many bytes a voxel, as much as four classes take.
 const KEPT_BYTES: usize = 600;
 
@@ -74,35 +75,31 @@ fn read(image: &[f64], orbit: &[u32; 4]) -> Four {
     Four::from_fn(|lane| image[orbit[lane] as usize])
 }
 
-/// The maps of four rotations from `first` on, by voxel. They are the lanes of one walk over the
-/// pixels, in which neighbours would otherwise wait to add to the same voxels.
+/// The maps of four rotations from `first` on, by voxel. They take turns, since neighbouring pixels
+/// would otherwise wait to add to the same voxels.
 fn four_maps(geometry: &Geometry, first: usize, merging: bool) -> Result<Stack> {
-    let (grid, last) = (geometry.grid, geometry.n_rotations() - 1);
-    let turn = |lane: usize| geometry.rotations[last.min(first + lane)];
-    let (cos, sin) = (Four::from_fn(|lane| turn(lane).cos), Four::from_fn(|lane| turn(lane).sin));
-    let mut maps = Stack::zeros(4, grid.n_voxels())?;
-    let (sums, size) = (maps.values_mut(), grid.size);
-    let starts = Four::from_fn(|lane| (lane * grid.n_voxels()) as f64);
-    let (centre, one) = (Four::splat(grid.centre()), Four::splat(1.0));
+    let (size, last) = (geometry.grid.size, geometry.n_rotations() - 1);
+    let mut maps = Stack::zeros(4, size * size)?;
+    let (sums, mut taps) = (maps.values_mut(), [[[0.0; PIXELS]; 3]; 4]);
     vectorised(
         #[inline(always)]
         |_| {
-            for i in 0..geometry.n_pixels() {
-                if !(geometry.orients(i) || merging && geometry.uses(i)) {
-                    continue;
+            for (start, positions) in (0..).step_by(PIXELS).zip(geometry.positions.chunks(PIXELS)) {
+                for (map, taps) in taps.iter_mut().enumerate() {
+                    let turn = geometry.rotations[last.min(first + map)];
+                    find_taps(geometry.grid, positions, turn, map * size * size, taps);
                 }
-                let (x, y) =
-                    (Four::splat(geometry.positions[i].0), Four::splat(geometry.positions[i].1));
-                let [m, a] = split(centre + (x * cos - y * sin), size);
-                let [n, b] = split(centre + (x * sin + y * cos), size);
-                let corners = starts + m * Four::splat(size as f64) + n + Four::splat(WHOLE);
-                let correction = Four::splat(geometry.correction[i]);
-                let (near, far) = ((one - a) * correction, a * correction);
-                let weights = [near * (one - b), near * b, far * (one - b), far * b];
-                for lane in 0..4 {
-                    let square = &mut sums[corners.0[lane].to_bits() as u32 as usize..][..size + 2];
-                    for (at, weights) in [0, 1, size, size + 1].into_iter().zip(&weights) {
-                        square[at] += weights.0[lane];
+                for (i, at) in (start..).zip(0..positions.len().min(PIXELS)) {
+                    let counts = merging || geometry.orients(i);
+                    let correction = if counts { geometry.correction[i] } else { 0.0 };
+                    for [corners, along_x, along_y] in &taps {
+                        let square = &mut sums[corners[at].to_bits() as u32 as usize..][..size + 2];
+                        let shares = [1.0 - along_y[at], along_y[at]];
+                        for (row, share) in [(0, 1.0 - along_x[at]), (size, along_x[at])] {
+                            let pair: &mut [f64; 2] =
+                                square[row..].first_chunk_mut().expect("on the grid");
+                            *pair = [0, 1].map(|k| pair[k] + correction * share * shares[k]);
+                        }
                     }
                 }
             }
@@ -111,12 +108,25 @@ fn four_maps(geometry: &Geometry, first: usize, merging: bool) -> Result<Stack> 
     Ok(maps)
 }
 
-/// Places on the grid as the voxel below and the way on from it, as in `Grid::tap`.
+/// [`Grid::turned_tap`] in a form that can be vectorised: each corner, plus `offset`, in the low
+/// bits of a float, and the ways on from it along x and y.
 #[inline(always)]
-fn split(places: Four, size: usize) -> [Four; 2] {
-    let within = |value: f64, most: f64| -larger(-larger(value, 0.0), -most);
-    let whole = Four::from_fn(|lane| within(places.0[lane].floor(), (size - 2) as f64));
-    [whole, Four::from_fn(|lane| within(places.0[lane] - whole.0[lane], 1.0))]
+fn find_taps(
+    grid: Grid,
+    positions: &[(f64, f64)],
+    turn: Turn,
+    offset: usize,
+    taps: &mut [[f64; PIXELS]; 3],
+) {
+    let (size, centre, whole) =
+        (grid.size as f64, grid.centre(), ((1u64 << 52) + offset as u64) as f64);
+    let within = |value: f64, most: f64| if value < most { larger(value, 0.0) } else { most };
+    for (at, &(x, y)) in positions.iter().enumerate().take(PIXELS) {
+        let u = within(centre + (x * turn.cos - y * turn.sin), size - 1.0);
+        let v = within(centre + (x * turn.sin + y * turn.cos), size - 1.0);
+        let (m, n) = (within(u.floor(), size - 2.0), within(v.floor(), size - 2.0));
+        (taps[0][at], taps[1][at], taps[2][at]) = (whole + m * size + n, u - m, v - n);
+    }
 }
 
 /// `[image][row][orbit]`: folded images, whose second row is a quarter turn on.
@@ -247,46 +257,58 @@ impl Exposure<'_> {
     /// Adds `Σ fluences[image][r] · E[r][voxel]` to each image, with all the pixels in use. A
     /// fluence of 0 costs nothing.
     pub fn spread(&self, fluences: &[f64], mut images: Vec<&mut [f64]>) -> Result<()> {
-        let (maps, geometry) = (self.maps()?, self.geometry);
+        let (maps, n_rotations) = (self.maps()?, self.geometry.n_rotations());
+        let threads = rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads());
+        // Images that share a strip of the maps while it is in cache. It changes no bit.
+        let group = images.len().div_ceil(threads).clamp(1, IMAGES);
         self.for_each_block(&maps, true, |numbers, block| {
-            let tasks = images.iter_mut().zip(fluences.chunks(geometry.n_rotations()));
-            parallel::each(tasks, |(image, fluences)| {
-                self.monitor.check()?;
-                let terms = numbers.clone().zip(block.chunks(maps.orbits.len())).flat_map(
-                    |(number, map)| {
-                        let rotations = maps.rotations(number, geometry.n_rotations());
-                        rotations.map(move |(r, quarters)| (fluences[r], quarters, map))
-                    },
-                );
-                add_maps(&memory::gather(terms.filter(|term| term.0 != 0.0))?, &maps.orbits, image);
+            let tasks = images.chunks_mut(group).zip(fluences.chunks(group * n_rotations));
+            parallel::each(tasks, |(images, fluences)| {
+                for (first, orbits) in
+                    (0..).step_by(SHORT_STRIP).zip(maps.orbits.chunks(SHORT_STRIP))
+                {
+                    self.monitor.check()?;
+                    for (image, fluences) in images.iter_mut().zip(fluences.chunks(n_rotations)) {
+                        let mut sums = [[Four::ZERO; SHORT_STRIP]; 4];
+                        for (number, map) in numbers.clone().zip(block.chunks(maps.orbits.len())) {
+                            for (r, quarters) in maps.rotations(number, n_rotations) {
+                                add_map(fluences[r], &map[first..], &mut sums[quarters]);
+                            }
+                        }
+                        add_turns(&sums, orbits, image);
+                    }
+                }
                 Ok(())
             })
         })
     }
 }
 
-/// `image += Σ fluence · map`, with each map so many quarter turns on. Each term is unfolded by
-/// itself, so that a voxel's exposure is not lost in the rounding of the opposite one's.
-fn add_maps(terms: &[(f64, usize, &[Four])], orbits: &[[u32; 4]], image: &mut [f64]) {
-    for (first, orbits) in (0..).step_by(SHORT_STRIP).zip(orbits.chunks(SHORT_STRIP)) {
-        let mut sums = [[Four::ZERO; SHORT_STRIP]; 4];
-        vectorised(
-            #[inline(always)]
-            |fused| {
-                for &(fluence, quarters, map) in terms {
-                    for (sum, &orbit) in sums[quarters].iter_mut().zip(&map[first..]) {
-                        *sum = sum.add_product(Four::splat(0.5 * fluence), fold(orbit), fused);
-                        // Or else the compiler makes vectors across the orbits, at thrice the cost.
-                        std::hint::black_box(());
-                    }
-                }
-            },
-        );
-        for (at, orbit) in orbits.iter().enumerate() {
-            for (lane, &voxel) in orbit.iter().enumerate() {
-                let turned = |quarters: usize| sums[quarters][at].0[(lane + 4 - quarters) % 4];
-                image[voxel as usize] += (0..4).map(turned).sum::<f64>();
+/// `sums += fluence · map`. Each term is unfolded by itself, so that a voxel's exposure is not lost
+/// in the rounding of the opposite one's.
+fn add_map(fluence: f64, map: &[Four], sums: &mut [Four]) {
+    if fluence == 0.0 {
+        return;
+    }
+    let weight = Four::splat(0.5 * fluence);
+    vectorised(
+        #[inline(always)]
+        move |fused| {
+            for (sum, &orbit) in sums.iter_mut().zip(map) {
+                *sum = sum.add_product(weight, fold(orbit), fused);
+                // Or else the compiler makes vectors across the orbits, and shuffles them all.
+                std::hint::black_box(());
             }
+        },
+    );
+}
+
+/// Adds `sums[quarters][orbit]` to an image, so many quarter turns on.
+fn add_turns(sums: &[[Four; SHORT_STRIP]; 4], orbits: &[[u32; 4]], image: &mut [f64]) {
+    for (at, orbit) in orbits.iter().enumerate() {
+        for (lane, &voxel) in orbit.iter().enumerate() {
+            let turned = |quarters: usize| sums[quarters][at].0[(lane + 4 - quarters) % 4];
+            image[voxel as usize] += (0..4).map(turned).sum::<f64>();
         }
     }
 }
@@ -297,7 +319,6 @@ mod tests {
 
     use super::*;
     use crate::data::Detector;
-    use crate::data::geometry::Grid;
     use crate::emc::random::scramble;
 
     #[test]

@@ -62,6 +62,7 @@ fn cell_of(geometry: &Geometry, pixel: usize) -> u8 {
 }
 
 /// A patch of one cell, small enough that the class is nearly straight across it.
+#[derive(Clone)]
 struct CellPatch {
     cell: u8,
     position: (f64, f64),
@@ -70,22 +71,26 @@ struct CellPatch {
 
 /// Pixels that share a cell and a small square are sampled once, at their centre.
 fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<CellPatch>> {
-    let square = |position: f64| (position / (geometry.span.1 / PATCHES).max(1.0)).floor() as i32;
-    let places = geometry.positions.iter().zip(cells);
-    let keys = memory::collect(places.map(|(&(x, y), &cell)| (cell, square(x), square(y))))?;
-    let key = |&i: &usize| keys[i];
-    let mut pixels = memory::gather(geometry.orienting())?;
-    pixels.sort_unstable_by_key(|i| (key(i), *i));
-    let mut patches = Vec::new();
-    memory::reserve(&mut patches, pixels.len())?;
-    for group in pixels.chunk_by(|a, b| key(a) == key(b)) {
-        let sum = |value: &dyn Fn(usize) -> f64| {
-            group.iter().map(|&i| geometry.correction[i] * value(i)).sum::<f64>()
-        };
-        let correction = sum(&|_| 1.0);
-        let (x, y) = (sum(&|i| geometry.positions[i].0), sum(&|i| geometry.positions[i].1));
-        let position = (x / correction, y / correction);
-        patches.push(CellPatch { cell: cells[group[0]], position, correction });
+    let (side, reach) = ((geometry.span.1 / PATCHES).max(1.0), PATCHES as usize + 1);
+    let square = |position: f64| (position / side + reach as f64) as usize;
+    let mut squares: Vec<Vec<CellPatch>> = memory::filled((2 * reach).pow(2), Vec::new())?;
+    for i in geometry.orienting() {
+        let ((x, y), correction, cell) = (geometry.positions[i], geometry.correction[i], cells[i]);
+        let patches = &mut squares[square(x) * 2 * reach + square(y)];
+        let at = patches.iter().position(|patch| patch.cell == cell).unwrap_or_else(|| {
+            patches.push(CellPatch { cell, position: (0.0, 0.0), correction: 0.0 });
+            patches.len() - 1
+        });
+        let patch = &mut patches[at];
+        patch.position = (patch.position.0 + correction * x, patch.position.1 + correction * y);
+        patch.correction += correction;
     }
+    let centred = |CellPatch { cell, position: (x, y), correction }| CellPatch {
+        cell,
+        position: (x / correction, y / correction),
+        correction,
+    };
+    let mut patches = memory::gather(squares.into_iter().flatten().map(centred))?;
+    patches.sort_by_key(|patch| patch.cell);
     Ok(patches)
 }

@@ -40,6 +40,7 @@ impl Sampler {
     pub fn unpack(&mut self, tables: &Tables, batch: Batch, shot: &Shot) -> Result<()> {
         let (model, lit, pixels) = (tables.model, batch.lit(shot), &tables.pixels[..]);
         grow(&mut self.groups, lit.len() / LANES + 3)?;
+        lit.prefetch(pixels);
         let mut next = 0;
         for mask in [GOOD, MERGE_ONLY] {
             if mask == GOOD || model.geometry.has_merge_only {

@@ -110,6 +110,7 @@ impl Polar {
         spectrum.clear();
         memory::reserve(spectrum, self.correction.len())?;
         let (pixels, values) = (&self.pixels[..], &mut samples.values[..]);
+        lit.prefetch(pixels);
         for lit in lit {
             let (pixel, count) = (&pixels[lit.pixel as usize], lit.count as i32 as f32);
             pixel.stencil.spread(weigh(lit.pixel as usize, count, pixel), values);
