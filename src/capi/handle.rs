@@ -109,7 +109,9 @@ impl Call {
                 Ok(call)
             }
             Err(other) if other == token => Ok(Self { handle, from_callback: true }),
-            Err(other) if other & DESTROYED != 0 => Err(error!(State, "the plan was destroyed")),
+            Err(other) if other & DESTROYED != 0 => {
+                Err(error!(State, "cancelled, because the plan was destroyed"))
+            }
             Err(_) => Err(error!(Busy, "the plan is busy with a call from another thread")),
         }
     }
@@ -168,6 +170,12 @@ impl Driver for &Call {
             }
         };
         host::with_poll(callback.and(Some(&poll)), || self.with_plan(work))
+    }
+
+    fn before_iterations(&mut self) -> Result<()> {
+        self.deliver_warnings();
+        ensure!(!self.is_destroyed(), Cancelled, "cancelled, because the plan was destroyed");
+        Ok(())
     }
 
     /// Tells the host that an iteration has ended, and fails if the host wants no more.

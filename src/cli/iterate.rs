@@ -145,7 +145,10 @@ impl Pace {
             ensure!(!signals::stop_requested(), Cancelled, "stopped by a signal");
             Ok(())
         };
-        let outcome = drive((&mut *plan, after_iteration), Ok(goal));
+        let before = |plan: &mut Plan| {
+            gather_warnings(&cluster, plan.take_warnings()).map(|all| meter.warn(all))
+        };
+        let outcome = drive((&mut *plan, before, after_iteration), Ok(goal));
         meter.warn(gather_warnings(&cluster, plan.take_warnings())?);
         match outcome {
             Err(cause) if cause.kind() == ErrorKind::Cancelled => Ok(()),

@@ -27,6 +27,7 @@ mod search;
 mod sectors;
 mod shots;
 mod solution;
+pub mod speckle;
 mod start;
 mod tables;
 mod tomograms;

@@ -20,18 +20,28 @@ pub enum Goal {
 /// Whoever asks for iterations. It lends its plan for each, and has the plan to itself in between.
 pub trait Driver {
     fn lend<T>(&mut self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T>;
+    /// A chance to show the warnings that the first iteration should not hold up.
+    fn before_iterations(&mut self) -> Result<()>;
     /// An error ends the call.
     fn after_iteration(&mut self) -> Result<()>;
 }
 
-/// A plan, and what to do with it after each iteration.
-impl<F: FnMut(&mut Plan) -> Result<()>> Driver for (&mut Plan, F) {
+/// A plan, and what to do with it before the iterations and after each.
+impl<B, A> Driver for (&mut Plan, B, A)
+where
+    B: FnMut(&mut Plan) -> Result<()>,
+    A: FnMut(&mut Plan) -> Result<()>,
+{
     fn lend<T>(&mut self, work: impl FnOnce(&mut Plan) -> Result<T>) -> Result<T> {
         work(self.0)
     }
 
-    fn after_iteration(&mut self) -> Result<()> {
+    fn before_iterations(&mut self) -> Result<()> {
         (self.1)(self.0)
+    }
+
+    fn after_iteration(&mut self) -> Result<()> {
+        (self.2)(self.0)
     }
 }
 
@@ -39,7 +49,9 @@ impl<F: FnMut(&mut Plan) -> Result<()>> Driver for (&mut Plan, F) {
 pub fn drive(mut driver: impl Driver, goal: Result<Goal>) -> Result<()> {
     driver.lend(|plan| Ok(plan.cluster()))?.together("iterate", || {
         let goal = goal?;
-        for _ in 0..driver.lend(|plan| plan.prepare(goal))? {
+        let most = driver.lend(|plan| plan.prepare(goal))?;
+        driver.before_iterations()?;
+        for _ in 0..most {
             if !driver.lend(|plan| plan.step(goal))? {
                 break;
             }
@@ -52,12 +64,15 @@ pub fn drive(mut driver: impl Driver, goal: Result<Goal>) -> Result<()> {
 impl Plan {
     /// Makes exactly so many iterations, each over all frames.
     pub fn iterate(&mut self, n_iterations: usize) -> Result<()> {
-        drive((self, |_: &mut Self| Ok(())), Ok(Goal::Exactly(n_iterations)))
+        drive((self, |_: &mut Self| Ok(()), |_: &mut Self| Ok(())), Ok(Goal::Exactly(n_iterations)))
     }
 
     /// Iterates until the fact `converged` is 1. Reaching `max_iterations` first is no error.
     pub fn converge(&mut self, max_iterations: usize) -> Result<()> {
-        drive((self, |_: &mut Self| Ok(())), Ok(Goal::Converged(max_iterations)))
+        drive(
+            (self, |_: &mut Self| Ok(()), |_: &mut Self| Ok(())),
+            Ok(Goal::Converged(max_iterations)),
+        )
     }
 
     /// Checks that the plan is ready, even for no iterations, and gives the most that it may make.
@@ -67,6 +82,12 @@ impl Plan {
             Goal::Converged(most) => ("max_iterations", most),
         };
         self.meet(&format!("{name} is {most}"))?;
+        if most > 0 && self.history.is_empty() {
+            let cluster = self.cluster();
+            self.warn(
+                self.compute(&cluster, |context, _, old| emc::speckle::warning(context, old))?,
+            );
+        }
         self.frames().map(|_| most)
     }
 

@@ -6,4 +6,5 @@ mod faults;
 mod mishaps;
 mod mixture;
 mod search;
+mod speckle;
 mod units;
