@@ -5,7 +5,10 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use indicatif::HumanCount;
+
 use crate::error::{Result, error};
+use crate::io::result::Census;
 
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
 
@@ -56,4 +59,10 @@ pub fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
     shlex::try_quote(&text).map(String::from).unwrap_or_default()
+}
+
+/// Such as `1,200 blank and 3 spoilt`, if a result has any such frames.
+pub fn unlabelled(&Census { blank, spoilt, .. }: &Census) -> Option<String> {
+    let [n_blank, n_spoilt] = [blank, spoilt].map(|count| HumanCount(count as u64));
+    (blank + spoilt > 0).then(|| format!("{n_blank} blank and {n_spoilt} spoilt"))
 }

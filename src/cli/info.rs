@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indicatif::{DecimalBytes, HumanCount};
 use ndarray::ArrayView2;
 
-use super::console::{to_stdout, warn};
+use super::console::{to_stdout, unlabelled, warn};
 use super::flags::{InputFlags, OptionFlags};
 use crate::data::detector::{BAD, GOOD, MERGE_ONLY};
 use crate::data::geometry::Grid;
@@ -350,9 +350,12 @@ fn describe_result(result: &ResultFile, sheet: &mut Sheet) -> Result<()> {
     let version = snapshot.text("version")?;
     let format = format!("emc2d result, format version {FORMAT_VERSION}, by emc2d {version}");
     sheet.row("format", format);
-    let counts = result.class_counts()?;
-    let (n_frames, n_active) = (count(result.n_frames), count(counts.iter().sum()));
+    let (counts, census) = (result.class_counts()?, result.census()?);
+    let (n_frames, n_active) = (count(result.n_frames), count(census.taking_part));
     sheet.row("frames", format_args!("{n_frames}, of which {n_active} take part"));
+    if let Some(text) = unlabelled(&census) {
+        sheet.row("in no class", text);
+    }
     let mask = snapshot.ints("detector/mask")?;
     sheet.pixels(&[mask.len()]);
     sheet.mask(&memory::collect(mask.iter().map(|&mask| mask as u8))?);

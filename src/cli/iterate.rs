@@ -60,8 +60,13 @@ impl Meter {
     fn show(&self, plan: &mut Plan, iteration: usize) -> Result<()> {
         let mut last =
             |name| plan.array(name).map(|history| history.last().copied().unwrap_or(0.0));
+        let moved = match last("history_moves")? as usize {
+            0 => String::new(),
+            1 => "  moved 1 class".into(),
+            count => format!("  moved {count} classes"),
+        };
         let state = format!(
-            "log-likelihood {:.7e}  beta {:.3}  changed {:5.1} %  {:.2} s",
+            "log-likelihood {:.7e}  beta {:.3}  changed {:5.1} %  {:.2} s{moved}",
             last("history_log_likelihood")?,
             last("history_beta")?,
             100.0 * last("history_changed_share")?,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use super::console::{note, to_stdout, wrong_usage};
+use super::console::{note, to_stdout, unlabelled, wrong_usage};
 use super::output::claim;
 use crate::error::{Result, ensure};
 use crate::io::photons::binary;
@@ -98,6 +98,7 @@ impl Select {
         let chosen: Vec<_> = (0..n_classes).map(is_chosen).collect();
         let selection =
             in_file(&self.result, || Selection::new(&result, &chosen, self.min_probability))?;
+        let left_out = unlabelled(&in_file(&self.result, || result.census())?);
         match (format, &self.output) {
             (Format::Photons, Some(output)) => {
                 binary::write(output, &selection.read_photons(&self.photons)?)?;
@@ -108,7 +109,9 @@ impl Select {
             }
             _ => self.write_text(|out| selection.write_csv(out))?,
         }
-        note(format_args!("selected {} of {} frames", selection.frames.len(), result.n_frames));
+        let (n_selected, n_frames) = (selection.frames.len(), result.n_frames);
+        let rest = left_out.map(|text| format!("; {text} are in no class")).unwrap_or_default();
+        note(format_args!("selected {n_selected} of {n_frames} frames{rest}"));
         Ok(())
     }
 }

@@ -48,7 +48,7 @@ impl<'a> Output<'a> {
         for (r, mut row) in output.quaternions.rows_mut().into_iter().enumerate() {
             (row[0], row[4]) = (r as f64 * step, 1.0 / n_rotations as f64);
         }
-        let (classes, occupancy) = (result.frame_classes()?, result.occupancy()?);
+        let (classes, occupancy) = (result.labels()?, result.occupancy()?);
         let (angles, fluence) = (result.of_frames("angle")?, result.of_frames("fluence")?);
         let (likelihood, information) =
             (result.of_frames("log_likelihood")?, result.of_frames("mutual_information")?);
@@ -86,7 +86,7 @@ impl<'a> Output<'a> {
 pub fn log(result: &ResultFile) -> Result<String> {
     let n_rotations = result.int("n_rotations")?;
     let (n_classes, size, _) = result.images("classes")?.dim();
-    let n_active = result.class_counts()?.iter().sum::<usize>().max(1);
+    let n_active = result.census()?.taking_part.max(1);
     let mean_count =
         result.numbers("frames/photons", result.n_frames)?.iter().sum::<f64>() / n_active as f64;
     let mut log = format!(

@@ -14,6 +14,7 @@ use crate::error::{Result, ensure, error};
 pub const FORMAT_VERSION: i64 = 1;
 
 pub const OCCUPANCY: &str = "frames/occupancy";
+const LABEL: &str = "frames/label";
 const FILES: &str = "input/files";
 const SETTINGS: &str = "input/settings/";
 
@@ -149,6 +150,14 @@ fn item(dataset: &Dataset) -> Result<Option<Item>> {
     }))
 }
 
+/// How many frames take part, and how many of those have no label for either reason.
+#[derive(Default)]
+pub struct Census {
+    pub taking_part: usize,
+    pub blank: usize,
+    pub spoilt: usize,
+}
+
 pub struct ResultFile {
     pub snapshot: Snapshot,
     pub origin: Option<FrameOrigin>,
@@ -193,20 +202,47 @@ impl ResultFile {
         values.view().into_dimensionality::<Ix3>().map_err(failed)
     }
 
-    pub fn frame_classes(&self) -> Result<&[i32]> {
-        let classes = self.ints("frames/class", &[self.n_frames])?;
+    fn classes_in(&self, name: &str) -> Result<&[i32]> {
+        let classes = self.ints(name, &[self.n_frames])?;
         let is_class = |&class: &i32| (-1..self.n_classes as i64).contains(&class.into());
         let are_classes = classes.iter().all(is_class);
-        ensure!(are_classes, File, "dataset frames/class holds a number that is no class");
+        ensure!(are_classes, File, "dataset {name} holds a number that is no class");
         Ok(classes)
     }
 
-    /// How many frames each class has.
+    /// Each frame's likeliest class, as if it were a hit.
+    pub fn frame_classes(&self) -> Result<&[i32]> {
+        self.classes_in("frames/class")
+    }
+
+    /// The same, but -1 for a frame that is blank or spoilt. The files of 0.1.0 know of neither.
+    pub fn labels(&self) -> Result<&[i32]> {
+        if self.has(LABEL) { self.classes_in(LABEL) } else { self.frame_classes() }
+    }
+
+    /// How many frames have each label.
     pub fn class_counts(&self) -> Result<Vec<usize>> {
         let mut counts = vec![0; self.n_classes];
-        let classes = self.frame_classes()?.iter().filter(|&&class| class >= 0);
-        classes.for_each(|&class| counts[class as usize] += 1);
+        let labels = self.labels()?.iter().filter(|&&label| label >= 0);
+        labels.for_each(|&label| counts[label as usize] += 1);
         Ok(counts)
+    }
+
+    pub fn census(&self) -> Result<Census> {
+        let (classes, labels) = (self.frame_classes()?, self.labels()?);
+        let mut census = Census::default();
+        for frame in (0..self.n_frames).filter(|&frame| classes[frame] >= 0) {
+            census.taking_part += 1;
+            if labels[frame] < 0 {
+                let is_blank = self.of_frames("hit_probability")?[frame] < 0.5;
+                *if is_blank { &mut census.blank } else { &mut census.spoilt } += 1;
+            }
+        }
+        Ok(census)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.snapshot.items.contains_key(name)
     }
 
     pub fn n_backgrounds(&self) -> Result<usize> {

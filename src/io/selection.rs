@@ -48,9 +48,9 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// The frames whose likeliest class is one of `chosen`, and has at least `min_probability`.
+    /// The frames whose label is one of `chosen`, and has at least `min_probability`.
     pub fn new(result: &'a ResultFile, chosen: &[bool], min_probability: f64) -> Result<Self> {
-        let classes = result.frame_classes()?;
+        let classes = result.labels()?;
         let column = |name| result.of_frames(name);
         let columns = [column("probability")?, column("angle")?, column("fluence")?];
         let is_chosen = |d: &usize| chosen.get(classes[*d] as usize) == Some(&true);

@@ -11,7 +11,7 @@ use indicatif::HumanCount;
 use ndarray::{Array2, ArrayView2, s};
 
 use self::plot::put;
-use super::console::{say, shell_word};
+use super::console::{say, shell_word, unlabelled};
 use super::output::claim;
 use crate::data::detector::BAD;
 use crate::data::snapshot::Item;
@@ -70,13 +70,15 @@ fn page(result: &ResultFile, path: &Path) -> Result<String> {
 
 fn summary(result: &ResultFile) -> Result<String> {
     let n_active: usize = result.class_counts()?.iter().sum();
+    let rest = unlabelled(&result.census()?).map(|text| format!("{text} frames are in no class. "));
     let state = if result.int("converged")? == 1 { "Converged" } else { "<b>Not converged</b>" };
     Ok(format!(
-        "{} of {} frames in {} classes, at {} rotations. {state} after {} iterations, which took {:.1} s.",
+        "{} of {} frames in {} classes, at {} rotations. {}{state} after {} iterations, which took {:.1} s.",
         HumanCount(n_active as u64),
         HumanCount(result.n_frames as u64),
         result.n_classes,
         result.int("n_rotations")?,
+        rest.unwrap_or_default(),
         result.int("iteration")?,
         result.history("seconds")?.iter().sum::<f64>().abs()
     ))
@@ -115,7 +117,7 @@ fn classes(result: &ResultFile) -> Result<String> {
     let is_empty = of_classes("class/empty")?;
     // Frames by whole per cent of probability, from which the page counts a selection.
     let mut tallies = vec![[0usize; 101]; result.n_classes];
-    let (classes, probabilities) = (result.frame_classes()?, result.of_frames("probability")?);
+    let (classes, probabilities) = (result.labels()?, result.of_frames("probability")?);
     for (&class, &probability) in classes.iter().zip(probabilities) {
         let percent = (0..=100).rfind(|&percent| probability >= percent as f64 / 100.0);
         if let Some((tally, percent)) = tallies.get_mut(class as usize).zip(percent) {
@@ -157,7 +159,7 @@ fn convergence(result: &ResultFile) -> Result<String> {
 }
 
 fn histograms(result: &ResultFile) -> Result<String> {
-    let classes = result.frame_classes()?;
+    let classes = result.labels()?;
     let histogram = |title: &str, values: &[f64], stride: usize| {
         let active = values.iter().step_by(stride).zip(classes).filter(|(_, class)| **class >= 0);
         plot::histogram(title, active.map(|(value, _)| *value).collect())
@@ -165,6 +167,9 @@ fn histograms(result: &ResultFile) -> Result<String> {
     let mut html = histogram("Fluence", result.of_frames("fluence")?, 1);
     html += &histogram("Photons", &result.numbers("frames/photons", result.n_frames)?, 1);
     html += &histogram("Probability of the class", result.of_frames("probability")?, 1);
+    if result.has("frames/model_error") {
+        html += &histogram("Model error", result.of_frames("model_error")?, 1);
+    }
     let count = result.n_backgrounds()?;
     let weights = result.reals("frames/background_weights", &[result.n_frames, count])?;
     for l in 0..count.min(weights.len()) {
@@ -217,31 +222,35 @@ fn backgrounds(result: &ResultFile) -> Result<String> {
 }
 
 fn outliers(result: &ResultFile) -> Result<String> {
-    let (flags, misfit) =
-        (result.numbers("frames/outlier", result.n_frames)?, result.of_frames("misfit")?);
+    let (measure, title) = match result.has("frames/model_error") {
+        true => ("model_error", "Model error"),
+        false => ("misfit", "Misfit"),
+    };
+    let (flags, errors) =
+        (result.numbers("frames/outlier", result.n_frames)?, result.of_frames(measure)?);
     let mut frames: Vec<_> = (0..result.n_frames).filter(|&d| flags[d] != 0.0).collect();
     if frames.is_empty() {
         return Ok("<p>No frame fits its class much worse than the others do.</p>".into());
     }
-    frames.sort_by(|&a, &b| misfit[b].total_cmp(&misfit[a]));
-    let (origin, classes) = (result.origin_or_nameless()?, result.frame_classes()?);
+    frames.sort_by(|&a, &b| errors[b].total_cmp(&errors[a]));
+    let (origin, classes) = (result.origin_or_nameless()?, result.labels()?);
     let (photons, fluence) =
         (result.numbers("frames/photons", result.n_frames)?, result.of_frames("fluence")?);
     let mut html = format!(
-        "<p>Frames that fit their class much worse than the others do: {}. The worst come first, and \
+        "<p>Frames that are spoilt, or fit their class much worse than the others do: {}. The worst come first, and \
          <code>frames/outlier</code> marks them all.</p><div class=\"scroll\"><table><tr><th>Frame<th>Index in file\
-         <th>Class<th>Photons<th>Fluence<th>Misfit<th class=\"text\">File",
+         <th>Class<th>Photons<th>Fluence<th>{title}<th class=\"text\">File",
         HumanCount(frames.len() as u64)
     );
     for &d in frames.iter().take(MAX_OUTLIERS) {
         put!(
             html,
-            r#"<tr><td>{d}<td>{}<td>{}<td>{:.0}<td>{:.2}<td>{:.1}<td class="text">{}"#,
+            r#"<tr><td>{d}<td>{}<td>{}<td>{:.0}<td>{:.2}<td>{:.2}<td class="text">{}"#,
             origin.source_index[d],
-            classes[d],
+            if classes[d] < 0 { "spoilt".into() } else { classes[d].to_string() },
             photons[d],
             fluence[d],
-            misfit[d],
+            errors[d],
             escape(&origin.files[origin.source_file[d] as usize])
         );
     }
