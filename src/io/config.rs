@@ -154,11 +154,14 @@ impl<'a> Keys<'a> {
 
     /// Dragonfly's beta = min(1, start x factor x jump^(step div period)), if any of it is given.
     fn annealing(&mut self) -> Result<Vec<(&'static str, String)>> {
-        let positive = |word: &str| text::finite(word).filter(|&value| value > 0.0);
         let start = self.get("beta", "auto or a positive number", |value| {
-            if value.eq_ignore_ascii_case("auto") { Some(None) } else { positive(value).map(Some) }
+            if value.eq_ignore_ascii_case("auto") {
+                Some(None)
+            } else {
+                text::positive(value).map(Some)
+            }
         })?;
-        let factor = self.get("beta_factor", "a positive number", positive)?;
+        let factor = self.get("beta_factor", "a positive number", text::positive)?;
         let schedule =
             self.get("beta_schedule", "a jump and a period, both 1 or more", |value| {
                 let [jump, period] = text::fields(value).collect::<Vec<_>>().try_into().ok()?;
@@ -204,6 +207,7 @@ impl Project {
         let is_2d = kind.eq_ignore_ascii_case("2d");
         ensure!(is_2d, File, "recon_type is {kind}, but emc2d does only 2d");
         let n_fixed = keys.count("num_nonrot_modes")?.unwrap_or(0);
+        let parity = |value: &str| text::one_of(value, [("odd_only", 0), ("even_only", 1)]);
         let mut project = Self {
             photons: keys.paths("in_photons_file", "in_photons_list")?,
             detectors: keys.paths("in_detector_file", "in_detector_list")?,
@@ -215,9 +219,7 @@ impl Project {
             output_folder: Some(keys.path("output_folder")?.unwrap_or_else(|| folder.join("data"))),
             n_classes: Some(keys.count("num_modes")?.unwrap_or(1) + n_fixed),
             n_rotations: keys.count("num_rot")?,
-            kept_parity: keys.get("selection", "odd_only or even_only", |value| {
-                ["odd_only", "even_only"].iter().position(|name| name.eq_ignore_ascii_case(value))
-            })?,
+            kept_parity: keys.get("selection", "odd_only or even_only", parity)?,
             options: keys.annealing()?,
             warnings: Vec::new(),
         };

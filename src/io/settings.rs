@@ -6,51 +6,79 @@ use std::path::{Path, PathBuf};
 
 use super::text;
 use crate::data::Polarisation;
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail, ensure};
 use crate::names;
 
 pub struct SettingSpec {
     pub name: &'static str,
     pub value_name: &'static str,
     pub help: &'static str,
+    /// What a value that is refused should have been.
+    must_be: &'static str,
+    store: fn(&mut InputSettings, &str) -> Option<()>,
 }
 
-const fn spec(name: &'static str, value_name: &'static str, help: &'static str) -> SettingSpec {
-    SettingSpec { name, value_name, help }
+/// A row is `name: type = parser, "VALUE_NAME", "what it must be", "help";`.
+macro_rules! settings {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $parse:expr, $value_name:literal, $must_be:literal, $help:literal;)+) => {
+        #[derive(Clone, Debug, Default)]
+        pub struct InputSettings {
+            $($(#[$doc])* pub $name: Option<$type>,)+
+            pub project: ProjectInput,
+            /// The settings as they were given, for the result file.
+            pub given: BTreeMap<String, String>,
+        }
+
+        pub const SETTINGS: &[SettingSpec] = &[$(SettingSpec {
+            name: stringify!($name),
+            value_name: $value_name,
+            help: $help,
+            must_be: $must_be,
+            store: |settings, value| $parse(value).map(|parsed| settings.$name = Some(parsed)),
+        }),+];
+    };
 }
 
-pub const SETTINGS: &[SettingSpec] = &[
-    spec("detector", "FILE", "Dragonfly detector, CrystFEL geometry, pixel map, CXI or NeXus file"),
-    spec(
-        "background",
-        "FILE",
-        "Background images, in photons a pixel; `none` drops an input's own",
-    ),
-    spec("mask", "FILE", "Mask to use in place of the input's own; `none` drops that"),
-    spec("mask_dataset", "PATH", "HDF5 dataset of the mask, in --mask or else in each photon file"),
-    spec("mask_polarity", "WHICH", "one-is-good or zero-is-good [default: by its name and type]"),
-    spec("bad_bits", "BITS", "The bits of a mask that make a pixel bad, like 0xffff"),
-    spec("blacklist", "FILE", "Text with a line for each frame: 0 keeps it and 1 excludes it"),
-    spec("dataset", "PATH", "Dense HDF5 stack that holds the frames; % joins several"),
-    spec("frame_axes", "LIST", "The axes of that stack that count frames, like 0 or 0,1 or none"),
-    spec("filter", "DATASET", "Read only the frames for which this HDF5 dataset is not 0"),
-    spec(
-        "photon_value",
-        "VALUE",
-        "Stored value of one photon; values are divided by it and rounded",
-    ),
-    spec("bad_values", "LIST", "Stored values that are no counts, like 9999 or 4000: or none"),
-    spec("min_radius", "PIXELS", "Ignore pixels nearer to the beam than this"),
-    spec("max_radius", "PIXELS", "Ignore pixels further from the beam than this"),
-    spec("bin", "N", "Merge squares of N x N pixels"),
-    spec("distance", "LENGTH", "From the sample to the detector: 0.085 (metres), 85mm or 113px"),
-    spec(
-        "beam_centre",
-        "X,Y",
-        "Where the beam meets the detector, in its own coordinates, in pixels",
-    ),
-    spec("polarisation", "AXIS", "x, y or none [default: x]"),
-];
+settings! {
+    detector: PathBuf = name, "FILE", "a name",
+        "Dragonfly detector, CrystFEL geometry, pixel map, CXI or NeXus file";
+    background: PathBuf = name, "FILE", "a name",
+        "Background images, in photons a pixel; `none` drops an input's own";
+    mask: PathBuf = name, "FILE", "a name",
+        "Mask to use in place of the input's own; `none` drops that";
+    mask_dataset: String = name, "PATH", "a name",
+        "HDF5 dataset of the mask, in --mask or else in each photon file";
+    /// Whether 1 is good.
+    mask_polarity: bool = polarity, "WHICH", "one-is-good or zero-is-good",
+        "one-is-good or zero-is-good [default: by its name and type]";
+    bad_bits: u64 = text::bits, "BITS", "like 0xffff or 3",
+        "The bits of a mask that make a pixel bad, like 0xffff";
+    blacklist: PathBuf = name, "FILE", "a name",
+        "Text with a line for each frame: 0 keeps it and 1 excludes it";
+    dataset: String = name, "PATH", "a name",
+        "Dense HDF5 stack that holds the frames; % joins several";
+    frame_axes: Vec<usize> = axes, "LIST", "like 0 or 0,1 or none",
+        "The axes of that stack that count frames, like 0 or 0,1 or none";
+    filter: String = name, "DATASET", "a name",
+        "Read only the frames for which this HDF5 dataset is not 0";
+    photon_value: f64 = text::positive, "VALUE", "a positive number",
+        "Stored value of one photon; values are divided by it and rounded";
+    /// Added to those that a file marks by itself. An empty list drops those.
+    bad_values: Vec<RangeInclusive<f64>> = |value| list(value, value_range), "LIST", "like 9999 or 4000: or none",
+        "Stored values that are no counts, like 9999 or 4000: or none";
+    min_radius: f64 = radius, "PIXELS", "a number of pixels, 0 or more",
+        "Ignore pixels nearer to the beam than this";
+    max_radius: f64 = radius, "PIXELS", "a number of pixels, 0 or more",
+        "Ignore pixels further from the beam than this";
+    bin: usize = |value| text::whole(value).filter(|bin| (1..=1024).contains(bin)), "N", "a whole number from 1 to 1024",
+        "Merge squares of N x N pixels";
+    distance: Length = |value| Length::parse(value).filter(Length::is_positive), "LENGTH", "like 0.085, 85mm or 113px",
+        "From the sample to the detector: 0.085 (metres), 85mm or 113px";
+    beam_centre: [f64; 2] = |value| list(value, text::finite)?.try_into().ok(), "X,Y", "two numbers, X,Y",
+        "Where the beam meets the detector, in its own coordinates, in pixels";
+    polarisation: Polarisation = polarisation, "AXIS", "x, y or none",
+        "x, y or none [default: x]";
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Length {
@@ -83,6 +111,27 @@ pub struct ProjectInput {
     pub background_scale: Option<PathBuf>,
 }
 
+fn name<T: From<String>>(value: &str) -> Option<T> {
+    (!value.is_empty()).then(|| value.to_owned().into())
+}
+
+fn radius(value: &str) -> Option<f64> {
+    text::finite(value).filter(|&radius| radius >= 0.0)
+}
+
+fn axes(value: &str) -> Option<Vec<usize>> {
+    list(value, text::whole).filter(|axes| axes.is_sorted_by(|a, b| a < b))
+}
+
+fn polarity(value: &str) -> Option<bool> {
+    text::one_of(&value.replace('_', "-"), [("one-is-good", true), ("zero-is-good", false)])
+}
+
+fn polarisation(value: &str) -> Option<Polarisation> {
+    let axes = [("x", Polarisation::X), ("y", Polarisation::Y), ("none", Polarisation::None)];
+    text::one_of(value, axes)
+}
+
 /// `9999`, `4000:`, `:-5` or `100:200`.
 fn value_range(word: &str) -> Option<RangeInclusive<f64>> {
     let (least, most) = word.split_once(':').unwrap_or((word, word));
@@ -104,103 +153,14 @@ pub fn is_none(path: &Path) -> bool {
     path.as_os_str() == "none"
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct InputSettings {
-    pub detector: Option<PathBuf>,
-    pub background: Option<PathBuf>,
-    pub mask: Option<PathBuf>,
-    pub mask_dataset: Option<String>,
-    pub one_is_good: Option<bool>,
-    pub bad_bits: Option<u64>,
-    pub blacklist: Option<PathBuf>,
-    pub dataset: Option<String>,
-    pub frame_axes: Option<Vec<usize>>,
-    /// Added to those that a file marks by itself. An empty list drops those.
-    pub bad_values: Option<Vec<RangeInclusive<f64>>>,
-    pub filter: Option<String>,
-    pub photon_value: Option<f64>,
-    pub min_radius: Option<f64>,
-    pub max_radius: Option<f64>,
-    pub bin: Option<usize>,
-    pub distance: Option<Length>,
-    pub beam_centre: Option<[f64; 2]>,
-    pub polarisation: Option<Polarisation>,
-    pub project: ProjectInput,
-    /// The settings as they were given, for the result file.
-    pub given: BTreeMap<String, String>,
-}
-
 impl InputSettings {
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        let must_be = |what: &str| error!(Argument, "{name} must be {what}, not {value:?}");
-        let word = || match value {
-            "" => Err(must_be("a name")),
-            _ => Ok(Some(value.to_owned())),
+        let Some(spec) = SETTINGS.iter().find(|spec| spec.name == name) else {
+            let nearest = names::nearest(name, SETTINGS.iter().map(|spec| spec.name));
+            bail!(Argument, "no setting is named {name:?}; the nearest is {nearest}");
         };
-        let path = || Ok(word()?.map(PathBuf::from));
-        let radius = || {
-            let radius = text::finite(value).filter(|&radius| radius >= 0.0);
-            radius.map(Some).ok_or_else(|| must_be("a number of pixels, 0 or more"))
-        };
-        match name {
-            "detector" => self.detector = path()?,
-            "background" => self.background = path()?,
-            "mask" => self.mask = path()?,
-            "mask_dataset" => self.mask_dataset = word()?,
-            "mask_polarity" => {
-                self.one_is_good = Some(match value.to_lowercase().replace('_', "-").as_str() {
-                    "one-is-good" => true,
-                    "zero-is-good" => false,
-                    _ => return Err(must_be("one-is-good or zero-is-good")),
-                });
-            }
-            "bad_bits" => {
-                self.bad_bits = Some(text::bits(value).ok_or_else(|| must_be("like 0xffff or 3"))?);
-            }
-            "bad_values" => {
-                let ranges = list(value, value_range);
-                self.bad_values =
-                    Some(ranges.ok_or_else(|| must_be("like 9999 or 4000: or none"))?);
-            }
-            "frame_axes" => {
-                let axes = list(value, text::whole).filter(|axes| axes.is_sorted_by(|a, b| a < b));
-                self.frame_axes = Some(axes.ok_or_else(|| must_be("like 0 or 0,1 or none"))?);
-            }
-            "blacklist" => self.blacklist = path()?,
-            "dataset" => self.dataset = word()?,
-            "filter" => self.filter = word()?,
-            "min_radius" => self.min_radius = radius()?,
-            "max_radius" => self.max_radius = radius()?,
-            "photon_value" => {
-                let photon = text::finite(value).filter(|&photon| photon > 0.0);
-                self.photon_value = Some(photon.ok_or_else(|| must_be("a positive number"))?);
-            }
-            "bin" => {
-                let bin = text::whole(value).filter(|bin| (1..=1024).contains(bin));
-                self.bin = Some(bin.ok_or_else(|| must_be("a whole number from 1 to 1024"))?);
-            }
-            "distance" => {
-                let length = Length::parse(value).filter(Length::is_positive);
-                self.distance = Some(length.ok_or_else(|| must_be("like 0.085, 85mm or 113px"))?);
-            }
-            "beam_centre" => {
-                let numbers: Option<Vec<_>> = text::fields(value).map(text::finite).collect();
-                let centre = numbers.and_then(|numbers| numbers.try_into().ok());
-                self.beam_centre = Some(centre.ok_or_else(|| must_be("two numbers, X,Y"))?);
-            }
-            "polarisation" => {
-                self.polarisation = Some(match value.to_lowercase().as_str() {
-                    "x" => Polarisation::X,
-                    "y" => Polarisation::Y,
-                    "none" => Polarisation::None,
-                    _ => return Err(must_be("x, y or none")),
-                });
-            }
-            _ => {
-                let nearest = names::nearest(name, SETTINGS.iter().map(|spec| spec.name));
-                bail!(Argument, "no setting is named {name:?}; the nearest is {nearest}");
-            }
-        }
+        let is_stored = (spec.store)(self, value).is_some();
+        ensure!(is_stored, Argument, "{name} must be {}, not {value:?}", spec.must_be);
         self.given.insert(name.to_owned(), value.to_owned());
         Ok(())
     }

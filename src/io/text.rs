@@ -50,6 +50,15 @@ pub fn finite(word: &str) -> Option<f64> {
     number(word).filter(|value| value.is_finite())
 }
 
+pub fn positive(word: &str) -> Option<f64> {
+    finite(word).filter(|&value| value > 0.0)
+}
+
+/// The meaning of a word, in whichever case it is written.
+pub fn one_of<T, const N: usize>(word: &str, meanings: [(&str, T); N]) -> Option<T> {
+    Some(meanings.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(word))?.1)
+}
+
 /// A whole number that is not negative, however it is written: `3`, `3.0` or `3.000e+00`.
 pub fn whole(word: &str) -> Option<usize> {
     let value = number(word)?;

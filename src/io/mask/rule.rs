@@ -28,7 +28,7 @@ impl Rule {
     }
 
     pub fn of_settings(settings: &InputSettings) -> Option<Self> {
-        Some(match (settings.one_is_good, settings.bad_bits) {
+        Some(match (settings.mask_polarity, settings.bad_bits) {
             (None, None) => return None,
             (Some(true), bad) => Self::Bits { zero_is_bad: true, good: 0, bad: bad.unwrap_or(0) },
             (_, bad) => Self::of_bits(0, bad.unwrap_or(!SIGNAL)),
@@ -37,7 +37,7 @@ impl Rule {
 
     /// That of the settings, if they say which value is good.
     pub fn of_polarity(settings: &InputSettings) -> Option<Self> {
-        settings.one_is_good.and(Self::of_settings(settings))
+        settings.mask_polarity.and(Self::of_settings(settings))
     }
 
     /// Bad bits leave the polarity as it is, so they mean nothing where 0 is bad and the rest good.

@@ -145,7 +145,6 @@ impl Panel {
         let is_set =
             |value| text::switch(value).or(text::finite(value).map(|number| number != 0.0));
         let is_bad = block.optional("no_index", "true or false", is_set)?;
-        let positive = |value| text::finite(value).filter(|&res| res > 0.0);
         Ok(Self {
             name: block.name.to_owned(),
             dims: Self::dims(block)?,
@@ -154,7 +153,7 @@ impl Panel {
             corner: [number("corner_x")?, number("corner_y")?],
             fast_step: step("fs")?,
             slow_step: step("ss")?,
-            pixels_a_metre: block.required("res", "a positive number", positive)?,
+            pixels_a_metre: block.required("res", "a positive number", text::positive)?,
             camera_length,
             offset: block.optional("coffset", "a length", metres)?.unwrap_or(0.0),
             edge: block.optional("mask_edge_pixels", "a whole number", text::whole)?.unwrap_or(0),
