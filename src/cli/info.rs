@@ -17,7 +17,7 @@ use crate::io::geometry::FileGeometry;
 use crate::io::geometry::file::DetectorFile;
 use crate::io::identify::{Content, identify};
 use crate::io::input::{self, Survey};
-use crate::io::photons::{Counter, PhotonFile, Picks};
+use crate::io::photons::{Counter, PhotonFile};
 use crate::io::result::{FORMAT_VERSION, ResultFile};
 use crate::io::settings::InputSettings;
 use crate::io::{failed, h5, in_file, model, npy, selection, shape_text};
@@ -266,8 +266,7 @@ impl Info {
                 warn(file.take_warnings().iter().map(|warning| format!("{place}: {warning}")));
             }
             n_stored += file.layout.n_frames;
-            let picks = settings.filter.as_deref().map(|name| file.filter(name)).transpose()?;
-            file.stream(Picks(picks.as_deref()), &mut counter, &mut |_, lit| {
+            file.stream(file.picks(settings)?.as_deref(), &mut counter, |lit| {
                 memory::push(&mut totals, lit.iter().map(|lit| u64::from(lit.count)).sum())?;
                 n_entries += lit.len();
                 brightest = lit.iter().fold(brightest, |most, lit| lit.count.max(most));

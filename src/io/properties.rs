@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 
 use super::config::Project;
 use super::geometry::{crystfel, dragonfly};
-use super::photons::{Counter, PhotonFile, Picks, binary};
+use super::photons::{Counter, PhotonFile, binary};
 use super::selection::parse_blacklist;
 use super::settings::{InputSettings, Length, SETTINGS};
 use crate::data::Frames;
@@ -19,7 +19,7 @@ fn read_photons(path: &Path, picks: Option<&[bool]>) -> Result<Frames> {
     let file = PhotonFile::open(path, &InputSettings::default())?;
     let mut frames = Frames::empty(file.layout.n_pixels())?;
     let mut counter = Counter::of_every_pixel(file.layout.n_pixels(), None)?;
-    file.stream(Picks(picks), &mut counter, &mut |_, lit| {
+    file.stream(picks, &mut counter, |lit| {
         frames.push_sparse(lit.iter().map(|lit| (lit.pixel.into(), lit.count.into())))
     })?;
     Ok(frames)

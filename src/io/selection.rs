@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::photons::{Counter, PhotonFile, Picks};
+use super::photons::{Counter, PhotonFile};
 use super::result::{FrameOrigin, ResultFile};
 use super::settings::InputSettings;
 use super::{in_file, text};
@@ -130,7 +130,7 @@ impl<'a> Selection<'a> {
                 "{}: it has {found} frames, but had {n_frames} in the run",
                 path.display()
             );
-            file.stream(Picks(Some(picks)), &mut counter, &mut |_, lit| {
+            file.stream(Some(picks), &mut counter, |lit| {
                 frames.push_sparse(lit.iter().map(|lit| (lit.pixel.into(), lit.count.into())))
             })?;
         }

@@ -47,6 +47,8 @@ pub struct FrameLayout {
     pub format: &'static str,
     pub n_frames: usize,
     pub frame: FrameShape,
+    /// Whether its photons have been counted already. Other values may be a detector's readings.
+    pub are_counts: bool,
 }
 
 impl FrameLayout {

@@ -14,7 +14,7 @@ pub use survey::Survey;
 
 use super::geometry::FileGeometry;
 use super::geometry::binning::Binning;
-use super::photons::{Counter, PhotonFile, Picks};
+use super::photons::{Counter, PhotonFile};
 use super::result::FrameOrigin;
 use super::settings::InputSettings;
 use super::shapes::{FrameShape, long_axes};
@@ -97,7 +97,7 @@ impl<'a> Survey<'a> {
 
     /// Notes a file's frames and their shape.
     fn add(&mut self, photons: &PhotonFile) -> Result<()> {
-        let picks = self.settings.filter.as_deref().map(|name| photons.filter(name)).transpose()?;
+        let picks = photons.picks(&self.settings)?;
         let (own, known) = (&photons.layout.frame, &mut self.frame);
         if self.files.is_empty() {
             known.0.is_x_slow = own.is_x_slow;
@@ -161,7 +161,7 @@ impl<'a> Survey<'a> {
             if !picks.contains(&true) {
                 continue;
             }
-            self.reopen(path, *n_frames)?.stream(Picks(Some(&picks)), counter, &mut |_, lit| {
+            self.reopen(path, *n_frames)?.stream(Some(&picks), counter, |lit| {
                 let target =
                     |pixel: u32| binning.as_ref().map_or(pixel, |bins| bins.bin_of[pixel as usize]);
                 frames

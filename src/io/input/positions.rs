@@ -58,8 +58,9 @@ fn open_with_panels(
         settings.set("bad_values", &all.join(","))?;
     }
     let mut photons = PhotonFile::open(path, settings)?;
-    let stored = photons.stored_shape().filter(|_| settings.frame_axes.is_none());
-    if let Some(axes) = stored.map(|shape| panels.frame_axes(shape)).transpose()?.flatten() {
+    let stack = photons.hdf5.as_ref().and_then(|home| home.stack.as_ref());
+    let stored = stack.filter(|_| settings.frame_axes.is_none());
+    if let Some(axes) = stored.map(|stack| panels.frame_axes(&stack.shape)).transpose()?.flatten() {
         // Whether the first axis counts frames follows, for each file, from the number of pixels.
         if axes.last() > Some(&0) {
             let list: Vec<_> = axes.iter().map(usize::to_string).collect();
@@ -122,7 +123,7 @@ pub fn find(
         return in_file(path, || match detector {
             DetectorFile::Panels(panels) => {
                 let has_readings = settings.photon_value.is_none()
-                    && first.as_ref().is_some_and(PhotonFile::may_hold_readings);
+                    && first.as_ref().is_some_and(|first| !first.layout.are_counts);
                 let gain = panels.values.gain.as_ref().filter(|_| has_readings);
                 warnings
                     .add(&name, gain.map(|key| units::taken_as_photons(&format!("it has {key}"))));

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::body::Body;
+use super::counts::Stream;
 use super::dense;
-use super::sparse::{Column, stream_columns, total};
+use super::sparse::{Column, starts, stream_columns};
 use crate::data::Frames;
 use crate::error::{Result, ensure, error};
 use crate::io::shapes::{FrameLayout, FrameShape};
@@ -14,7 +14,7 @@ const HEADER: u64 = 1024;
 
 const _: () = assert!(cfg!(target_endian = "little"), "raw values are read without conversion");
 
-pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
+pub(super) fn open(path: &Path) -> Result<(FrameLayout, Stream)> {
     let (file, length) = crate::io::open(path)?;
     let is_npy = npy::is_npy(path)?;
     ensure!(!is_npy, File, "frames are not read from NumPy files; save them as an HDF5 stack");
@@ -38,7 +38,8 @@ pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
     );
     let (n_frames, n_pixels) = (n_frames as usize, n_pixels as usize);
     let promise = format!("the {n_frames} frames of {n_pixels} pixels that its header promises");
-    let layout = |format| FrameLayout { format, n_frames, frame: FrameShape::plain(&[n_pixels]) };
+    let frame = FrameShape::plain(&[n_pixels]);
+    let layout = |format| FrameLayout { format, n_frames, frame, are_counts: kind == 0 };
     let require_exactly = |body: u128| {
         let needed = u128::from(HEADER) + body;
         require(needed, &promise)?;
@@ -55,25 +56,25 @@ pub(super) fn open(path: &Path) -> Result<(FrameLayout, Body)> {
             _ => (8, "Dragonfly binary, dense float64", dense::raw::<f64>(file, HEADER, n_frames)),
         };
         require_exactly(bytes * n_frames as u128 * n_pixels as u128)?;
-        return Ok((layout(format), Body::Values(stream)));
+        return Ok((layout(format), stream));
     }
     let table = 4 * n_frames as u64;
     require((HEADER + 2 * table).into(), &promise)?;
-    let ones = read_at(&file, HEADER, n_frames)?;
-    let multi = read_at(&file, HEADER + table, n_frames)?;
-    let (n_ones, n_multi) = (total(&ones, "ones")?, total(&multi, "multi")?);
+    let starts_at = |offset, name| starts(&read_at(&file, offset, n_frames)?, name);
+    let starts = [starts_at(HEADER, "ones")?, starts_at(HEADER + table, "multi")?];
+    let (n_ones, n_multi) = (starts[0][n_frames], starts[1][n_frames]);
     require_exactly(2 * u128::from(table) + 4 * (n_ones as u128 + 2 * n_multi as u128))?;
     let start = |values_before: usize| HEADER + 2 * table + 4 * values_before as u64;
     // Where place_ones, place_multi and count_multi start, and their lengths.
     let places = [(start(0), n_ones), (start(n_ones), n_multi), (start(n_ones + n_multi), n_multi)];
-    let body = Body::Counts(Box::new(move |picks, counter, visit| {
+    let stream: Stream = Box::new(move |sink| {
         let file = &file;
         let columns = places.map(|(start, length)| {
             Column::new(length, move |at| read_at(file, start + 4 * at.start as u64, at.len()))
         });
-        stream_columns(&ones, &multi, columns, picks, counter, visit)
-    }));
-    Ok((layout("Dragonfly binary, sparse"), body))
+        stream_columns(&starts, columns, sink)
+    });
+    Ok((layout("Dragonfly binary, sparse"), stream))
 }
 
 /// Writes the sparse form.

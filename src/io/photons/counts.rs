@@ -1,21 +1,39 @@
 //! The rule that turns stored values into photon counts.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::data::frames::{Lit, MAX_COUNT};
 use crate::data::memory;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 
-/// Takes a frame's index in its file and its lit pixels, which come in any order and may repeat.
-pub type Visit<'a> = dyn FnMut(usize, &[Lit]) -> Result<()> + 'a;
+/// Takes a frame's lit pixels, which come in any order and may repeat.
+pub type Visit<'a> = dyn FnMut(&[Lit]) -> Result<()> + 'a;
 
-/// The frames to read: all of them, or those marked.
-#[derive(Clone, Copy)]
-pub struct Picks<'a>(pub Option<&'a [bool]>);
+/// What is left to read of a photon file, once its header has been.
+pub type Stream = Box<dyn Fn(&mut Sink) -> Result<()>>;
 
-impl Picks<'_> {
-    pub(super) fn has(self, frame: usize) -> bool {
-        self.0.is_none_or(|picks| picks[frame])
+/// Where the frames of a file go.
+pub struct Sink<'a> {
+    /// The frames to read: all of them, or those marked.
+    pub picks: Option<&'a [bool]>,
+    pub counter: &'a mut Counter,
+    pub visit: &'a mut Visit<'a>,
+}
+
+impl Sink<'_> {
+    /// Has `add` gather each picked frame of the range, and hands it over.
+    pub fn pour(
+        &mut self,
+        frames: Range<usize>,
+        mut add: impl FnMut(&mut Counter, usize) -> Result<()>,
+    ) -> Result<()> {
+        for frame in frames.filter(|&frame| self.picks.is_none_or(|picks| picks[frame])) {
+            self.counter.lit.clear();
+            add(self.counter, frame)?;
+            self.counter.n_frames += 1;
+            (self.visit)(&self.counter.lit)?;
+        }
+        Ok(())
     }
 }
 
@@ -66,17 +84,6 @@ impl Counter {
     }
 
     #[inline]
-    fn pixel(&self, frame: usize, pixel: i64) -> Result<usize> {
-        let n_pixels = self.n_pixels();
-        ensure!(
-            (0..n_pixels as i64).contains(&pixel),
-            File,
-            "frame {frame}: pixel {pixel} is outside the {n_pixels}-pixel detector"
-        );
-        Ok(pixel as usize)
-    }
-
-    #[inline]
     fn push(&mut self, pixel: usize, count: u32) -> Result<()> {
         self.n_photons += u64::from(count);
         memory::push(&mut self.lit, Lit { pixel: pixel as u32, count })
@@ -95,9 +102,14 @@ impl Counter {
             multi.len(),
             counts.len()
         );
-        let singles = ones.iter().map(|pixel| (pixel, &1));
+        let (singles, n_pixels) = (ones.iter().map(|pixel| (pixel, &1)), self.n_pixels());
         singles.chain(multi.iter().zip(counts)).try_for_each(|(&pixel, &count)| {
-            let pixel = self.pixel(frame, pixel.into())?;
+            let Some(pixel) = usize::try_from(pixel).ok().filter(|&pixel| pixel < n_pixels) else {
+                bail!(
+                    File,
+                    "frame {frame}: pixel {pixel} is outside the {n_pixels}-pixel detector"
+                );
+            };
             ensure!(
                 count >= 0,
                 File,
@@ -151,14 +163,6 @@ impl Counter {
              give the value of one photon with --photon-value"
         );
         if whole > 0 { self.push(pixel, whole) } else { Ok(()) }
-    }
-
-    /// Hands over the frame that was gathered, and starts the next.
-    pub(super) fn finish(&mut self, frame: usize, visit: &mut Visit) -> Result<()> {
-        self.n_frames += 1;
-        let visited = visit(frame, &self.lit);
-        self.lit.clear();
-        visited
     }
 
     /// Has `sum` add the tallies of the counters that saw the other frames.

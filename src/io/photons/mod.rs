@@ -1,7 +1,6 @@
 //! Photon files. Each is streamed a frame at a time, and none is ever held whole.
 
 pub mod binary;
-mod body;
 mod counts;
 mod dense;
 mod sparse;
@@ -10,54 +9,48 @@ mod stack;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use body::Body;
-pub use counts::{Counter, Picks, Visit};
+pub use counts::Counter;
+use counts::{Sink, Stream};
 
 use super::geometry::nexus;
 use super::home::{CXI_FRAMES, Home};
 use super::settings::InputSettings;
 use super::shapes::FrameLayout;
 use super::{h5, in_file};
+use crate::data::frames::Lit;
 use crate::data::memory;
 use crate::error::{Result, bail, ensure, error};
+
+enum Body {
+    Plain(Stream),
+    /// An HDF5 stack, whose axes may yet be taken another way.
+    Dense(stack::Stack),
+}
 
 pub struct PhotonFile {
     pub path: PathBuf,
     pub layout: FrameLayout,
     pub hdf5: Option<Home>,
     body: Body,
-    /// Stored values that are no counts.
-    bad_values: Vec<RangeInclusive<f64>>,
-    /// One that may be none either.
-    suspect_value: Option<f64>,
+    /// The setting: stored values that are no counts.
+    bad_values: Option<Vec<RangeInclusive<f64>>>,
 }
 
 impl PhotonFile {
     /// Reads the header.
     pub fn open(path: &Path, settings: &InputSettings) -> Result<Self> {
         in_file(path, || {
-            let (hdf5, (layout, body)) = match (h5::is_hdf5(path)?, &settings.dataset) {
-                (false, None) => (None, binary::open(path)?),
+            let (hdf5, layout, body) = match (h5::is_hdf5(path)?, &settings.dataset) {
+                (false, None) => {
+                    binary::open(path).map(|(layout, rest)| (None, layout, Body::Plain(rest)))?
+                }
                 (false, Some(name)) => return Err(not_hdf5(name)),
-                (true, _) => open_hdf5(h5::File::open(path)?, settings)
-                    .map(|(home, rest)| (Some(home), rest))?,
+                (true, _) => open_hdf5(h5::File::open(path)?, settings)?,
             };
-            let mut bad_values = settings.bad_values.clone().unwrap_or_default();
-            let mut suspect_value = None;
-            if let Body::Dense(stack) = &body
-                && settings.bad_values.as_ref().is_none_or(|given| !given.is_empty())
-            {
-                bad_values.extend(stack.bad_values.clone());
-                suspect_value = stack.greatest;
-            }
             layout.check()?;
-            Ok(Self { path: path.to_owned(), layout, hdf5, body, bad_values, suspect_value })
+            let bad_values = settings.bad_values.clone();
+            Ok(Self { path: path.to_owned(), layout, hdf5, body, bad_values })
         })
-    }
-
-    /// The shape of a dense HDF5 dataset.
-    pub fn stored_shape(&self) -> Option<&[usize]> {
-        if let Body::Dense(stack) = &self.body { Some(stack.stored_shape()) } else { None }
     }
 
     /// Takes these axes of a dense HDF5 dataset as those that count frames.
@@ -91,39 +84,44 @@ impl PhotonFile {
         Ok(())
     }
 
-    /// Marks the frames for which the dataset `name` is not 0.
-    pub fn filter(&self, name: &str) -> Result<Vec<bool>> {
+    /// Marks the frames that the filter picks, if the settings that opened the file have one.
+    pub fn picks(&self, settings: &InputSettings) -> Result<Option<Vec<bool>>> {
+        let Some(name) = &settings.filter else { return Ok(None) };
         in_file(&self.path, || {
-            let picks = read_picks(&self.hdf5.as_ref().ok_or_else(|| not_hdf5(name))?.file, name)?;
+            let picks = self.hdf5.as_ref().and_then(|home| home.picks.as_deref());
+            let picks = picks.ok_or_else(|| not_hdf5(name))?;
             let (found, n_frames) = (picks.len(), self.layout.n_frames);
             let fits = found == n_frames;
             ensure!(fits, File, "dataset {name} is {found}, but there are {n_frames} frames");
-            Ok(picks)
+            memory::copy(picks).map(Some)
         })
     }
 
-    /// Whether its values may be a detector's readings, and not counts.
-    pub fn may_hold_readings(&self) -> bool {
-        matches!(self.body, Body::Values(_) | Body::Dense(_))
-    }
-
     /// Passes the picked frames to `visit`, in order.
-    pub fn stream(&self, picks: Picks, counter: &mut Counter, visit: &mut Visit) -> Result<()> {
+    pub fn stream(
+        &self,
+        picks: Option<&[bool]>,
+        counter: &mut Counter,
+        mut visit: impl FnMut(&[Lit]) -> Result<()>,
+    ) -> Result<()> {
         in_file(&self.path, || {
             ensure!(
-                !counter.scales() || self.may_hold_readings(),
+                !(counter.scales() && self.layout.are_counts),
                 File,
                 "it holds photon counts already, so --photon-value does not apply"
             );
-            counter.bad_values.clone_from(&self.bad_values);
-            counter.suspect_value = self.suspect_value;
-            match &self.body {
-                Body::Counts(stream) | Body::Values(stream) => stream(picks, counter, visit),
-                Body::Dense(body) => {
-                    let home = self.hdf5.as_ref().expect("a stack is in an HDF5 file");
-                    body.stream(&home.file, picks, counter, visit)
-                }
+            counter.bad_values = self.bad_values.clone().unwrap_or_default();
+            counter.suspect_value = None;
+            let sink = &mut Sink { picks, counter, visit: &mut visit };
+            let stack = match &self.body {
+                Body::Plain(stream) => return stream(sink),
+                Body::Dense(stack) => stack,
+            };
+            if self.bad_values.as_ref().is_none_or(|given| !given.is_empty()) {
+                sink.counter.bad_values.extend(stack.bad_values.clone());
+                sink.counter.suspect_value = stack.greatest;
             }
+            stack.stream(&self.hdf5.as_ref().expect("a stack is in an HDF5 file").file, sink)
         })
     }
 }
@@ -148,19 +146,23 @@ pub fn has_frames(file: &h5::File) -> bool {
     file.has("place_ones") || usual_frames(file).is_some()
 }
 
-fn open_hdf5(file: h5::File, settings: &InputSettings) -> Result<(Home, (FrameLayout, Body))> {
+fn open_hdf5(
+    file: h5::File,
+    settings: &InputSettings,
+) -> Result<(Option<Home>, FrameLayout, Body)> {
     let named = settings.dataset.clone().map(|name| (name, stack::ANY_STACK));
     let frames = named.or_else(|| usual_frames(&file));
     let mut home = Home::new(file, frames.as_ref().map(|(name, _)| name.as_str()));
     home.picks = settings.filter.as_ref().map(|name| read_picks(&home.file, name)).transpose()?;
     let has = |name| settings.dataset.is_none() && home.file.has(name);
-    let opened = match frames {
+    let (layout, stream) = match frames {
         _ if has("place_ones") => sparse::open_dragonfly(&home.file)?,
         _ if has(sparse::CXI_INDICES) => sparse::open_cxi(&home)?,
         Some((name, format)) => {
             let mut stack = stack::Stack::open(&home, &name, format, settings)?;
             stack::warn_of_the_rest(&home, settings);
-            (stack.lay_out(&mut home, None)?, Body::Dense(stack))
+            let layout = stack.lay_out(&mut home, None)?;
+            return Ok((Some(home), layout, Body::Dense(stack)));
         }
         None => bail!(
             File,
@@ -170,5 +172,5 @@ fn open_hdf5(file: h5::File, settings: &InputSettings) -> Result<(Home, (FrameLa
             home.file.listing()
         ),
     };
-    Ok((home, opened))
+    Ok((Some(home), layout, Body::Plain(stream)))
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::body::{Body, Stream};
-use super::counts::{Counter, Picks, Visit};
+use super::counts::{Sink, Stream};
+use crate::data::memory;
 use crate::error::{Result, bail, ensure, error};
 use crate::io::geometry::cxi;
 use crate::io::h5::{Dataset, File, Kind};
@@ -15,66 +15,53 @@ const PLACES: [&str; 3] = ["place_ones", "place_multi", "count_multi"];
 
 type Fetch<'a, T> = Box<dyn Fn(Range<usize>) -> Result<Vec<T>> + 'a>;
 
-/// A long flat array, read ahead a block at a time.
+/// A long array, read ahead a block at a time.
 pub struct Column<'a, T> {
     fetch: Fetch<'a, T>,
     length: usize,
-    next: usize,
     held: Range<usize>,
     block: Vec<T>,
 }
 
 impl<'a, T> Column<'a, T> {
-    const BLOCK: usize = 1 << 18;
+    /// Many numbers, or a few rows of them.
+    const BLOCK: usize = if size_of::<T>() <= size_of::<f64>() { 1 << 18 } else { 64 };
 
     pub fn new(length: usize, fetch: impl Fn(Range<usize>) -> Result<Vec<T>> + 'a) -> Self {
-        Self { fetch: Box::new(fetch), length, next: 0, held: 0..0, block: Vec::new() }
+        Self { fetch: Box::new(fetch), length, held: 0..0, block: Vec::new() }
     }
 
-    fn skip(&mut self, count: usize) {
-        self.next += count;
-    }
-
-    fn take(&mut self, count: usize) -> Result<&[T]> {
-        let (start, end) = (self.next, self.next + count);
+    /// Each range must come after the last.
+    fn take(&mut self, Range { start, end }: Range<usize>) -> Result<&[T]> {
         if end > self.held.end {
             self.held = start..end.max(start + Self::BLOCK).min(self.length);
             self.block = (self.fetch)(self.held.clone())?;
         }
-        self.next = end;
         Ok(&self.block[start - self.held.start..end - self.held.start])
     }
 }
 
-/// The sum of a table of how many entries each frame has.
-pub fn total(lengths: &[i32], name: &str) -> Result<usize> {
-    if let Some(frame) = lengths.iter().position(|&length| length < 0) {
-        bail!(File, "frame {frame}: {name} is negative ({})", lengths[frame]);
+/// Where each frame's entries start in a flat array, and then where the last one's end.
+pub fn starts(lengths: &[i32], name: &str) -> Result<Vec<usize>> {
+    let mut starts = memory::zeros(lengths.len() + 1)?;
+    for (frame, &length) in lengths.iter().enumerate() {
+        ensure!(length >= 0, File, "frame {frame}: {name} is negative ({length})");
+        starts[frame + 1] = starts[frame] + length as usize;
     }
-    Ok(lengths.iter().map(|&length| length as usize).sum())
+    Ok(starts)
 }
 
-/// Streams Dragonfly's flat arrays, whose lengths have been checked against `ones` and `multi`.
+/// Streams Dragonfly's flat arrays, whose lengths have been checked against both [`starts`].
 pub fn stream_columns(
-    ones: &[i32],
-    multi: &[i32],
-    mut columns: [Column<i32>; 3],
-    picks: Picks,
-    counter: &mut Counter,
-    visit: &mut Visit,
+    starts: &[Vec<usize>; 2],
+    columns: [Column<i32>; 3],
+    sink: &mut Sink,
 ) -> Result<()> {
-    for (frame, (&ones, &multi)) in ones.iter().zip(multi).enumerate() {
-        let lengths = [ones as usize, multi as usize, multi as usize];
-        if picks.has(frame) {
-            let [a, b, c] = &mut columns;
-            let entries = [a.take(lengths[0])?, b.take(lengths[1])?, c.take(lengths[2])?];
-            counter.add_sparse(frame, entries)?;
-            counter.finish(frame, visit)?;
-        } else {
-            columns.iter_mut().zip(lengths).for_each(|(column, length)| column.skip(length));
-        }
-    }
-    Ok(())
+    let [mut a, mut b, mut c] = columns;
+    sink.pour(0..starts[0].len() - 1, |counter, frame| {
+        let [ones, multi] = starts.each_ref().map(|starts| starts[frame]..starts[frame + 1]);
+        counter.add_sparse(frame, [a.take(ones)?, b.take(multi.clone())?, c.take(multi)?])
+    })
 }
 
 /// A dataset of one axis, with `length` values if that is known.
@@ -100,7 +87,7 @@ fn frame_table(file: &File, name: &str, length: Option<usize>) -> Result<Vec<i32
     dataset.read()
 }
 
-pub fn open_dragonfly(file: &File) -> Result<(FrameLayout, Body)> {
+pub fn open_dragonfly(file: &File) -> Result<(FrameLayout, Stream)> {
     let n_pixels = match file.attribute("num_pix") {
         Some(n_pixels) => n_pixels,
         None => file.dataset("num_pix")?.first()?,
@@ -115,74 +102,56 @@ pub fn open_dragonfly(file: &File) -> Result<(FrameLayout, Body)> {
             ensure!(rows.kind() == Kind::Ragged, File, "dataset {name} must hold a row a frame");
             Ok(rows)
         };
-        let body = Body::Counts(ragged([first, other(PLACES[1])?, other(PLACES[2])?]));
-        return Ok((FrameLayout { format: "Dragonfly HDF5", n_frames, frame }, body));
+        let places = [first, other(PLACES[1])?, other(PLACES[2])?];
+        let stream: Stream = Box::new(move |sink| {
+            let [mut a, mut b, mut c] =
+                places.each_ref().map(|rows| Column::new(n_frames, |at| rows.ragged_rows(at)));
+            sink.pour(0..n_frames, |counter, frame| {
+                let row = || frame..frame + 1;
+                let rows = [a.take(row())?, b.take(row())?, c.take(row())?];
+                counter.add_sparse(frame, rows.map(|rows| &rows[0][..]))
+            })
+        });
+        return Ok((
+            FrameLayout { format: "Dragonfly HDF5", n_frames, frame, are_counts: true },
+            stream,
+        ));
     }
     let ones = frame_table(file, "ones", None)?;
     let multi = frame_table(file, "multi", Some(ones.len()))?;
-    let (n_ones, n_multi) = (total(&ones, "ones")?, total(&multi, "multi")?);
-    let place = |column: usize, length| integers(file, PLACES[column], Some(length));
-    let places = [place(0, n_ones)?, place(1, n_multi)?, place(2, n_multi)?];
-    let format = "Dragonfly HDF5, flat";
-    let layout = FrameLayout { format, n_frames: ones.len(), frame };
-    let stream: Stream = Box::new(move |picks, counter, visit| {
+    let starts = [starts(&ones, "ones")?, starts(&multi, "multi")?];
+    let (n_frames, format) = (ones.len(), "Dragonfly HDF5, flat");
+    let place = |k: usize| integers(file, PLACES[k], Some(starts[k.min(1)][n_frames]));
+    let places = [place(0)?, place(1)?, place(2)?];
+    let stream: Stream = Box::new(move |sink| {
         let columns = places.each_ref().map(|list| Column::new(list.len(), |at| list.rows(at)));
-        stream_columns(&ones, &multi, columns, picks, counter, visit)
+        stream_columns(&starts, columns, sink)
     });
-    Ok((layout, Body::Counts(stream)))
+    Ok((FrameLayout { format, n_frames, frame, are_counts: true }, stream))
 }
 
-fn ragged(places: [Dataset; 3]) -> Stream {
-    Box::new(move |picks, counter, visit| {
-        const BATCH: usize = 64;
-        let n_frames = places[0].len();
-        for start in (0..n_frames).step_by(BATCH) {
-            let batch = start..n_frames.min(start + BATCH);
-            if !batch.clone().any(|frame| picks.has(frame)) {
-                continue;
-            }
-            let read = |column: usize| places[column].ragged_rows(batch.clone());
-            let rows = [read(0)?, read(1)?, read(2)?];
-            for frame in batch.filter(|&frame| picks.has(frame)) {
-                counter.add_sparse(frame, rows.each_ref().map(|rows| &rows[frame - start][..]))?;
-                counter.finish(frame, visit)?;
-            }
-        }
-        Ok(())
-    })
-}
-
-pub fn open_cxi(home: &Home) -> Result<(FrameLayout, Body)> {
+pub fn open_cxi(home: &Home) -> Result<(FrameLayout, Stream)> {
     let file = &home.file;
-    let n_lit = frame_table(file, "/entry_1/data_1/litpix", None)?;
-    let n_entries = Some(total(&n_lit, "litpix")?);
+    let starts = starts(&frame_table(file, "/entry_1/data_1/litpix", None)?, "litpix")?;
+    let (n_frames, n_entries) = (starts.len() - 1, starts.last().copied());
     let indices = integers(file, CXI_INDICES, n_entries)?;
     let values = list(file, CXI_FRAMES[0], n_entries)?;
     let kept = cxi::KeptPixels::read(home)?
         .ok_or_else(|| error!(File, "dataset {} is missing", cxi::item("pixel_indices")))?;
     let frame = FrameShape::plain(&kept.frame_shape);
-    let layout = FrameLayout { format: "sparse CXI", n_frames: n_lit.len(), frame };
-    let stream: Stream = Box::new(move |picks, counter, visit| {
+    let stream: Stream = Box::new(move |sink| {
         let mut indices = Column::<i64>::new(indices.len(), |at| indices.rows(at));
         let mut values = Column::<f64>::new(values.len(), |at| values.rows(at));
-        let kept = &kept.pixels;
-        for (frame, &n_lit) in n_lit.iter().enumerate() {
-            let n_lit = n_lit as usize;
-            if !picks.has(frame) {
-                indices.skip(n_lit);
-                values.skip(n_lit);
-                continue;
+        sink.pour(0..n_frames, |counter, frame| {
+            let (own, n_kept) = (starts[frame]..starts[frame + 1], kept.pixels.len());
+            for (&index, &value) in indices.take(own.clone())?.iter().zip(values.take(own)?) {
+                let Some(&pixel) = kept.pixels.get(index as usize) else {
+                    bail!(File, "frame {frame}: pixel {index} is outside the {n_kept} kept pixels");
+                };
+                counter.add_value(frame, pixel, value)?;
             }
-            for (&index, &value) in indices.take(n_lit)?.iter().zip(values.take(n_lit)?) {
-                let pixel = kept.get(index as usize).ok_or_else(|| {
-                    let n_kept = kept.len();
-                    error!(File, "frame {frame}: pixel {index} is outside the {n_kept} kept pixels")
-                })?;
-                counter.add_value(frame, *pixel, value)?;
-            }
-            counter.finish(frame, visit)?;
-        }
-        Ok(())
+            Ok(())
+        })
     });
-    Ok((layout, Body::Values(stream)))
+    Ok((FrameLayout { format: "sparse CXI", n_frames, frame, are_counts: false }, stream))
 }

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use super::counts::Sink;
+use super::dense;
 use crate::error::{Result, ensure};
 use crate::io::geometry::{cxi, nexus};
 use crate::io::h5::{File, Kind};
@@ -88,10 +90,6 @@ impl Stack {
         })
     }
 
-    pub fn stored_shape(&self) -> &[usize] {
-        &self.parts[0].1
-    }
-
     /// Takes these axes as those that count frames.
     pub fn lay_out(&mut self, home: &mut Home, axes: Option<Vec<usize>>) -> Result<FrameLayout> {
         self.frame_axes = axes.unwrap_or(std::mem::take(&mut self.frame_axes));
@@ -115,34 +113,36 @@ impl Stack {
             );
             n_frames = n_frames.saturating_add(count);
         }
-        let (shape, frame_axes) = (self.stored_shape().to_vec(), self.frame_axes.clone());
+        let (shape, frame_axes) = (self.parts[0].1.clone(), self.frame_axes.clone());
         home.stack = Some(StackShape { shape, frame_axes, n_frames });
         let frame = FrameShape { lengths: lengths.unwrap_or_default(), is_x_slow: self.is_x_slow };
-        Ok(FrameLayout { format: self.format, n_frames, frame })
+        Ok(FrameLayout { format: self.format, n_frames, frame, are_counts: false })
     }
 
     /// The first axis taken the other way, as frames or as part of one, if that gives `n_pixels`.
     pub fn axes_for(&self, n_pixels: usize) -> Option<Vec<usize>> {
         let fits = |axes: &Vec<usize>| {
-            let (n_frames, frame) = split(self.stored_shape(), axes);
+            let (n_frames, frame) = split(&self.parts[0].1, axes);
             !self.is_settled && volume(&frame) == n_pixels && n_frames <= MAX_FRAMES
         };
         [vec![0], Vec::new()].into_iter().find(fits)
     }
 
-    /// Each dataset's number of frames, and a way to open it.
-    pub fn parts<'a>(
-        &'a self,
-        file: &'a File,
-    ) -> impl Iterator<Item = (usize, impl Fn() -> Result<Series>)> {
-        self.parts.iter().map(move |(name, shape)| {
-            let open = move || {
+    pub fn stream(&self, file: &File, sink: &mut Sink) -> Result<()> {
+        let mut frames = 0..0;
+        for (name, shape) in &self.parts {
+            frames = frames.end..frames.end + split(shape, &self.frame_axes).0;
+            if dense::is_any_picked(sink.picks, frames.clone()) {
                 let dataset = file.dataset(name)?.with_marked_holes();
                 ensure!(dataset.shape() == shape, File, "dataset {name} changed while it was read");
-                Ok(Series { dataset, axes: self.frame_axes.clone() })
-            };
-            (split(shape, &self.frame_axes).0, open)
-        })
+                dense::hdf5(
+                    &Series { dataset, axes: self.frame_axes.clone() },
+                    frames.start,
+                    sink,
+                )?;
+            }
+        }
+        Ok(())
     }
 }
 
