@@ -8,7 +8,7 @@ use super::console::say;
 use super::output::{claim, make_folder};
 use crate::error::Result;
 use crate::io::result::ResultFile;
-use crate::io::{atomic, export, in_file, picture};
+use crate::io::{atomic, export, h5, in_file, picture};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -45,7 +45,7 @@ impl Export {
     }
 
     fn claim(&self, path: &Path) -> Result<()> {
-        claim(path, self.overwrite, [&self.result])
+        claim(path, self.overwrite, std::slice::from_ref(&self.result))
     }
 
     fn png(&self, result: &ResultFile) -> Result<()> {
@@ -61,14 +61,14 @@ impl Export {
 
     fn dragonfly(&self, result: &ResultFile) -> Result<()> {
         let (output, log, iteration) = in_file(&self.result, || {
-            Ok((export::Output::new(result)?, export::log(result)?, result.int("iteration")?))
+            Ok((export::output(result)?, export::log(result)?, result.int("iteration")?))
         })?;
         make_folder(&self.output)?;
         let output_path = self.output.join(format!("output_{iteration:03}.h5"));
         let log_path = self.output.join("EMC.log");
         self.claim(&output_path)?;
         self.claim(&log_path)?;
-        output.write(&output_path)?;
+        h5::write(&output_path, output)?;
         atomic::write(&log_path, |out| out.write_all(log.as_bytes()))?;
         say(format_args!("wrote {} and {}", output_path.display(), log_path.display()));
         Ok(())

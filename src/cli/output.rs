@@ -9,16 +9,9 @@ use crate::io::{atomic, h5};
 use crate::plan::Plan;
 
 /// Makes sure, before any work, that `output` can be written and that nothing is lost by it.
-pub fn claim(
-    output: &Path,
-    overwrite: bool,
-    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
-) -> Result<()> {
+pub fn claim(output: &Path, overwrite: bool, inputs: &[PathBuf]) -> Result<()> {
     atomic::check_writable(output)?;
-    let exists = reserve(output, overwrite, inputs)?;
-    let name = output.display();
-    ensure!(overwrite || !exists, File, "{name} exists; give --overwrite to replace it");
-    Ok(())
+    reserve(output, overwrite, None, inputs).map(drop)
 }
 
 /// As [`claim`] for a run's result, which rank 0 alone writes. Tells every rank whether to go on
@@ -28,19 +21,14 @@ pub fn claim_result(
     output: &Path,
     overwrite: bool,
     resume: Option<bool>,
-    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    inputs: &[PathBuf],
 ) -> Result<bool> {
     if cluster.rank() > 0 {
         return cluster.any(false);
     }
     atomic::check_writable(output)?;
     h5::check_writable(output)?;
-    let (exists, name) = (reserve(output, overwrite, inputs)?, output.display());
-    let other = resume.map_or("", |_| "--resume to go on with it, or ");
-    let resumes = exists && resume == Some(true);
-    let may_write = !exists || resumes || overwrite;
-    ensure!(may_write, File, "{name} exists; give {other}--overwrite to replace it");
-    cluster.any(resumes)
+    cluster.any(reserve(output, overwrite, resume, inputs)?)
 }
 
 pub fn make_folder(path: &Path) -> Result<()> {
@@ -51,15 +39,21 @@ pub fn make_folder(path: &Path) -> Result<()> {
 fn reserve(
     output: &Path,
     overwrite: bool,
-    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    resume: Option<bool>,
+    inputs: &[PathBuf],
 ) -> Result<bool> {
+    let name = output.display();
     if let Ok(existing) = output.canonicalize() {
-        let is_it = |input: &Path| input.canonicalize().is_ok_and(|input| input == existing);
-        let is_input = inputs.into_iter().any(|input| is_it(input.as_ref()));
-        let name = output.display();
+        let is_input =
+            inputs.iter().flat_map(|input| input.canonicalize()).any(|input| input == existing);
         ensure!(!is_input, File, "{name} is an input, so it cannot be the output too");
     }
-    Ok(if overwrite { output.exists() } else { atomic::protect(output) })
+    let exists = if overwrite { output.exists() } else { atomic::protect(output) };
+    let other = resume.map_or("", |_| "--resume to go on with it, or ");
+    let resumes = exists && resume == Some(true);
+    let may_write = !exists || resumes || overwrite;
+    ensure!(may_write, File, "{name} exists; give {other}--overwrite to replace it");
+    Ok(resumes)
 }
 
 /// Saves a run to its output or, when that fails, wherever it can.

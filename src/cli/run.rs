@@ -51,12 +51,10 @@ pub struct Run {
     options: OptionFlags,
 }
 
-fn files<'a>(
-    photons: &'a [PathBuf],
-    settings: &'a InputSettings,
-) -> impl Iterator<Item = &'a PathBuf> {
-    let others = [&settings.detector, &settings.background, &settings.mask, &settings.blacklist];
-    photons.iter().chain(others.into_iter().flatten())
+/// The files that a command reads.
+fn files(photons: &[PathBuf], settings: &InputSettings, other: Option<&PathBuf>) -> Vec<PathBuf> {
+    let named = [&settings.detector, &settings.background, &settings.mask, &settings.blacklist];
+    photons.iter().chain(named.into_iter().flatten()).chain(other).cloned().collect()
 }
 
 impl Run {
@@ -64,7 +62,7 @@ impl Run {
         h5::available()?;
         let project = self.adopt_project()?;
         let output = self.output.clone().unwrap_or_default();
-        let inputs = files(&self.photons, &self.input.0).chain(&self.config);
+        let inputs = &files(&self.photons, &self.input.0, self.config.as_ref());
         let resumes = claim_result(cluster, &output, self.overwrite, Some(self.resume), inputs)?;
         let mut plan = if resumes {
             self.resumed(&output, cluster)?
@@ -183,7 +181,7 @@ pub struct Classify {
 impl Classify {
     pub fn run(self, cluster: &Cluster) -> Result<()> {
         let settings = &self.input.0;
-        let inputs = files(&self.photons, settings).chain([&self.model]);
+        let inputs = &files(&self.photons, settings, Some(&self.model));
         claim_result(cluster, &self.output, self.overwrite, None, inputs)?;
         let model = Plan::from_file(&self.model, false)?;
         let mut plan = model.labeller()?;

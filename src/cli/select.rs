@@ -92,7 +92,7 @@ impl Select {
         if let Some(output) = &self.output {
             let sources = result.origin.iter().flat_map(|origin| &origin.files).map(PathBuf::from);
             let inputs = sources.chain(self.photons.clone()).chain([self.result.clone()]);
-            claim(output, self.overwrite, inputs)?;
+            claim(output, self.overwrite, &Vec::from_iter(inputs))?;
         }
         let is_chosen = |class| self.classes.iter().any(|range| range.contains(&class));
         let chosen: Vec<_> = (0..n_classes).map(is_chosen).collect();

@@ -36,7 +36,7 @@ impl Simulate {
         make_folder(&self.folder)?;
         let claimed = |name| {
             let path = self.folder.join(name);
-            claim(&path, self.overwrite, None::<&Path>).map(|()| path)
+            claim(&path, self.overwrite, &[]).map(|()| path)
         };
         let (photons, detector) = (&claimed("photons.emc")?, &claimed("detector.h5")?);
         let (config, classes) = (&claimed("config.ini")?, &claimed("true_classes.h5")?);

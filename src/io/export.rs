@@ -2,84 +2,63 @@
 
 use std::f64::consts::TAU;
 use std::fmt::Write;
-use std::path::Path;
 
-use ndarray::{Array2, ArrayView3};
+use ndarray::Array2;
 
 use super::h5;
 use super::result::ResultFile;
 use crate::data::memory;
 use crate::error::{Result, ensure};
 
-/// Dragonfly's arrays, which have a place for every frame of the photon files.
-pub struct Output<'a> {
-    intens: ArrayView3<'a, f64>,
-    inter_weight: ArrayView3<'a, f64>,
-    orientations: Vec<i32>,
-    likelihood: Vec<f64>,
-    mutual_info: Vec<f64>,
-    scale: Vec<f64>,
-    occupancies: Array2<f64>,
-    /// For each rotation, its angle, three zeros and its weight.
-    quaternions: Array2<f64>,
-}
-
-impl<'a> Output<'a> {
-    pub fn new(result: &'a ResultFile) -> Result<Self> {
-        let origin = result.origin_or_nameless()?;
-        let (n_frames, n_classes) = (origin.n_file_frames(), result.n_classes);
-        let number = |name| result.int(name);
-        let (n_rotations, n_fixed) = (number("n_rotations")?, number("options/fixed_classes")?);
-        let n_turning = n_classes as i64 - n_fixed.clamp(0, n_classes as i64);
-        let is_sound =
-            n_rotations > 0 && n_rotations.saturating_mul(n_classes as i64) <= i32::MAX.into();
-        ensure!(is_sound, File, "n_rotations is {n_rotations}");
-        let step = TAU / (n_rotations as f64 * number("options/symmetry")? as f64);
-        let mut output = Self {
-            intens: result.images("classes")?,
-            inter_weight: result.images("coverage")?,
-            orientations: memory::filled(n_frames, -1)?,
-            likelihood: memory::zeros(n_frames)?,
-            mutual_info: memory::zeros(n_frames)?,
-            scale: memory::filled(n_frames, 1.0)?,
-            occupancies: memory::zero_array((n_frames, n_classes))?,
-            quaternions: memory::zero_array((n_rotations as usize, 5))?,
-        };
-        for (r, mut row) in output.quaternions.rows_mut().into_iter().enumerate() {
-            (row[0], row[4]) = (r as f64 * step, 1.0 / n_rotations as f64);
-        }
-        let (classes, occupancy) = (result.labels()?, result.occupancy()?);
-        let (angles, fluence) = (result.of_frames("angle")?, result.of_frames("fluence")?);
-        let (likelihood, information) =
-            (result.of_frames("log_likelihood")?, result.of_frames("mutual_information")?);
-        for (d, place) in origin.places().enumerate().filter(|&(d, _)| classes[d] >= 0) {
-            let class = i64::from(classes[d]);
-            let rotation = ((angles[d] / step).round() as i64).rem_euclid(n_rotations);
-            output.orientations[place] = match class < n_turning {
-                true => rotation * n_turning + class,
-                false => n_turning * n_rotations + class - n_turning,
-            } as i32;
-            output.likelihood[place] = likelihood[d];
-            output.mutual_info[place] = information[d];
-            output.scale[place] = fluence[d];
-            let row = output.occupancies.row_mut(place).into_iter();
-            row.zip(&occupancy[d * n_classes..]).for_each(|(out, &share)| *out = share.into());
-        }
-        Ok(output)
+/// Gathers Dragonfly's arrays, which have a place for every frame of the photon files, and gives
+/// the function that writes them.
+pub fn output(result: &ResultFile) -> Result<impl FnOnce(&h5::Writer) -> Result<()>> {
+    let origin = result.origin_or_nameless()?;
+    let (n_frames, n_classes) = (origin.n_file_frames(), result.n_classes);
+    let (n_rotations, n_fixed) = (result.int("n_rotations")?, result.int("options/fixed_classes")?);
+    let n_turning = n_classes as i64 - n_fixed.clamp(0, n_classes as i64);
+    let is_sound =
+        n_rotations > 0 && n_rotations.saturating_mul(n_classes as i64) <= i32::MAX.into();
+    ensure!(is_sound, File, "n_rotations is {n_rotations}");
+    let step = TAU / (n_rotations as f64 * result.int("options/symmetry")? as f64);
+    let (intens, inter_weight) = (result.images("classes")?, result.images("coverage")?);
+    // For each rotation, its angle, three zeros and its weight.
+    let mut quaternions = memory::zero_array((n_rotations as usize, 5))?;
+    for (r, mut row) in quaternions.rows_mut().into_iter().enumerate() {
+        (row[0], row[4]) = (r as f64 * step, 1.0 / n_rotations as f64);
     }
-
-    pub fn write(&self, path: &Path) -> Result<()> {
-        h5::write(path, |file| {
-            file.array("intens", self.intens)?;
-            file.array("inter_weight", self.inter_weight)?;
-            file.list("orientations", &self.orientations)?;
-            file.list("likelihood", &self.likelihood)?;
-            file.list("mutual_info", &self.mutual_info)?;
-            file.list("scale", &self.scale)?;
-            file.array("occupancies", self.occupancies.view())?;
-            file.array("quaternions", self.quaternions.view())
-        })
+    let (classes, occupancy) = (result.labels()?, result.occupancy()?);
+    let labelled = || origin.places().enumerate().filter(|&(d, _)| classes[d] >= 0);
+    let spread = |name, absent: f64| {
+        let (values, mut all) = (result.of_frames(name)?, memory::filled(n_frames, absent)?);
+        labelled().for_each(|(d, place)| all[place] = values[d]);
+        Ok(all)
+    };
+    let (angles, scale) = (result.of_frames("angle")?, spread("fluence", 1.0)?);
+    let (likelihood, information) =
+        (spread("log_likelihood", 0.0)?, spread("mutual_information", 0.0)?);
+    let mut orientations = memory::filled(n_frames, -1)?;
+    let mut occupancies: Array2<f64> = memory::zero_array((n_frames, n_classes))?;
+    for (d, place) in labelled() {
+        let class = i64::from(classes[d]);
+        let rotation = ((angles[d] / step).round() as i64).rem_euclid(n_rotations);
+        orientations[place] = match class < n_turning {
+            true => rotation * n_turning + class,
+            false => n_turning * n_rotations + class - n_turning,
+        } as i32;
+        let row = occupancies.row_mut(place).into_iter();
+        row.zip(&occupancy[d * n_classes..]).for_each(|(out, &share)| *out = share.into());
     }
+    Ok(move |file: &h5::Writer| {
+        file.array("intens", intens)?;
+        file.array("inter_weight", inter_weight)?;
+        file.list("orientations", &orientations)?;
+        file.list("likelihood", &likelihood)?;
+        file.list("mutual_info", &information)?;
+        file.list("scale", &scale)?;
+        file.array("occupancies", occupancies.view())?;
+        file.array("quaternions", quaternions.view())
+    })
 }
 
 /// The log: a header, then a row an iteration. Its log-likelihood is a mean over the frames.

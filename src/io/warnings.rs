@@ -1,40 +1,28 @@
 //! Warnings about input, each said once however many files give cause for it.
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 
+/// Each text with the places that gave cause for it.
 #[derive(Default)]
-pub struct Warnings(Vec<Warning>);
-
-struct Warning {
-    text: String,
-    first_place: String,
-    places: BTreeSet<String>,
-}
+pub struct Warnings(Vec<(String, Vec<String>)>);
 
 impl Warnings {
     pub fn add(&mut self, place: impl Display, texts: impl IntoIterator<Item = String>) {
-        for text in texts {
-            let place = place.to_string();
-            match self.0.iter_mut().find(|known| known.text == text) {
-                Some(known) => _ = known.places.insert(place),
-                None => self.0.push(Warning {
-                    text,
-                    first_place: place.clone(),
-                    places: [place].into(),
-                }),
-            }
-        }
+        texts.into_iter().for_each(|text| self.one(&place, text));
     }
 
     pub fn one(&mut self, place: impl Display, text: impl Into<String>) {
-        self.add(place, [text.into()]);
+        let (place, text) = (place.to_string(), text.into());
+        match self.0.iter_mut().find(|known| known.0 == text) {
+            Some((_, places)) => places.extend((!places.contains(&place)).then_some(place)),
+            None => self.0.push((text, vec![place])),
+        }
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let line = |Warning { text, first_place, places }: &Warning| match places.len() - 1 {
-            0 => format!("{first_place}: {text}"),
-            more => format!("{first_place} and {more} more: {text}"),
+        let line = |(text, places): &(String, Vec<String>)| match places.len() - 1 {
+            0 => format!("{}: {text}", places[0]),
+            more => format!("{} and {more} more: {text}", places[0]),
         };
         self.0.iter().map(line).collect()
     }

@@ -40,7 +40,7 @@ impl Report {
     pub fn run(self) -> Result<()> {
         let result = ResultFile::read(&self.result)?;
         let output = self.output.unwrap_or_else(|| self.result.with_extension("html"));
-        claim(&output, self.overwrite, [&self.result])?;
+        claim(&output, self.overwrite, std::slice::from_ref(&self.result))?;
         let page = in_file(&self.result, || page(&result, &self.result))?;
         atomic::write(&output, |out| out.write_all(page.as_bytes()))?;
         say(format_args!("wrote {}", output.display()));
