@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::geometry::cxi::StoredPixels;
-use super::home::{Home, joined, last_name, parent};
+use super::home::{Home, joined, last_name};
 use super::images::Images;
 use super::shapes::FrameShape;
-use super::{h5, in_file, npy, shape_text, units, volume};
+use super::{h5, in_file, npy, shape_text, units};
 use crate::data::detector::BAD;
 use crate::data::memory;
 use crate::error::{Result, ensure};
@@ -27,10 +27,7 @@ pub fn images(
     frame: &FrameShape,
     photon_value: Option<f64>,
 ) -> Result<Vec<f64>> {
-    let stored = match home.detector.as_deref() == Some(parent(name)) {
-        true => StoredPixels::new(home, frame)?,
-        false => StoredPixels::whole(frame),
-    };
+    let stored = StoredPixels::of(home, name, frame)?;
     let images = Images::of_dataset(home, name, &stored.shape)?;
     check_count(images.count, &format!("the background {name}"))?;
     let mut values = images.read_all()?;
@@ -51,7 +48,7 @@ pub fn own(home: &Home, frame: &FrameShape, photon_value: Option<f64>) -> Result
     let Some(name) = home.nearby(&["background", "data_white"]) else { return Ok(Vec::new()) };
     images(home, &name, frame, photon_value).or_else(|cause| {
         // Outside the detector's group the name may mean anything.
-        if home.detector.as_deref() == Some(parent(&name)) {
+        if home.is_detectors(&name) {
             return Err(cause);
         }
         home.warn(format!("a background is not applied: {cause}"));
@@ -105,8 +102,8 @@ fn weights_name(home: &Home, fits: impl Fn(usize) -> bool) -> Option<String> {
     const NAME: &str = "background_weighting";
     let in_entry = Some(joined(&home.entry, NAME)).filter(|name| home.file.has(name));
     let name = in_entry.or_else(|| home.nearby(&[NAME]))?;
-    let is_misfit = home.file.shape_of(&name).is_some_and(|shape| !fits(volume(&shape)));
-    if is_misfit && home.detector.as_deref() == Some(parent(&name)) {
+    let is_misfit = home.file.len_of(&name).is_some_and(|length| !fits(length));
+    if is_misfit && home.is_detectors(&name) {
         home.warn(format!(
             "{name} is not applied, since it does not fit the frames and backgrounds"
         ));

@@ -151,9 +151,14 @@ impl Home {
 
     /// The first of `names` in the first of those groups that has one.
     pub fn nearby(&self, names: &[&str]) -> Option<String> {
-        let within = |group: &String| Vec::from_iter(names.iter().map(|name| joined(group, name)));
-        let mut paths = self.groups().iter().flat_map(within).collect::<Vec<_>>().into_iter();
+        let within = |group: String| names.iter().map(move |name| joined(&group, name));
+        let mut paths = self.groups().into_iter().flat_map(within);
         paths.find(|path| self.file.has(path) && !self.file.is_group(path))
+    }
+
+    /// Whether a dataset lies in the detector's group, where CXI and NeXus say what it means.
+    pub fn is_detectors(&self, path: &str) -> bool {
+        self.detector.as_deref() == Some(parent(&joined("", path)))
     }
 
     /// The path of a member of the detector's group, if it has one.

@@ -131,6 +131,11 @@ impl AxisNames {
     }
 }
 
+/// Whether a dataset's x comes before its y, if it names both.
+pub fn is_x_slow(file: &File, dataset: &str) -> Option<bool> {
+    AxisNames::of(file, dataset, file.shape_of(dataset)?.len())?.is_x_slow()
+}
+
 #[test]
 fn axes_may_be_merged_but_not_swapped() {
     let modules = [16, 512, 128];

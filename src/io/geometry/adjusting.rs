@@ -73,10 +73,8 @@ impl FileGeometry {
             self.warnings.push(apart);
         }
 
-        let mut cells = Vec::new();
-        memory::reserve(&mut cells, self.n_pixels())?;
         let cell = |position: f64| (3.0 * position / step).round() as i32;
-        cells.extend(self.placed().map(|i| (cell(self.x[i]), cell(self.y[i]))));
+        let mut cells = memory::gather(self.placed().map(|i| (cell(self.x[i]), cell(self.y[i]))))?;
         let n_placed = cells.len();
         cells.sort_unstable();
         cells.dedup();

@@ -6,7 +6,7 @@ use crate::data::memory;
 use crate::error::{Result, bail, ensure};
 use crate::io::home::Home;
 use crate::io::images::Images;
-use crate::io::shapes::{AxisNames, FrameShape, agree, long_axes};
+use crate::io::shapes::{AxisNames, FrameShape, agree, is_x_slow, long_axes};
 use crate::io::{shape_text, units, volume};
 
 /// A member of the first detector's group.
@@ -49,12 +49,17 @@ pub struct StoredPixels {
     /// That of the arrays.
     pub shape: FrameShape,
     n_frame: usize,
-    kept: Option<Vec<usize>>,
+    pub kept: Option<Vec<usize>>,
 }
 
 impl StoredPixels {
-    pub fn whole(frame: &FrameShape) -> Self {
+    fn whole(frame: &FrameShape) -> Self {
         Self { shape: frame.clone(), n_frame: frame.n_pixels(), kept: None }
+    }
+
+    /// Those of one dataset, which may lie outside that group.
+    pub fn of(home: &Home, path: &str, frame: &FrameShape) -> Result<Self> {
+        if home.is_detectors(path) { Self::new(home, frame) } else { Ok(Self::whole(frame)) }
     }
 
     pub fn new(home: &Home, frame: &FrameShape) -> Result<Self> {
@@ -67,14 +72,6 @@ impl StoredPixels {
         );
         let shape = FrameShape::plain(&[kept.pixels.len()]);
         Ok(Self { shape, n_frame, kept: Some(kept.pixels) })
-    }
-
-    pub fn is_sparse(&self) -> bool {
-        self.kept.is_some()
-    }
-
-    pub fn len(&self) -> usize {
-        self.shape.n_pixels()
     }
 
     pub fn spread<T: Copy>(&self, images: Vec<T>, absent: T) -> Result<Vec<T>> {
@@ -160,8 +157,7 @@ pub fn read_positions(home: &Home, frame: &FrameShape) -> Result<FileGeometry> {
     let distance = home.distance(pixel_size);
     let mut geometry =
         FileGeometry::from_metres("CXI detector", &frame.lengths, &metres, pixel_size, distance)?;
-    let is_array = |name: &String| home.file.shape_of(name).is_some_and(|shape| volume(&shape) > 1);
-    if let Some(name) = areas.filter(is_array) {
+    if let Some(name) = areas.filter(|name| home.file.len_of(name) > Some(1)) {
         geometry.area =
             stored.spread(Images::of_dataset(home, &name, &stored.shape)?.read(0)?, 0.0)?;
     }
@@ -186,10 +182,8 @@ fn from_map(
         shape_text(&frame.lengths)
     );
     // A square's shape cannot show a swap, but the names of its axes can.
-    let is_x_slow =
-        |name| AxisNames::of(&home.file, name, home.file.shape_of(name)?.len())?.is_x_slow();
-    let is_swapped =
-        is_x_slow(name).zip(is_x_slow(&home.frames)).is_some_and(|(own, frames)| own != frames);
+    let [own, frames] = [name, &home.frames].map(|name| is_x_slow(&home.file, name));
+    let is_swapped = own.zip(frames).is_some_and(|(own, frames)| own != frames);
     ensure!(
         !(is_swapped && matches!(pixels[..], [.., slow, fast] if slow == fast)),
         File,

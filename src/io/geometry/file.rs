@@ -7,7 +7,7 @@ use crate::error::{Result, bail, error};
 use crate::io::home::Home;
 use crate::io::photons::PhotonFile;
 use crate::io::settings::InputSettings;
-use crate::io::shapes::{AxisNames, FrameShape};
+use crate::io::shapes::{FrameShape, is_x_slow};
 use crate::io::{background, h5, in_file, mask, text};
 
 /// A detector file that has been opened, though some wait for the frames and the settings.
@@ -91,10 +91,8 @@ fn frame_shape(home: &Home, photons: Option<&PhotonFile>) -> Result<FrameShape> 
     let items = ["data", "mask", "pixel_mask"].map(|name| home.item(name));
     let of_dataset = |name: String| {
         let shape = home.file.shape_of(&name)?;
-        let names = AxisNames::of(&home.file, &name, shape.len());
-        let is_x_slow = names.and_then(|names| names.is_x_slow()) == Some(true);
         let lengths = shape[shape.len().saturating_sub(n_axes)..].to_vec();
-        Some(FrameShape { lengths, is_x_slow })
+        Some(FrameShape { lengths, is_x_slow: is_x_slow(&home.file, &name) == Some(true) })
     };
     let own =
         [home.frames.clone()].into_iter().chain(items.into_iter().flatten()).find_map(of_dataset);

@@ -205,5 +205,5 @@ pub fn read_positions(home: &Home, shape: &[usize]) -> Result<FileGeometry> {
 
 /// How many axes a frame has, where the modules tell.
 pub fn frame_rank(home: &Home) -> Option<usize> {
-    Some(volume(&home.file.shape_of(&joined(modules(home).first()?, "data_origin"))?))
+    home.file.len_of(&joined(modules(home).first()?, "data_origin"))
 }

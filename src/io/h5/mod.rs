@@ -68,6 +68,11 @@ impl File {
         paths
     }
 
+    /// The number of values in a dataset, without the checks of opening it.
+    pub fn len_of(&self, name: &str) -> Option<usize> {
+        self.shape_of(name).map(|shape| volume(&shape))
+    }
+
     /// The first datasets, for a message that asks the user to name one.
     pub fn listing(&self) -> String {
         let mut names = self.dataset_names();

@@ -64,7 +64,7 @@ impl<'a> Survey<'a> {
     ) -> Result<Self> {
         let mut settings = settings.clone();
         let mut warnings = Warnings::default();
-        let positions::Found { mut geometry, panels, name } =
+        let (mut geometry, panels, name) =
             positions::find(paths.first(), &mut settings, fallback, &mut warnings)?;
         warnings.add(&name, std::mem::take(&mut geometry.warnings));
         let mut survey = Self {

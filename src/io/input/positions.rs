@@ -14,13 +14,6 @@ use crate::io::settings::InputSettings;
 use crate::io::warnings::Warnings;
 use crate::io::{h5, in_file, units};
 
-pub struct Found {
-    pub geometry: FileGeometry,
-    pub panels: Option<Panels>,
-    /// The file or object that the positions came from.
-    pub name: String,
-}
-
 /// Whether the settings or the photon file say where its pixels are.
 pub fn has_positions(photons: &Path, settings: &InputSettings) -> Result<bool> {
     if settings.detector.is_some() || settings.beam_centre.is_some() {
@@ -105,13 +98,14 @@ fn of_photons(photons: &PhotonFile, settings: &InputSettings) -> Result<Option<F
     })
 }
 
-/// Positions from the first of: the detector file, the first photon file, `fallback`.
+/// Positions from the first of: the detector file, the first photon file, `fallback`. With them
+/// come a CrystFEL geometry's panels, and the name of their source.
 pub fn find(
     first: Option<&PathBuf>,
     settings: &mut InputSettings,
     fallback: Option<&Detector>,
     warnings: &mut Warnings,
-) -> Result<Found> {
+) -> Result<(FileGeometry, Option<Panels>, String)> {
     let detector = settings.detector.as_deref().map(DetectorFile::open).transpose()?;
     let first = first.map(|path| match &detector {
         Some(DetectorFile::Panels(panels)) => open_with_panels(path, panels, settings),
@@ -128,11 +122,9 @@ pub fn find(
                 warnings
                     .add(&name, gain.map(|key| units::taken_as_photons(&format!("it has {key}"))));
                 let geometry = panels.place(first.as_ref(), settings.distance.is_some())?;
-                Ok(Found { geometry, panels: Some(*panels), name })
+                Ok((geometry, Some(*panels), name))
             }
-            other => {
-                Ok(Found { geometry: other.place(first.as_ref(), settings)?, panels: None, name })
-            }
+            other => Ok((other.place(first.as_ref(), settings)?, None, name)),
         });
     }
     let own = first.as_ref().map(|first| of_photons(first, settings)).transpose()?.flatten();
@@ -149,7 +141,7 @@ pub fn find(
         ),
         (.., None) => bail!(Argument, "there is neither a photon file nor a detector to read"),
     };
-    Ok(Found { geometry, panels: None, name })
+    Ok((geometry, None, name))
 }
 
 /// What sets the size and centre of a file's patterns, beside the positions that it gives.

@@ -11,7 +11,7 @@ pub use judge::{Reader, merge};
 pub use rule::{Rule, dragonfly};
 
 use super::geometry::{FileGeometry, cxi};
-use super::home::{Home, joined, parent};
+use super::home::Home;
 use super::images::Images;
 use super::settings::InputSettings;
 use super::shapes::FrameShape;
@@ -48,10 +48,8 @@ impl<'a> Reader<'a> {
         // of them is not worth its time.
         let plain = InputSettings::default();
         let mut quiet = Reader::new(self.geometry, self.frame, &plain, &[]);
-        let is_one_image = |path: &String| {
-            let shape = home.file.shape_of(path);
-            shape.is_some_and(|shape| super::volume(&shape) <= self.frame.n_pixels())
-        };
+        let n_pixels = self.frame.n_pixels();
+        let is_one_image = |path: &String| home.file.len_of(path).is_some_and(|n| n <= n_pixels);
         let are_images = search::near_frames(home, self.frame).0.iter().all(is_one_image);
         let is_compared = are_images && named.is_empty();
         Ok(is_compared.then(|| quiet.of_home(home, &[], false).ok()?).flatten())
@@ -123,7 +121,7 @@ impl<'a> Reader<'a> {
             format!("{path} may be a mask, but is not applied; --mask-dataset chooses it")
         }));
         let found = found.into_iter().map(|dataset| {
-            let is_required = is_given || is_detectors(home, &dataset);
+            let is_required = is_given || home.is_detectors(&dataset);
             (Named { dataset, rule: None }, is_required)
         });
         Ok(named.iter().map(|named| (named.clone(), false)).chain(found).collect())
@@ -143,8 +141,8 @@ impl<'a> Reader<'a> {
         let mut masks = masks.into_iter();
         let Some(mut all) = masks.next() else {
             let stored = cxi::StoredPixels::new(home, self.frame)?;
-            let all_but_kept = || stored.spread(memory::zeros(stored.len())?, BAD);
-            return stored.is_sparse().then(all_but_kept).transpose();
+            let all_but_kept = |kept: &Vec<usize>| stored.spread(memory::zeros(kept.len())?, BAD);
+            return stored.kept.as_ref().map(all_but_kept).transpose();
         };
         for mask in masks {
             self.join(&mut all, mask, !named.is_empty());
@@ -157,11 +155,7 @@ impl<'a> Reader<'a> {
         let name = &named.dataset;
         let (flags, told) = (Rule::of_polarity(self.settings), named.rule.or(Rule::of_name(name)));
         let rule = if is_alone { flags.or(told) } else { told.or(flags) };
-        let is_detectors = is_detectors(home, name);
-        let stored = match is_detectors {
-            true => cxi::StoredPixels::new(home, self.frame)?,
-            false => cxi::StoredPixels::whole(self.frame),
-        };
+        let stored = cxi::StoredPixels::of(home, name, self.frame)?;
         let read = |reader: &mut Self, path: &str| {
             let images = Images::of_dataset(home, path, &stored.shape)?;
             let is_dragonfly = ["mask", "detector/mask"].contains(&path.trim_start_matches('/'));
@@ -181,13 +175,8 @@ impl<'a> Reader<'a> {
             merge(&mut mask.values, &read(self, path)?.values);
             mask.is_in_doubt = false;
         }
-        self.question(&mut mask, !is_detectors);
+        self.question(&mut mask, !home.is_detectors(name));
         mask.values = stored.spread(mask.values, BAD)?;
         Ok(mask)
     }
-}
-
-/// Whether a mask lies in the detector's group, where CXI and NeXus say what it means.
-fn is_detectors(home: &Home, path: &str) -> bool {
-    home.detector.as_deref() == Some(parent(&joined("", path)))
 }

@@ -65,9 +65,7 @@ pub fn anywhere(home: &Home, frame: &FrameShape) -> Result<Vec<String>> {
     if !known.is_empty() {
         return Ok(known);
     }
-    let is_image = |path: &str| {
-        home.file.shape_of(path).is_some_and(|shape| crate::io::volume(&shape) == frame.n_pixels())
-    };
+    let is_image = |path: &str| home.file.len_of(path) == Some(frame.n_pixels());
     let choices = [those(&sounds_like_mask), those(&is_image), all.clone()];
     choices.into_iter().find(|choice| choice.len() == 1).ok_or_else(|| {
         error!(

@@ -11,7 +11,7 @@ use keys::Block;
 pub use values::Values;
 
 use super::FileGeometry;
-use crate::error::{Error, Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::io::photons::PhotonFile;
 use crate::io::{in_file, shape_text, text, units, volume};
 
@@ -260,13 +260,11 @@ impl Panels {
             return Ok(shape);
         };
         let stored = &photons.layout.frame.lengths;
-        let too_small = || -> Error {
-            let (needed, found, path) =
-                (shape_text(&shape), shape_text(stored), photons.path.display());
-            error!(File, "its panels need frames of {needed} pixels, but {path} has {found}")
-        };
+        let (needed, found, path) =
+            (shape_text(&shape), shape_text(stored), photons.path.display());
         let fits = shape.iter().zip(stored).all(|(needed, found)| needed <= found);
-        fits.then(|| stored.clone()).ok_or_else(too_small)
+        ensure!(fits, File, "its panels need frames of {needed} pixels, but {path} has {found}");
+        Ok(stored.clone())
     }
 
     /// The first panel's clen, and the detector's shift in x and y, all in metres.
