@@ -10,6 +10,7 @@ mod crystfel;
 mod devices;
 mod formats;
 mod geometry;
+mod labels;
 mod launched;
 mod loading;
 mod masks;

@@ -35,6 +35,23 @@ fn simulated_frames_fit_their_true_classes_and_angles() {
 }
 
 #[test]
+fn the_progress_says_when_classes_moved() {
+    let folder = Folder::new();
+    folder.ok("simulate . --frames 900 --radius 14 --classes 3 --rotations 40 --photons 600");
+    // With one class given twice, only a move can free a class for the kind that has none.
+    let mut images = folder.values("true_classes.h5", "intens");
+    images.copy_within(..31 * 31, 2 * 31 * 31);
+    folder.write("twice.bin", bytemuck::cast_slice(&images));
+    let printed =
+        folder.ok("run --config config.ini --start twice.bin --split-merge 1 -o result.h5");
+    let lines = printed.lines().filter(|line| line.starts_with("iteration"));
+    let said = lines
+        .map(|line| line.split_once("moved ").map_or(0.0, |(_, rest)| rest[..1].parse().unwrap()));
+    let moves = folder.values("result.h5", "history/moves");
+    assert!(moves.iter().sum::<f64>() > 0.0 && said.eq(moves), "{printed}");
+}
+
+#[test]
 fn a_seed_fixes_the_simulation() {
     let folder = Folder::new();
     let photons = |flags: &str| {
