@@ -204,6 +204,8 @@ options! {
     fit_classes: bool = true, Fit, Switch, "Update the classes; 0 only labels frames, at beta 1";
     find_blanks: bool = true, Fit, Switch, "With a background, a frame may hold no particle";
     find_faults: bool = true, Fit, Switch, "Find lying pixels and spoilt frames, and keep them out of the model; method=classic never does";
+    fit_beam_centre: bool = false, Fit, Switch, "Move the beam centre to where the frames put it";
+    fit_shifts: bool = false, Fit, Switch, "Give each frame its own small shift of the beam centre";
     background_count: usize = 0, Fit, Whole(0, MAX_BACKGROUNDS as i64), "If no backgrounds are given, start so many from the dimmest frames and learn them";
     orient_min_radius: f64 = 0.0, Fit, FROM_ZERO, "Pixels nearer the beam are merged but do not orient; in the unit of x and y";
     orient_max_radius: f64 = 0.0, Fit, FROM_ZERO, "Likewise for pixels further out; 0 is no limit";

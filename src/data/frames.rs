@@ -119,6 +119,15 @@ impl Frames {
         Ok(frames)
     }
 
+    /// From parts of a chunk each, of which only the last may be short.
+    pub(crate) fn joined(n_pixels: usize, parts: Vec<Self>) -> Result<Self> {
+        let n_entries = parts.iter().map(|part| part.n_entries).sum();
+        let mut chunks = memory::gather(parts.into_iter().flat_map(|part| part.chunks))?;
+        chunks.iter_mut().for_each(|chunk| chunk.truncate(CHUNK));
+        let empty = Self::empty(n_pixels)?;
+        Ok(if chunks.is_empty() { empty } else { Self { n_entries, chunks, ..empty } })
+    }
+
     /// The number of frames.
     pub fn n_frames(&self) -> usize {
         (self.chunks.len() - 1) * CHUNK + self.chunks[self.chunks.len() - 1].n_frames()

@@ -10,6 +10,7 @@ pub mod record;
 pub mod snapshot;
 pub mod stack;
 pub mod states;
+pub mod steadied;
 
 pub use detector::{Detector, Polarisation};
 pub use frames::Frames;

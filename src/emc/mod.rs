@@ -3,6 +3,7 @@
 mod auto;
 mod bands;
 mod blanks;
+pub mod centring;
 mod classes;
 mod classic;
 mod context;

@@ -53,6 +53,8 @@ pub struct FrameValue {
     pub pose: Option<Pose>,
     /// The probability that it holds a particle, as of the last time that it was scored.
     pub hit: f64,
+    /// Where its beam was, from the centre, in the detector's unit.
+    pub shift: [f32; 2],
     pub excluded: bool,
     /// Found to hold light that no particle sent. It gets results, but adds to nothing.
     pub spoilt: bool,
@@ -82,6 +84,7 @@ impl FrameValues {
             fluence: 1.0,
             pose: None,
             hit: 1.0,
+            shift: [0.0; 2],
             excluded: false,
             spoilt: false,
             screened: false,

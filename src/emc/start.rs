@@ -55,6 +55,17 @@ pub fn complete(context: &Context, backend: &mut dyn Backend, old: &Solution) ->
     Ok(new)
 }
 
+/// Makes the mean frame's round particle the one class, and guesses the frames' unknown weights.
+pub fn make_round(context: &Context, solution: &mut Solution) -> Result<()> {
+    let (particle, grid) = (RoundParticle::fit(context, solution)?, context.geometry.grid);
+    particle.guess_weights(context, &solution.backgrounds, &mut solution.values, particle.total)?;
+    let level = |voxel| at_radius(&particle.profile, grid.radius(voxel));
+    let image = parallel::tabulate(grid.n_voxels(), level)?;
+    solution.images = Stack::from_values(1, image.len(), image).into();
+    (solution.class_weights, solution.frozen) = (vec![1.0], vec![false]);
+    Ok(())
+}
+
 /// Whether a frame's fluence, and whether its background weights, are still to be guessed.
 fn unknowns(context: &Context, frame: &FrameValue) -> [bool; 2] {
     [

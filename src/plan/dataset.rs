@@ -28,6 +28,8 @@ pub enum Axis {
     Pixel,
     Iteration,
     Stage,
+    /// x and y.
+    Pair,
 }
 
 impl fmt::Display for Axis {
@@ -127,6 +129,7 @@ impl Dataset {
                 Axis::Background => plan.n_backgrounds(),
                 Axis::Pixel => plan.n_pixels(),
                 Axis::Iteration => plan.history.len(),
+                Axis::Pair => 2,
                 Axis::Stage => plan.timers.stages.len(),
             })
         };

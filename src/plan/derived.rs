@@ -1,6 +1,6 @@
 //! What a plan works out from its other parts, each with a key that lists what it was made from.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::pool::Pool;
 use crate::backend::Budget;
@@ -10,9 +10,10 @@ use crate::cluster::Node;
 use crate::data::Geometry;
 use crate::data::cache::{Cache, Stamp};
 use crate::data::geometry::Grid;
-use crate::emc::GeometryTables;
+use crate::data::steadied::{Cells, Steadied};
 use crate::emc::evidence::Evidence;
 use crate::emc::results::Labels;
+use crate::emc::{GeometryTables, Solution};
 use crate::options::{BackendChoice, SimdChoice};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +31,14 @@ pub type DataKey = (GeometryKey, Option<Stamp>);
 /// With the solution's stamp.
 pub type ResultsKey = (DataKey, Stamp);
 
+/// The problem as the backends get it, if frames have shifts.
+pub struct SteadiedProblem {
+    pub cells: Arc<Cells>,
+    pub steadied: Steadied,
+    /// With its backgrounds on the cells.
+    pub solution: Solution,
+}
+
 #[derive(Default)]
 pub struct Derived {
     pub geometry: Cache<GeometryKey, Geometry>,
@@ -40,6 +49,9 @@ pub struct Derived {
     /// By the options `backend`, `device` and `memory_limit`. None is the CPU.
     pub gpu: Cache<(BackendChoice, i64, usize, Node), Mutex<Option<Opened>>>,
     pub photons: Cache<DataKey, Vec<f64>>,
+    /// These two by the jitter's stamp too.
+    pub cells: Cache<(GeometryKey, Stamp), Cells>,
+    pub steadied: Cache<(ResultsKey, Stamp), SteadiedProblem>,
     pub labels: Cache<ResultsKey, Labels>,
     /// By the frames on lower ranks too, which decide the half sets.
     pub evidence: Cache<(ResultsKey, usize), Evidence>,

@@ -22,7 +22,7 @@ fn list(items: &[usize], text: impl Fn(usize) -> String) -> String {
 }
 
 /// To four digits, whatever the unit.
-pub fn brief(value: f64) -> f64 {
+fn brief(value: f64) -> f64 {
     format!("{value:.3e}").parse().unwrap_or(value)
 }
 
@@ -39,8 +39,7 @@ impl Plan {
         if !cluster.any((0..frames.len()).any(is_new))? {
             return Ok(Vec::new());
         }
-        let found =
-            self.compute(cluster, |context, _, solution| faults::find(context, solution))?;
+        let found = self.on_pixels(cluster, faults::find)?;
 
         let first_frame = self.census().first_frame;
         let frames = self.run.unshared()?.values.frames.iter_mut().zip(taking_part);

@@ -60,7 +60,15 @@ impl Plan {
 
     pub(super) fn labels(&self) -> Result<Arc<Labels>> {
         self.require_classes()?;
-        let label = || self.compute(&Cluster::ALONE, results::label);
+        let label = || {
+            let mut labels = self.compute(&Cluster::ALONE, results::label)?;
+            let (losses, fits) =
+                (self.losses(&Cluster::ALONE)?, labels.fits.iter_mut().enumerate());
+            fits.for_each(|(frame, fit)| {
+                fit.iter_mut().for_each(|fit| fit.log_likelihood += losses(frame))
+            });
+            Ok(labels)
+        };
         self.derived.labels.get(self.results_key()?, label)
     }
 
@@ -135,9 +143,11 @@ impl Plan {
         let space = self.space();
         let mut out = memory::zero_array((frames.len(), space.n_classes, space.n_rotations))?;
         let n_rotating = space.n_classes - self.options.fixed_classes;
+        let losses = self.losses(&Cluster::ALONE)?;
         self.for_each_log_likelihood(&frames, |frame, values, _| {
             for ((class, rotation), slot) in out.index_axis_mut(Axis(0), frame).indexed_iter_mut() {
-                *slot = values[space.state(class, if class < n_rotating { rotation } else { 0 })];
+                *slot = values[space.state(class, if class < n_rotating { rotation } else { 0 })]
+                    + losses(frames.start + frame);
             }
             Ok(())
         })?;
@@ -169,8 +179,8 @@ impl Plan {
         Ok(out)
     }
 
-    /// The counts that a frame expects on each pixel, in its assigned class and at its angle.
-    /// They are 0 on ignored pixels.
+    /// The counts that a frame expects on each pixel, in its assigned class, at its angle and
+    /// with its shift. They are 0 on ignored pixels.
     pub fn expected_counts(&mut self, frame: usize) -> Result<Array1<f64>> {
         self.require_frames(&(frame..frame.saturating_add(1)))?;
         let mut counts = memory::zero_array(self.n_pixels())?;
@@ -178,9 +188,13 @@ impl Plan {
             let (geometry, Solution { images, backgrounds, values, .. }) =
                 (self.geometry()?, &**self.run.solution);
             let (image, weights) = (&images[fit.pose.class()], &values.background_weights[frame]);
+            let [u, v] =
+                values.frames[frame].shift.map(|shift| f64::from(shift) / geometry.grid.voxel_size);
+            let turn = geometry.rotations[fit.pose.rotation()];
             for (i, count) in counts.iter_mut().enumerate().filter(|(i, _)| geometry.uses(*i)) {
-                let signal =
-                    values.frames[frame].fluence * geometry.expected(image, i, fit.pose.rotation());
+                let (x, y) = geometry.positions[i];
+                let intensity = geometry.grid.turned_tap((x - u, y - v), turn).sample(image);
+                let signal = values.frames[frame].fluence * (geometry.correction[i] * intensity);
                 *count = (signal + backgrounds.weighted(weights, i)).max(FLOOR);
             }
         }

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use super::parts::Plan;
+use super::parts::{Plan, Timers};
 use super::run::{Run, shared};
 use crate::backend::monitor::Stage;
+use crate::cluster::Cluster;
 use crate::data::{memory, stack};
 use crate::emc::{self, Record};
 use crate::error::Result;
@@ -97,35 +98,51 @@ impl Plan {
             return Ok(false);
         }
         let (start, cluster, before) = (Instant::now(), self.cluster(), self.run.clone());
-        let attempt = || {
-            memory::reserve(&mut self.history, 1)?;
-            let mut warnings = self.screen(&cluster)?;
-            if self.history.is_empty() {
-                warnings.extend(self.idle_input()?);
-            }
-            let progress = self.run.progress;
-            let outcome = self.compute(&cluster, |context, backend, solution| {
-                let iterate = || emc::iterate(context, backend, solution, progress);
-                let (outcome, shared_seconds) = parallel::with_shared_seconds(iterate);
-                Ok((outcome?, context.monitor.seconds(), shared_seconds))
-            })?;
-            Ok((self.grid()?, warnings, outcome))
-        };
         // No rank keeps the iteration unless all have finished it.
-        let (grid, warnings, outcome) =
-            cluster.together("iterate", attempt).inspect_err(|_| self.run = before)?;
-        let ((solution, progress, record), stages, shared_seconds) = outcome;
+        let outcome = cluster.together("iterate", || self.attempt(&cluster));
+        let (warnings, record, timers) = outcome.inspect_err(|_| self.run = before)?;
         self.warn(warnings);
-        let (solution, calibration) = (shared(solution), self.run.calibration.clone());
-        self.run = Run { solution, progress, calibration, grid: Some(grid), saved: None };
 
         let seconds = start.elapsed().as_secs_f64();
         self.history.push(Record { seconds, ..record });
-        stack::add(&mut self.timers.stages, &stages);
+        stack::add(&mut self.timers.stages, &timers.stages);
         self.timers.stages[Stage::Update as usize] +=
-            (seconds - stages.iter().sum::<f64>()).max(0.0);
-        self.timers.shared += shared_seconds;
+            (seconds - timers.stages.iter().sum::<f64>()).max(0.0);
+        self.timers.shared += timers.shared;
         Ok(true)
+    }
+
+    /// Takes the run through an iteration. An error may leave it halfway.
+    fn attempt(&mut self, cluster: &Cluster) -> Result<(Vec<String>, Record, Timers)> {
+        memory::reserve(&mut self.history, 1)?;
+        let mut warnings = self.screen(cluster)?;
+        if self.history.is_empty() {
+            warnings.extend(self.idle_input()?);
+        }
+        warnings.extend(self.aim(cluster)?);
+
+        let (mut progress, losses) = (self.run.progress, self.losses(cluster)?);
+        let (solution, progress, record, timers) =
+            self.compute(cluster, |context, backend, old| {
+                // The search sees the log-likelihoods of steadied frames, and the run keeps true ones.
+                let [loss] =
+                    context.sum(context.active(&old.values).map(|frame| [losses(frame)]))?;
+                progress.best_log_likelihood.iter_mut().for_each(|best| *best -= loss);
+                let iterate = || emc::iterate(context, backend, old, progress);
+                let (outcome, shared) = parallel::with_shared_seconds(iterate);
+                let (solution, mut progress, mut record) = outcome?;
+                progress.best_log_likelihood.iter_mut().for_each(|best| *best += loss);
+                record.log_likelihood += loss;
+                Ok((
+                    solution,
+                    progress,
+                    record,
+                    Timers { stages: context.monitor.seconds(), shared },
+                ))
+            })?;
+        let (solution, grid) = (shared(self.unsteady(cluster, solution)?), Some(self.grid()?));
+        self.run = Run { solution, progress, grid, saved: None, ..self.run.clone() };
+        self.follow_beam(cluster).map(|()| (warnings, record, timers))
     }
 
     /// The seconds of all iterations so far in which every thread could work.

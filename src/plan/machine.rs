@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::derived::{DataKey, GeometryKey, ResultsKey};
+use super::derived::{DataKey, GeometryKey, ResultsKey, SteadiedProblem};
 use super::parts::Plan;
 use super::pool::{Pool, available_threads};
 use crate::backend::cpu::cost::{self, Shape};
@@ -160,7 +160,8 @@ impl Plan {
     }
 
     fn cpu_engine(&self, n_frames: usize, n_entries: usize) -> Result<Engine> {
-        let (options, geometry) = (&self.options, self.geometry()?);
+        let (options, pixels, cells) = (&self.options, self.geometry()?, self.cells()?);
+        let geometry = cells.as_ref().map_or(&*pixels, |cells| &cells.geometry);
         let shape = Shape {
             n_frames,
             n_entries,
@@ -170,22 +171,46 @@ impl Plan {
         };
         Ok(match options.engine {
             EngineChoice::Harmonic => Engine::Harmonic,
-            EngineChoice::Auto if cost::favours_harmonic(&geometry, &shape) => Engine::Harmonic,
+            EngineChoice::Auto if cost::favours_harmonic(geometry, &shape) => Engine::Harmonic,
             _ => Engine::Direct,
         })
     }
 
     /// Runs a part of the algorithm on the plan's threads, and on the frames of all of `cluster`.
+    /// If they have shifts, it sees them steadied.
     pub(super) fn compute<T: Send>(
         &self,
         cluster: &Cluster,
         work: impl FnOnce(&Context, &mut dyn Backend, &Solution) -> Result<T> + Send,
     ) -> Result<T> {
+        self.compute_on(cluster, self.steadied(cluster)?.as_deref(), work)
+    }
+
+    /// The same for a part that needs the frames as they lie on the detector, and no backend.
+    pub(super) fn on_pixels<T: Send>(
+        &self,
+        cluster: &Cluster,
+        work: impl FnOnce(&Context, &Solution) -> Result<T> + Send,
+    ) -> Result<T> {
+        self.compute_on(cluster, None, |context, _, solution| work(context, solution))
+    }
+
+    fn compute_on<T: Send>(
+        &self,
+        cluster: &Cluster,
+        steadied: Option<&SteadiedProblem>,
+        work: impl FnOnce(&Context, &mut dyn Backend, &Solution) -> Result<T> + Send,
+    ) -> Result<T> {
+        let (frames, geometry) = (self.frames()?, self.geometry()?);
+        let (geometry, frames, solution) = match steadied {
+            Some(problem) => (&problem.cells.geometry, &problem.steadied.frames, &problem.solution),
+            None => (&*geometry, &***frames, &**self.run.solution),
+        };
         let (derived, threads, budget) = (&self.derived, self.threads(), self.budget());
         let context = Context {
-            frames: self.frames()?,
+            frames,
             options: &self.options,
-            geometry: &*self.geometry()?,
+            geometry,
             tables: &derived.tables,
             photons: &self.photons()?,
             engine: self.engine()?,
@@ -194,8 +219,7 @@ impl Plan {
             first_frame: self.census().first_frame,
             budget,
         };
-        let (pool, solution) =
-            (derived.pool.get(threads, || Pool::new(threads))?, &self.run.solution);
+        let pool = derived.pool.get(threads, || Pool::new(threads))?;
         let run = |backend: &mut dyn Backend| {
             let (stand_in, serve_sums) = cluster.relay();
             let relayed =

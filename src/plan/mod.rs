@@ -1,6 +1,7 @@
 //! The life cycle: create a plan, give it a detector and frames, iterate, fetch.
 
 mod arrays;
+mod centring;
 mod dataset;
 mod derived;
 pub(crate) mod devices;

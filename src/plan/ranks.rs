@@ -132,6 +132,7 @@ impl Plan {
             ("the array class_weights", &model.class_weights, all),
             ("the array frozen", &frozen, all),
             ("the array faulty_pixels", &faulty, all),
+            ("the array beam_centre", &self.run.calibration.centre, all),
         ] {
             let first = self.cluster.first_if_different(own)?;
             let is_same = first.is_none_or(|first| near(&first, own, counted));

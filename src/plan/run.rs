@@ -7,6 +7,7 @@ use crate::data::cache::Stamped;
 use crate::data::detector::Calibration;
 use crate::data::geometry::Grid;
 use crate::data::memory;
+use crate::data::steadied::Jitter;
 use crate::emc::{FrameValues, Progress, Solution};
 use crate::error::Result;
 
@@ -22,6 +23,8 @@ pub struct Run {
     pub solution: Shared<Solution>,
     pub progress: Progress,
     pub calibration: Shared<Calibration>,
+    /// Of the frames of all ranks, as the last iteration left them.
+    pub jitter: Shared<Jitter>,
     /// Fixed once classes exist.
     pub grid: Option<Grid>,
     /// From loading until the run has its frames, or iterates on others.
@@ -73,9 +76,14 @@ pub fn forget_poses(values: &mut FrameValues) {
 
 impl Run {
     pub fn new(n_classes: usize) -> Self {
-        let (solution, calibration) =
-            (shared(Solution::new(n_classes)), shared(Calibration::default()));
-        Self { solution, progress: Progress::default(), calibration, grid: None, saved: None }
+        Self {
+            solution: shared(Solution::new(n_classes)),
+            progress: Progress::default(),
+            calibration: shared(Calibration::default()),
+            jitter: shared(Jitter::default()),
+            grid: None,
+            saved: None,
+        }
     }
 
     /// Call when the problem has changed under the search.

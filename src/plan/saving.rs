@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ndarray::ArrayD;
 
+use super::centring::jitter;
 use super::dataset::{Axis, Dataset, Holds, Loaded, Reader};
 use super::parts::Plan;
 use super::run::{Run, SavedRun, shared};
@@ -162,11 +163,13 @@ impl Plan {
         plan.problem.detector = Some(shared(Detector::new(x, y, Some(correction), Some(mask))?));
         plan.problem.origin = file.origin.map(Arc::new);
         plan.history = loaded.history;
+        let grid = Grid { size, voxel_size: plan.options.voxel_size };
         plan.run = Run {
+            jitter: shared(jitter(&loaded.solution, &loaded.photons, grid, &Cluster::ALONE)?),
             solution: shared(loaded.solution),
             progress: loaded.progress,
             calibration: shared(loaded.calibration),
-            grid: Some(Grid { size, voxel_size: plan.options.voxel_size }),
+            grid: Some(grid),
             saved: Some(SavedRun::new(loaded.frames_checksum)),
         };
         plan.derived.photons.get(plan.data_key()?, || Ok(loaded.photons))?;
@@ -199,6 +202,7 @@ impl Plan {
         let (path, found, n_classes) = (dataset.path, item.shape(), self.n_classes());
         let length = |&axis: &Axis| match axis {
             Axis::Class => n_classes,
+            Axis::Pair => 2,
             Axis::Y => length_in(snapshot, Axis::X),
             Axis::Ring => evidence::n_rings(length_in(snapshot, Axis::X)),
             _ => length_in(snapshot, axis),

@@ -95,6 +95,10 @@ pub const SCHEMA: &[Dataset] = {
             .public("label", "Each frame's class, or -1 for one that is blank, spoilt or takes no part"),
         dataset("detector/faulty", &[Pixel], Flags, Place { read: |from| from.give(from.faulty_pixels()), load: |to, item| Field::from_item(item).map(|faulty| to.calibration.faulty = faulty) }).optional()
             .public("faulty_pixels", "1 for a pixel that was found to lie, and is ignored"),
+        dataset("detector/beam_centre", &[Pair], Reals, BEAM_CENTRE).optional()
+            .public("beam_centre", "The fitted beam centre, in the detector's x and y; 0 if it was not fitted"),
+        dataset("frames/shift", &[Frame, Pair], Reals, SHIFTS).optional()
+            .public("shifts", "Where each frame's own beam was, from that centre"),
         dataset("coverage", &[Class, X, Y], Reals, field!(evidence.coverage))
             .public("coverage", "The exposure of each voxel by its class's frames; 0 tells the beamstop from darkness"),
         dataset("class/count", &[Class], Counts, derived(class_counts)).summed()
@@ -217,6 +221,30 @@ const LAST_STATE: Place = Place {
         fill(&mut to.solution.values.frames, item, |frame, state| frame.pose = pose(state))
     },
 };
+
+const BEAM_CENTRE: Place = Place {
+    read: |from| from.give(from.run.calibration.centre.into_iter()),
+    load: |to, item| finite(item).map(|centre| to.calibration.centre = [centre[0], centre[1]]),
+};
+
+const SHIFTS: Place = Place {
+    read: |from| {
+        let frames = from.solution()?.values.frames.iter();
+        from.give(memory::collect(frames.map(|frame| frame.shift))?.as_flattened().iter().copied())
+    },
+    load: |to, item| {
+        let (shifts, frames) = (finite(item)?, to.solution.values.frames.iter_mut());
+        frames
+            .zip(shifts.chunks(2))
+            .for_each(|(frame, pair)| frame.shift = [0, 1].map(|n| pair[n] as f32));
+        Ok(())
+    },
+};
+
+fn finite(item: &Item) -> Result<Vec<f64>> {
+    ensure!(item.numbers().all(|value| (value as f32).is_finite()), File, "it is not finite");
+    Vec::from_item(item)
+}
 
 const BEST_LOG_LIKELIHOOD: Place = Place {
     read: |from| Ok(from.run.progress.best_log_likelihood.map(Item::Real)),

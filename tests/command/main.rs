@@ -4,6 +4,7 @@
 mod backgrounds;
 mod bad_input;
 mod beamline;
+mod calibration;
 mod checkpoints;
 mod contested;
 mod crystfel;

@@ -1,7 +1,7 @@
 //! What is found wrong with the detector and the frames does not depend on who holds them.
 
-use crate::mishaps::{HOT, flagged, with_faults};
-use crate::mixture::Recipe;
+use crate::mishaps::{HOT, flagged, off_centre, with_faults};
+use crate::mixture::{Mixture, Recipe};
 use crate::team::*;
 
 #[test]
@@ -21,5 +21,38 @@ fn all_ranks_and_threads_find_the_same_faults() {
     for (warnings, classes) in [TWO, THREE].into_iter().flat_map(|ends| run(ends, "1")) {
         assert_eq!(warnings, alone.0);
         assert_close(&classes, &alone.1, 1e-4, "classes");
+    }
+}
+
+#[test]
+fn all_ranks_and_threads_fit_the_same_centre_and_shifts() {
+    let recipe = Recipe { jitter: 0.5, ..Recipe::new(&[130, 110], 1000.0) };
+    let mixture = off_centre(Mixture::new(&recipe), [2.0, -1.0]);
+    for fit_shifts in ["0", "1"] {
+        let run = |ends, threads| {
+            let options =
+                [("threads", threads), ("fit_beam_centre", "1"), ("fit_shifts", fit_shifts)];
+            let mut plans = on_ranks(ends, |_, rank| {
+                let mut plan = rank.plan(&mixture, &options);
+                plan.iterate(2).unwrap();
+                plan
+            });
+            let centres =
+                Vec::from_iter(plans.iter_mut().map(|plan| plan.array("beam_centre").unwrap()));
+            assert!(
+                centres.iter().all(|centre| *centre == centres[0] && centre[0] > 1.0),
+                "{centres:?}"
+            );
+            [
+                centres[0].clone(),
+                joined(&mut plans, "shifts"),
+                plans[0].array("history_log_likelihood").unwrap(),
+            ]
+        };
+        let alone = run(&[FRAMES], "1");
+        assert_eq!(run(&[FRAMES], "3"), alone);
+        for (found, expected) in run(THREE, "1").iter().zip(&alone) {
+            assert_close(found, expected, 1e-2, fit_shifts);
+        }
     }
 }

@@ -26,8 +26,8 @@ fn faults_are_found_and_named_and_the_classes_come_out() {
 
     let warnings = plan.take_warnings();
     let expected = [
-        format!("3 of 974 pixels count far more than their neighbours|pixel {} at (", HOT[0]),
-        format!("2 of 974 pixels flicker or saturate|pixel {} at (", HOT[3]),
+        format!("3 of 966 pixels count far more than their neighbours|pixel {} at (", HOT[0]),
+        format!("2 of 966 pixels flicker or saturate|pixel {} at (", HOT[3]),
         "1 of 600 frames are flooded|frame 7".into(),
         "3 of 600 frames have a strip or a module that flashes|frame 40, 90, 200".into(),
     ];
@@ -139,7 +139,7 @@ fn what_diffraction_and_backgrounds_do_is_no_fault() {
 #[test]
 fn light_that_a_given_background_explains_spoils_nothing() {
     let mut mixture = Mixture::new(&Recipe::new(&[150, 150], 300.0));
-    let lights: [fn(f64, f64) -> f64; 2] = [|_, _| 5.0, |x, _| 3.0 * f64::from(x < -9.0)];
+    let lights: [fn(f64, f64) -> f64; 2] = [|_, _| 5.0, |x, _| 10.0 * f64::from(x < -9.0)];
     add_light(&mut mixture, 0..5, lights[0]);
     add_light(&mut mixture, 5..10, lights[1]);
     assert_eq!(screened(&mixture, &[]).0.matches("5 of 300 frames").count(), 2);

@@ -28,18 +28,24 @@ pub fn with_faults(recipe: &Recipe) -> Mixture {
     let mut mixture = Mixture::new(recipe);
     let steady = [0, 1, 2].map(|n| mixture.pixels[HOT[n]]);
     let all = 0..mixture.kinds.len();
-    add_light(&mut mixture, all.clone(), |x, y| 4.0 * f64::from(steady.contains(&(x, y))));
-    all.step_by(100).for_each(|frame| mixture.counts[[frame, HOT[3]]] += 60.0);
-    mixture.counts[[11, HOT[4]]] += 255.0;
+    add_light(&mut mixture, all, |x, y| 4.0 * f64::from(steady.contains(&(x, y))));
+    [3, 111].into_iter().for_each(|frame| mixture.counts[[frame, HOT[3]]] += 40.0);
+    mixture.counts[[11, HOT[4]]] += 127.0;
     let lights: [fn(f64, f64) -> f64; 4] = [
         |_, _| 1e4,
         |x, _| 4.0 * f64::from((x + 11.0).abs() < 1.5),
         |_, y| 20.0 * f64::from((y - 2.0).abs() < 1.0),
-        |x, y| 3.0 * f64::from(x > 6.0 && y < -2.0),
+        |x, y| 10.0 * f64::from(x > 6.0 && y < -2.0),
     ];
     for (frame, light) in SPOILT.into_iter().zip(lights) {
         add_light(&mut mixture, frame..frame + 1, light);
     }
+    mixture
+}
+
+/// With a detector that has the beam at `beam`, and not at 0.
+pub fn off_centre(mut mixture: Mixture, beam: [f64; 2]) -> Mixture {
+    mixture.pixels.iter_mut().for_each(|(x, y)| (*x, *y) = (*x + beam[0], *y + beam[1]));
     mixture
 }
 

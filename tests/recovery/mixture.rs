@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use emc2d::{Detector, Frames, Plan};
 use ndarray::{Array1, Array2, Axis};
 use rand::{RngExt, SeedableRng};
-use rand_distr::{Distribution, Poisson};
+use rand_distr::{Distribution, Normal, Poisson};
 use rand_pcg::Pcg64;
 
 pub const RADIUS: f64 = 18.0;
@@ -41,12 +41,21 @@ pub struct Recipe {
     pub background_photons: f64,
     /// Further frames that hold a spot fixed on the detector, and no particle.
     pub junk: usize,
+    /// The standard deviation of each frame's beam along x and y.
+    pub jitter: f64,
     pub seed: u64,
 }
 
 impl Recipe {
     pub fn new(counts: &[usize], photons: f64) -> Self {
-        Self { counts: counts.to_vec(), photons, background_photons: 0.0, junk: 0, seed: 1 }
+        Self {
+            counts: counts.to_vec(),
+            photons,
+            background_photons: 0.0,
+            junk: 0,
+            jitter: 0.0,
+            seed: 1,
+        }
     }
 }
 
@@ -57,6 +66,7 @@ pub struct Mixture {
     pub kinds: Vec<usize>,
     pub angles: Vec<f64>,
     pub fluences: Vec<f64>,
+    pub shifts: Vec<[f64; 2]>,
     pub signal_photons: f64,
     pub diffuse: Array1<f64>,
     pub streak: Array1<f64>,
@@ -95,12 +105,17 @@ impl Mixture {
             sizes.flat_map(|(kind, &count)| std::iter::repeat_n(kind, count)).collect();
         let angles: Vec<f64> = kinds.iter().map(|_| rng.random_range(0.0..TAU)).collect();
         let fluences: Vec<f64> = kinds.iter().map(|_| rng.random_range(0.3..1.7)).collect();
+        let (mut beam, normal) =
+            (Pcg64::seed_from_u64(0), Normal::new(0.0, recipe.jitter).unwrap());
+        let shifts =
+            Vec::from_iter(kinds.iter().map(|_| [(); 2].map(|()| normal.sample(&mut beam))));
 
         let (mut counts, mut signal_photons) = (Array2::zeros((kinds.len(), pixels.len())), 0.0);
         for (frame, mut counts) in counts.rows_mut().into_iter().enumerate() {
             let (kind, (sin, cos), weight) =
                 (kinds[frame], angles[frame].sin_cos(), rng.random_range(0.7..1.3));
             for (i, &(x, y)) in pixels.iter().enumerate() {
+                let (x, y) = (x - shifts[frame][0], y - shifts[frame][1]);
                 // Some kinds are twice as bright as others.
                 let particle = |pattern: &Pattern| {
                     pattern.at(x * cos - y * sin, x * sin + y * cos)
@@ -115,7 +130,7 @@ impl Mixture {
                     .sample(&mut rng);
             }
         }
-        Self { pixels, counts, kinds, angles, fluences, signal_photons, diffuse, streak }
+        Self { pixels, counts, kinds, angles, fluences, shifts, signal_photons, diffuse, streak }
     }
 
     pub fn frames(&self) -> Frames {

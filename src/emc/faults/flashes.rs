@@ -24,6 +24,8 @@ const BRIGHTEST: f64 = 0.9;
 const CONTRAST: f64 = 4.0;
 /// A frame is looked at closely if its tiles exceed even that by this log-likelihood.
 const SUSPECT: f64 = 10.0;
+/// To judge a frame's brightness, a tile counts for at most so many times its share.
+const CLIP: f64 = 2.0;
 /// Fewer stray photons than this show no shape, and do little harm.
 const LEAST_PHOTONS: f64 = 40.0;
 
@@ -40,7 +42,7 @@ const LEAST_LENGTH: (f64, f64) = (8.0, 0.1);
 /// Each quarter of a block, and its rim, have at least this share of its level.
 const EVEN: f64 = 0.8;
 /// A rim is deep enough to hold so many photons, but is only a part of its block's width.
-const RIM_PHOTONS: f64 = 100.0;
+const RIM_PHOTONS: f64 = 200.0;
 const WIDTH_IN_RIMS: usize = 6;
 /// Across such a rim, a speckle falls to no less than this share. A flash falls further, by this
 /// log-likelihood, and stays down for as many pixels as a fine fringe would need to rise again.
@@ -206,17 +208,26 @@ impl<'a> Judge<'a> {
 
     fn judge(&self, frame: usize) -> Result<Option<Spoiler>> {
         let counts = self.counts(frame);
-        let (photons, floor) = (total(&counts), self.floor(&counts, 1.0));
-        if floor > self.least_flood.0 && floor * total(&self.areas) > self.least_flood.1 * photons {
-            return Ok(Some(Spoiler::Flood));
+        if self.has_flash(frame, &counts)? {
+            return Ok(Some(Spoiler::Flash));
         }
-        let scale = self.scale(photons);
+        let (floor, (level, share)) = (self.floor(&counts, 1.0), self.least_flood);
+        let is_flood = floor > level && floor * total(&self.areas) > share * total(&counts);
+        Ok(is_flood.then_some(Spoiler::Flood))
+    }
+
+    fn has_flash(&self, frame: usize, counts: &Tiles) -> Result<bool> {
+        // A flash must not hide itself by making its frame seem bright.
+        let (photons, usual) = (total(counts), &self.usual[..TILES]);
+        let clipped =
+            |scale: f64| counts.iter().zip(usual).map(|(k, u)| k.min(CLIP * scale * u + 1.0)).sum();
+        let scale = (0..2).fold(self.scale(photons), |scale, _| self.scale(clipped(scale)));
         let excess = |tile: usize| {
             let (count, allowed) = (counts[tile], CONTRAST * scale * self.usual[tile]);
             if count > allowed { count * (count / allowed).ln() - count + allowed } else { 0.0 }
         };
         if (0..TILES).map(excess).sum::<f64>() < SUSPECT {
-            return Ok(None);
+            return Ok(false);
         }
         let height = |tile: usize| counts[tile] / (1.0 + scale * self.usual[tile]);
         let tile = (0..TILES).max_by(|&a, &b| height(a).total_cmp(&height(b))).unwrap_or(0);
@@ -239,8 +250,7 @@ impl<'a> Judge<'a> {
                 break;
             }
         }
-        let is_flash = self.has_shape(&flash, &spots) && !self.is_background(&flash.block);
-        Ok(is_flash.then_some(Spoiler::Flash))
+        Ok(self.has_shape(&flash, &spots) && !self.is_background(&flash.block))
     }
 
     /// Finds the likeliest range on each axis in turn, and then the level and the scale.

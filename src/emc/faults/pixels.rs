@@ -47,13 +47,13 @@ impl Contrast {
         count: impl Fn(usize) -> f64,
     ) -> bool {
         let (own, correction) = (count(pixel), &geometry.correction);
-        // The neighbours that make the count plausible, by the inverse of `limit`.
-        let plausible = |contrast: f64| {
+        // Whether so many neighbours make the count plausible, by the inverse of `limit`.
+        let is_backed = |contrast: f64, by: usize| {
             let least = ((own.sqrt() - NOISE).powi(2) / contrast - 1.0) / correction[pixel];
             let others = neighbours.iter().map(|&other| other as usize);
-            others.filter(|&other| count(other) >= least * correction[other]).count()
+            others.filter(|&other| count(other) >= least * correction[other]).nth(by - 1).is_some()
         };
-        own > self.least() && (plausible(self.alone) < 2 || plausible(self.in_company) < 4)
+        own > self.least() && !(is_backed(self.alone, 2) && is_backed(self.in_company, 4))
     }
 }
 
