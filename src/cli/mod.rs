@@ -2,6 +2,7 @@
 
 mod bench;
 mod console;
+mod demo;
 mod export;
 mod flags;
 mod info;
@@ -36,10 +37,10 @@ enum Command {
     Select(select::Select),
     /// Write a result in Dragonfly's formats, or as a picture
     Export(export::Export),
-    /// Write a folder of frames whose classes are known
+    /// Write a folder of frames whose truth is known
     Simulate(simulate::Simulate),
-    /// Simulate a mixture, classify it and draw the classes
-    Demo(simulate::Demo),
+    /// Simulate a beamtime, classify it and draw the classes
+    Demo(demo::Demo),
     /// List the devices that were found, and say why others were not
     Devices,
     /// Time each stage of an iteration on each backend

@@ -1,19 +1,17 @@
-//! `emc2d simulate` and `emc2d demo`.
+//! `emc2d simulate`.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use ndarray::aview2;
 
 use super::console::{say, shell_word};
-use super::iterate::Pace;
 use super::output::{claim, make_folder};
 use crate::data::memory;
 use crate::error::Result;
 use crate::io::geometry::{cxi, dragonfly};
 use crate::io::home::CXI_FRAMES;
 use crate::io::photons::binary;
-use crate::io::{atomic, failed, h5, picture};
+use crate::io::{atomic, failed, h5};
 use crate::simulate::{Kind, Recipe, Simulation, Truth};
 
 #[derive(clap::Args)]
@@ -147,43 +145,4 @@ fn write_cxi(path: &Path, simulation: &Simulation, has_background: bool) -> Resu
         }
         Ok(())
     })
-}
-
-#[derive(clap::Args)]
-pub struct Demo {
-    /// The picture of the classes, which is replaced if it exists
-    #[arg(short, long, value_name = "FILE", default_value = "emc2d-demo.png")]
-    output: PathBuf,
-    /// Another seed gives other particles
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-}
-
-impl Demo {
-    pub fn run(self) -> Result<()> {
-        const FLAGS: &str = "--frames 4000 --rotations 90 --photons 300 --rarest 0.5";
-        atomic::check_writable(&self.output)?;
-        let simulation = Simulation::of(&format!("{FLAGS} --seed {}", self.seed))?;
-        let recipe = &simulation.recipe;
-        say(format_args!(
-            "Simulated {} frames of about {} photons, from {} kinds of particle at random angles.",
-            recipe.frames, recipe.photons, recipe.classes
-        ));
-        let start = Instant::now();
-        let mut plan = simulation.plan(&[])?;
-        Pace { iterations: None, checkpoint_seconds: 0.0, quiet: false }
-            .iterate(&mut plan, None)?;
-        let accuracy = simulation.accuracy(&plan.assignments()?.classes);
-        say(format_args!(
-            "{:.1} % of the frames are in the right class, after {} iterations in {:.1} s.",
-            100.0 * accuracy,
-            plan.get_int("iteration")?,
-            start.elapsed().as_secs_f64()
-        ));
-        let coverage = plan.array("coverage")?.into_dimensionality().map_err(failed)?;
-        let png = picture::gallery(picture::seen(plan.classes()?.view(), coverage.view())?.view())?;
-        atomic::write(&self.output, |out| out.write_all(&png))?;
-        say(format_args!("The classes are drawn in {}.", self.output.display()));
-        Ok(())
-    }
 }

@@ -234,8 +234,9 @@ impl ResultFile {
         for frame in (0..self.n_frames).filter(|&frame| classes[frame] >= 0) {
             census.taking_part += 1;
             if labels[frame] < 0 {
-                let is_blank = self.of_frames("hit_probability")?[frame] < 0.5;
-                *if is_blank { &mut census.blank } else { &mut census.spoilt } += 1;
+                // A spoilt frame is always an outlier, and a blank one never.
+                let is_spoilt = self.ints("frames/outlier", &[self.n_frames])?[frame] != 0;
+                *if is_spoilt { &mut census.spoilt } else { &mut census.blank } += 1;
             }
         }
         Ok(census)

@@ -111,10 +111,24 @@ fn a_start_model_on_another_grid_is_refused_with_both_grids() {
 #[test]
 fn the_demo_finds_its_classes() {
     let folder = Folder::new();
-    let printed = folder.ok("demo");
+    let printed = folder.ok("demo --mixture");
     let line = printed.lines().find(|line| line.contains("in the right class")).unwrap();
     assert!(line.split(' ').next().unwrap().parse::<f64>().unwrap() > 95.0, "{line}");
     assert!(folder.bytes("emc2d-demo.png").starts_with(b"\x89PNG"));
+}
+
+#[test]
+fn the_demo_sorts_out_a_beamtime() {
+    let printed = Folder::new().ok("demo");
+    let numbers = |part: &str| {
+        let line = printed.lines().find(|line| line.contains(part)).unwrap();
+        Vec::from_iter(line.split(' ').flat_map(str::parse::<f64>))
+    };
+    for part in ["lying pixels were found", "spoilt frames are", "blank shots are"] {
+        assert!(numbers(part)[0] > 0.9 * numbers(part)[1], "{printed}");
+    }
+    let shares = numbers("of the single hits");
+    assert!(shares[0] > 85.0 && shares[shares.len() - 1] > 85.0, "{printed}");
 }
 
 #[test]
