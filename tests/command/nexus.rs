@@ -202,6 +202,6 @@ fn values_that_mark_gaps_are_no_photons() {
         &format!("plain.h5 --dataset bytes {GRID}"),
         &["90 values are the greatest", "--bad-values"],
     );
-    folder.reads(&format!("plain.h5 --dataset greatest --bad-values none {GRID}"));
+    folder.reads(&format!("plain.h5 --dataset greatest --bad-values none --find-faults 0 {GRID}"));
     assert_eq!(folder.values("result.h5", "frames/photons")[7], 3.0 * 65535.0);
 }

@@ -76,10 +76,11 @@ fn shifts_are_found_and_every_result_has_them() {
         let exact: f64 = (0..500).map(exact).sum();
         let best = plan.log_likelihoods(0..500).unwrap().into_shape_with_order((500, 120)).unwrap();
         let best = best.fold_axis(Axis(1), f64::MIN, |a, b| a.max(*b)).sum();
-        let gain = exact - blurred;
-        assert!(gain > 0.01 * mixture.signal_photons, "{gain}");
+        // Steadied frames all meet the mean mask, which changes their totals by a percent or two.
+        let tolerance = 0.02 * mixture.signal_photons;
+        assert!(exact - blurred > 2.0 * tolerance, "{exact} from {blurred}");
         for found in [best, log_likelihood(&mut plan), plan.get_real("log_likelihood").unwrap()] {
-            assert!((found - exact).abs() < 0.15 * gain, "{found} for {exact}, from {blurred}");
+            assert!((found - exact).abs() < tolerance, "{engine}: {found} for {exact}");
         }
     }
 }
