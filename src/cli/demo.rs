@@ -33,7 +33,8 @@ impl Demo {
         let simulation = Simulation::of(&format!("{flags} --seed {}", self.seed))?;
         introduce(&simulation);
         let start = Instant::now();
-        let mut plan = simulation.plan(&[])?;
+        let mut plan =
+            simulation.plan(if self.mixture { &[] } else { &[("fit_beam_centre", "1")] })?;
         Pace { iterations: None, checkpoint_seconds: 0.0, quiet: false }
             .iterate(&mut plan, None)?;
         let labels = Vec::from_iter(plan.array("label")?.iter().map(|&label| label as i32));
@@ -85,6 +86,9 @@ fn judge_beamtime(simulation: &Simulation, plan: &mut Plan, labels: &[i32]) -> R
     let faulty = plan.array("faulty_pixels")?;
     let n_found = simulation.liars.iter().filter(|liar| faulty[liar.pixel] > 0.0).count();
     say(format_args!("  {n_found} of {} lying pixels were found.", simulation.liars.len()));
+    let (fitted, [x, y]) = (plan.array("beam_centre")?, simulation.beam_centre);
+    let miss = (fitted[0] - x).hypot(fitted[1] - y);
+    say(format_args!("  {miss:.2} pixels lie between the fitted beam centre and the true one."));
     let set_aside = |name: &str, is_one: fn(&Truth) -> bool| {
         let (told, all) =
             (count(&|shot, label| is_one(shot) && label < 0), count(&|shot, _| is_one(shot)));

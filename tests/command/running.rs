@@ -127,6 +127,7 @@ fn the_demo_sorts_out_a_beamtime() {
     for part in ["lying pixels were found", "spoilt frames are", "blank shots are"] {
         assert!(numbers(part)[0] > 0.9 * numbers(part)[1], "{printed}");
     }
+    assert!(numbers("fitted beam centre")[0] < 0.1, "{printed}");
     let shares = numbers("of the single hits");
     assert!(shares[0] > 85.0 && shares[shares.len() - 1] > 85.0, "{printed}");
 }
