@@ -275,6 +275,12 @@ impl Options {
         self.given.iter().any(|name| name.starts_with("beta_"))
     }
 
+    /// Whether blanks count for less, and fluences are drawn to those of the hits. Without the
+    /// prior they are only labelled, and the fit is the likeliest one.
+    pub fn heeds_blanks(&self) -> bool {
+        self.find_blanks && self.prior > 0.0
+    }
+
     /// Backgrounds that the run starts by itself are learned, unless the user says otherwise.
     pub fn learns_backgrounds(&self) -> bool {
         self.fit_backgrounds

@@ -71,6 +71,8 @@ pub struct Purpose {
     pub background_sums: bool,
     /// Whether each shot's photons from the backgrounds are wanted.
     pub background_photons: bool,
+    /// Whether narrow posteriors must reach the classes without the harmonic engine's blur.
+    pub keeps_detail: bool,
 }
 
 impl Purpose {
@@ -80,6 +82,7 @@ impl Purpose {
         class_sums: false,
         background_sums: false,
         background_photons: false,
+        keeps_detail: false,
     };
     /// To update the classes, and nothing else.
     pub const CLASS_SUMS: Self = Self { class_sums: true, ..Self::SCORES };
@@ -132,6 +135,20 @@ impl Mixture {
     pub fn mean_total(&self) -> f64 {
         let mean = self.totals.iter().sum::<f64>() / self.totals.len() as f64;
         if mean > 0.0 { mean } else { 1.0 }
+    }
+
+    /// How much of the classes is detail of a few voxels: their mean departure from the four
+    /// voxels round them, over their mean.
+    pub fn roughness(&self, size: usize) -> Result<f64> {
+        let classes = parallel::map(self.images.rows(), |image| {
+            let step = |voxel: usize| {
+                let around =
+                    image[voxel - 1] + image[voxel + 1] + image[voxel - size] + image[voxel + size];
+                (image[voxel] - 0.25 * around).abs()
+            };
+            Ok(ratio((size..image.len() - size).map(step).sum(), image.iter().sum()))
+        })?;
+        Ok(classes.iter().sum::<f64>() / classes.len() as f64)
     }
 
     /// The fluence that one photon of signal stands for in a state.

@@ -3,6 +3,7 @@
 //! A blank is a hit with no signal, so by its best fit a hit always wins. A hit is therefore judged
 //! by its likelihood averaged over the signals that hits have, which are taken to be log-normal.
 
+use super::backgrounds::Tally;
 use super::context::Context;
 use crate::backend::rules::FLOOR;
 use crate::data::geometry::ratio;
@@ -151,15 +152,14 @@ impl<'a> Blanks<'a> {
         logs - photons.iter().sum::<f64>()
     }
 
-    /// Adds what frames tell about the backgrounds in so far as they are blank, which is given with
-    /// each: their photons to `counts[l][pixel]`, and their weights to `exposures[l]`.
-    pub fn add_counts(
+    /// Adds frames to the tally in so far as they are blank, which is given with each.
+    pub fn add_to(
         &self,
+        tally: &mut Tally,
         frames: impl Iterator<Item = (usize, f64)>,
         weights: &Stack,
-        counts: &mut Stack,
-        exposures: &mut [f64],
     ) -> Result<()> {
+        let Tally { counts, exposures, .. } = tally;
         let frames = memory::gather(frames.filter(|&(_, share)| share > LEAST_HIT))?;
         let (n_rows, width) = (counts.n_rows(), counts.width());
         // Enough frames to dwarf clearing and adding their sums.

@@ -8,7 +8,7 @@ use super::passes;
 use super::prior::{Halves, NoiseSource};
 use super::results::Labels;
 use super::shots::Shots;
-use super::solution::Solution;
+use super::solution::{FrameValues, Solution};
 use crate::backend::{Backend, Mixture, Purpose};
 use crate::data::geometry::{at_radius, ratio};
 use crate::data::{Geometry, Pose, Stack, memory, stack};
@@ -39,9 +39,15 @@ pub struct Evidence {
     pub outlier: Vec<bool>,
 }
 
-pub fn soft_counts(labels: &Labels) -> Vec<f64> {
+/// Each class's probability, summed over the frames in so far as they are sound hits.
+pub fn soft_counts(labels: &Labels, values: &FrameValues) -> Vec<f64> {
     let mut counts = vec![0.0; labels.occupancy.width()];
-    labels.occupancy.rows().for_each(|row| stack::add(&mut counts, row));
+    for (row, frame) in labels.occupancy.rows().zip(&values.frames).filter(|pair| !pair.1.spoilt) {
+        counts
+            .iter_mut()
+            .zip(row)
+            .for_each(|(count, &share)| *count += frame.hit * f64::from(share));
+    }
     counts
 }
 
@@ -57,8 +63,8 @@ pub fn gather(
     labels: &Labels,
 ) -> Result<Evidence> {
     let (geometry, mixture) = (context.geometry, context.mixture_of(solution)?);
-    let shots =
-        Shots::held(context, solution, &mixture, context.active(&solution.values), |_| 1.0)?;
+    let hits = context.active(&solution.values).filter(|&d| !solution.values.frames[d].is_blank());
+    let shots = Shots::held(context, solution, &mixture, hits, |_| 1.0)?;
     let model = passes::model(context, &mixture, &shots, Engine::Direct, Purpose::CLASS_SUMS)?;
     let halves = passes::merge(backend, &model, &shots, &best_poses(&shots, labels)?)?;
 
@@ -80,7 +86,7 @@ pub fn gather(
     let finest = |rings: &[f64]| last_resolved_ring(rings) as f64 * geometry.grid.voxel_size;
     let resolution = ring_correlation.rows().map(finest).collect();
 
-    let mut counts = soft_counts(labels);
+    let mut counts = soft_counts(labels, &solution.values);
     context.add_up(&mut counts)?;
     let empty: Vec<bool> = counts.iter().map(|&count| count < EMPTY).collect();
     let mut by_size: Vec<usize> = (0..counts.len()).collect();

@@ -1,6 +1,7 @@
 //! The algorithm, written once above the backends.
 
 mod auto;
+mod backgrounds;
 mod bands;
 mod blanks;
 pub mod centring;
@@ -32,6 +33,7 @@ pub mod speckle;
 mod start;
 mod tables;
 mod tomograms;
+mod weights;
 
 pub use context::{Context, Engine};
 pub use iteration::{Record, iterate};

@@ -12,13 +12,15 @@ use super::passes;
 use super::progress::Progress;
 use super::pruning::Pruning;
 use super::sample::{Need, Sample};
-use super::search::{SURELY_BLANK, Search, class_weights, update_classes};
+use super::search::{Search, class_weights, update_classes};
 use super::shots::Shots;
 use crate::backend::{Backend, Fit, Mixture, Purpose};
 use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
 
 const TRIAL_STEPS: usize = 4;
+/// A round costs about as much as scoring its sample so many times.
+const ROUND_PASSES: f64 = 10.0;
 /// The share of a class's frames that its child starts from. Rounds take them in turn, since the
 /// hidden kind may be half of the class or a sliver of it.
 const CHILD_SHARES: [f64; 4] = [0.25, 0.06, 0.5, 0.12];
@@ -121,17 +123,16 @@ pub fn round(
 ) -> Result<Round> {
     let (old, number) = (&search.mixture, progress.rounds as usize);
     let draw = |number: usize| {
-        let (sample, frames) =
-            (suspects.sample.renumbered(context, number), &search.solution.values.frames);
+        let sample = suspects.sample.renumbered(context, number);
         search.shots(context, progress, |frame| {
-            frames[frame].hit >= SURELY_BLANK && (sample.has(context, frame) || suspects.has(frame))
+            search.may_be_hit(frame) && (sample.has(context, frame) || suspects.has(frame))
         })
     };
     let mut round = Round {
         mixture: None,
         moves: 0,
         is_worth_more: false,
-        passes: 10.0 * suspects.sample.share,
+        passes: ROUND_PASSES * suspects.sample.share,
     };
     let shots = draw(2 * number + 1)?;
     let control = step(context, backend, old, &shots)?;

@@ -12,36 +12,35 @@
 
 use std::sync::Arc;
 
-use super::blanks::{Blanks, Curve, Population};
+use super::backgrounds::Tally;
+use super::blanks::{Blanks, Population};
 use super::classes::{self, Estimate, restrain};
-use super::context::Context;
+use super::context::{Context, Engine};
 use super::passes::{self, Expectation, Pass};
 use super::prior::NoiseSource;
 use super::progress::{COOL, Progress};
 use super::sample::Sample;
 use super::shots::{Shots, Values};
 use super::solution::Solution;
-use crate::backend::{Backend, Brightness, Fit, Mixture, Model, Purpose, Shot, Sums};
+use super::weights::{Fitter, LEAST_SHARE, fill_up};
+use crate::backend::{Backend, Brightness, Mixture, Model, Purpose, Sums};
 use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
+use crate::options::Options;
 use crate::parallel;
 
-/// The least share of a frame's photons that its particle, or a background, is left with. A weight
-/// at 0 could never rise again.
-const LEAST_SHARE: f64 = 1e-5;
-/// For the same reason, the least voxel and the least background pixel, over their image's mean.
+/// The least voxel and the least background pixel, over their image's mean. A 0 could never rise.
 const LEAST_VOXEL: f64 = 1e-8;
 const LEAST_PIXEL: f64 = 1e-6;
 /// A frame that may be blank is first tried with this share as its signal, which is enough to tell.
 const FIRST_SHARE: f64 = 0.1;
 /// The least frames' worth of weight that a class keeps.
 const LEAST_FRAMES: f64 = 1e-3;
-/// Under the prior, a background pixel that has seen no photon is given this share of one, or of
-/// the mean pixel's if that is less. It would otherwise be taken for dead.
-const UNSEEN_PHOTONS: f64 = 0.1;
 /// A frame that is less likely than this to be a hit is scored only in one step of so many.
-pub const SURELY_BLANK: f64 = 0.02;
+const SURELY_BLANK: f64 = 0.02;
 const BLANK_PERIOD: u64 = 4;
+/// From this [roughness](Mixture::roughness) on, the blur of the harmonic engine's rings shows.
+const ROUGH: f64 = 0.05;
 
 pub struct Search {
     /// Its classes, their weights and the fitted fluences are out of date until [`Self::close`].
@@ -49,19 +48,11 @@ pub struct Search {
     pub mixture: Mixture,
     /// Each frame's `n`.
     signals: Vec<f64>,
-    finds_blanks: bool,
+    heeds_blanks: bool,
 }
 
 fn background_totals(context: &Context, solution: &Solution) -> Vec<f64> {
     solution.backgrounds.rows().map(|image| context.geometry.orient_sum(image)).collect()
-}
-
-/// Scales background weights so that they give `photons`.
-fn fill_up(weights: &mut [f64], totals: &[f64], photons: f64) {
-    let given: f64 = weights.iter().zip(totals).map(|(weight, total)| weight * total).sum();
-    if given > 0.0 {
-        weights.iter_mut().for_each(|weight| *weight *= photons / given);
-    }
 }
 
 /// A class that is dark says nothing about the fluence of the frames that it takes.
@@ -91,42 +82,49 @@ impl Search {
         }
         let (mixture, totals) =
             (context.mixture_of(&solution)?, background_totals(context, &solution));
-        let (finds_blanks, mean_total) =
-            (options.find_blanks && has_backgrounds, mixture.mean_total());
+        let (heeds_blanks, mean_total) =
+            (options.heeds_blanks() && has_backgrounds, mixture.mean_total());
         let mut signals = memory::copy(context.photons)?;
-        for index in memory::gather(context.active(&solution.values).filter(|_| has_backgrounds))? {
+        for index in memory::gather(context.active(&solution.values))? {
             let (frame, photons) = (&mut solution.values.frames[index], context.photons[index]);
             let is_new =
                 frame.pose.is_none() || (options.fit_background_weights && !frame.background_known);
-            if is_new || !finds_blanks {
+            if is_new || !(options.find_blanks && has_backgrounds) {
                 frame.hit = 1.0;
             }
+            if !has_backgrounds {
+                continue;
+            }
             let mean = frame.fluence * total_of(&mixture, mean_total, frame.pose);
-            let least = if is_new && finds_blanks { FIRST_SHARE } else { LEAST_SHARE };
-            signals[index] = mean
-                .max((mean / frame.hit).min((1.0 - LEAST_SHARE) * photons))
-                .max(least * photons);
-            if finds_blanks
-                && options.fit_fluence
-                && options.fit_background_weights
-                && signals[index] > mean
-            {
-                fill_up(
-                    &mut solution.values.background_weights[index],
-                    &totals,
-                    photons - signals[index],
-                );
+            let signal = &mut signals[index];
+            *signal = mean.max(LEAST_SHARE * photons);
+            if heeds_blanks && options.fit_fluence {
+                let as_hit = if is_new { FIRST_SHARE * photons } else { mean / frame.hit };
+                *signal = signal.max(as_hit.min((1.0 - LEAST_SHARE) * photons));
+                if options.fit_background_weights && *signal > mean {
+                    fill_up(
+                        &mut solution.values.background_weights[index],
+                        &totals,
+                        photons - *signal,
+                    );
+                }
             }
         }
-        if !finds_blanks {
-            solution.values.frames.iter_mut().for_each(|frame| frame.hit = 1.0);
-        }
-        Ok(Self { solution, mixture, signals, finds_blanks })
+        Ok(Self { solution, mixture, signals, heeds_blanks })
+    }
+
+    /// How far a frame counts as a hit.
+    fn say(&self, frame: usize) -> f64 {
+        if self.heeds_blanks { self.solution.values.frames[frame].hit } else { 1.0 }
+    }
+
+    pub fn may_be_hit(&self, frame: usize) -> bool {
+        self.say(frame) >= SURELY_BLANK
     }
 
     /// The solution, in which a frame's weights are their means over hit and blank.
     pub fn close(self, context: &Context) -> Result<Solution> {
-        let Self { mut solution, mixture, signals, .. } = self;
+        let Self { mut solution, mixture, signals, heeds_blanks } = self;
         let (options, totals, mean_total) =
             (context.options, background_totals(context, &solution), mixture.mean_total());
         for index in memory::gather(context.active(&solution.values))? {
@@ -134,9 +132,9 @@ impl Search {
             frame.fluence_known |= options.fit_fluence;
             frame.background_known |= options.fit_background_weights;
             if options.fit_fluence {
-                let signal = frame.hit * signals[index];
+                let signal = signals[index] * if heeds_blanks { frame.hit } else { 1.0 };
                 frame.fluence = signal / total_of(&mixture, mean_total, frame.pose);
-                if options.fit_background_weights && frame.hit < 1.0 {
+                if options.fit_background_weights && signal < signals[index] {
                     fill_up(
                         &mut solution.values.background_weights[index],
                         &totals,
@@ -171,7 +169,7 @@ impl Search {
         Shots::new(context, &self.solution, frames, brightness, |index| {
             let frame = &values.frames[index];
             let signal = if is_profiled { self.signals[index] } else { unit * frame.fluence };
-            Values { signal, beta: beta(context.photons[index]), weight: frame.hit as f32 }
+            Values { signal, beta: beta(context.photons[index]), weight: self.say(index) as f32 }
         })
     }
 
@@ -185,7 +183,7 @@ impl Search {
     ) -> Result<Pass> {
         let (options, values) = (context.options, &self.solution.values);
         let is_due = |frame: usize| {
-            values.frames[frame].hit >= SURELY_BLANK
+            self.may_be_hit(frame)
                 || context.draw(1, frame) % BLANK_PERIOD == u64::from(progress.steps) % BLANK_PERIOD
         };
         let shots =
@@ -195,180 +193,85 @@ impl Search {
             class_sums: options.fit_classes,
             background_sums: has_backgrounds && options.learns_backgrounds(),
             background_photons: has_backgrounds,
+            keeps_detail: progress.formed
+                && context.engine == Engine::Harmonic
+                && self.mixture.roughness(context.geometry.grid.size)? > ROUGH,
             ..Purpose::SCORES
         };
         let model = passes::model(context, &self.mixture, &shots, context.engine, purpose)?;
         let Expectation { mut fits, background_photons, class_frames, mut halves } =
             passes::expect(context, backend, &model, &shots)?;
 
-        let totals = &model.background_totals;
-        let blanks = self
-            .finds_blanks
-            .then(|| Blanks::new(context, model.backgrounds, totals))
-            .transpose()?;
-        let fitted = self.fit_frames(
-            context,
-            &model,
-            &shots,
-            blanks.as_ref(),
-            &mut fits,
-            &background_photons,
-        )?;
-        let drawn = || context.active(values).filter(|&frame| sample.has(context, frame));
-        let mut passed_over = [0.0; 2];
-        if let Some(blanks) = blanks.as_ref().filter(|_| sample.is_all()) {
-            let frames = memory::gather(drawn().filter(|&frame| !is_due(frame)))?;
-            let terms = parallel::tabulate(frames.len(), |at| {
-                [
-                    context.photons[frames[at]],
-                    blanks.log_likelihood(frames[at], &values.background_weights[frames[at]]),
-                ]
-            })?;
-            terms.iter().for_each(|terms| stack::add(&mut passed_over, terms));
-        }
-        let mut backgrounds = None;
-        if purpose.background_sums {
-            let (mut counts, mut exposures) = background_counts(&model, &mut halves)?;
-            for (shot, row) in shots.list.iter().zip(fitted.rows()) {
-                stack::add_scaled(&mut exposures, shot.weight.into(), &row[2..]);
-            }
-            if let Some(blanks) = &blanks {
-                let share =
-                    |frame: usize| 1.0 - f64::from(is_due(frame)) * values.frames[frame].hit;
-                let frames = drawn().map(|frame| (frame, share(frame)));
-                blanks.add_counts(
-                    frames,
-                    &values.background_weights,
-                    &mut counts,
-                    &mut exposures,
-                )?;
-            }
-            let [n_frames] = context.sum(drawn().map(|_| [1.0]))?;
-            backgrounds = Some((counts, exposures, n_frames));
-        }
-
-        let [n_shots, beta] = context.sum(shots.list.iter().map(|shot| [1.0, shot.beta.into()]))?;
-        let mut mixture = None;
-        if options.fit_classes {
-            let estimate = update_classes(
-                context,
-                &model,
-                halves,
-                &self.solution.frozen,
-                options.damping,
-                options.prior,
-            )?;
-            // Classes that have not formed yet must not lose their say.
-            let weights = if beta / n_shots > COOL {
-                class_weights(&class_frames)
-            } else {
-                self.mixture.weights.clone()
-            };
-            mixture = Some(context.mixture(
-                estimate.images.into(),
-                weights,
-                self.mixture.rotates.clone(),
-            )?);
-        }
-        drop(blanks);
-        drop(model);
-
-        let shots = shots.list;
-        for ((shot, fit), row) in shots.iter().zip(&fits).zip(fitted.rows()) {
-            let frame = &mut self.solution.values.frames[shot.frame];
-            (frame.pose, frame.hit, self.signals[shot.frame]) = (Some(fit.pose), row[0], row[1]);
-            self.solution.values.background_weights[shot.frame].copy_from_slice(&row[2..]);
-        }
-        if let Some((counts, exposures, n_frames)) = backgrounds {
-            update_backgrounds(context, &mut self.solution, counts, exposures, n_frames)?;
-        }
-        if let Some(mixture) = mixture {
-            self.mixture = mixture;
-        }
-        Ok(Pass { shots, fits, beta: beta / n_shots, passed_over })
-    }
-
-    /// For each shot: its probability of being a hit, its signal, and its background weights. Each
-    /// fit's log-likelihood becomes its mean over hit and blank.
-    fn fit_frames(
-        &self,
-        context: &Context,
-        model: &Model,
-        shots: &Shots,
-        blanks: Option<&Blanks>,
-        fits: &mut [Fit],
-        background_photons: &Stack,
-    ) -> Result<Stack> {
-        /// Shots in one task.
-        const RUN: usize = 256;
-        let (options, values, batch) = (context.options, &self.solution.values, shots.all());
+        let blanks = || Blanks::new(context, model.backgrounds, &model.background_totals);
+        let blanks = (options.find_blanks && has_backgrounds).then(blanks).transpose()?;
         let known = context.active(values).map(|index| {
             let frame = &values.frames[index];
             (self.signals[index], frame.pose.map(|_| frame.hit))
         });
-        let population = blanks.map(|_| Population::new(context, known)).transpose()?;
-        let fit_one = |shot: &Shot, fit: &mut Fit, credited: &[f64], row: &mut [f64]| {
-            let (least, totals) = (LEAST_SHARE * shot.photons, &model.background_totals);
-            let credited = credited.iter().map(|photons| photons / f64::from(shot.weight));
-            let (mut hit, mut signal) =
-                (1.0, (shot.photons - credited.clone().sum::<f64>()).max(least));
-            let weights = &mut row[2..];
-            weights.copy_from_slice(batch.weights(shot));
-            for ((weight, photons), &total) in weights.iter_mut().zip(credited).zip(totals) {
-                if options.fit_background_weights && total > 0.0 {
-                    *weight = photons.max(least) / total;
-                }
-            }
-            if let Some((blanks, population)) = blanks.zip(population.as_ref()) {
-                let blank = blanks.log_likelihood(shot.frame, batch.weights(shot));
-                let background = model.expected_photons(&batch, shot, 0.0).max(least);
-                let height = fit.log_likelihood - blank;
-                if options.fit_fluence {
-                    let curve =
-                        curve(shot, background, signal, height, options.fit_background_weights);
-                    (hit, signal) = population.judge(&curve);
-                    if options.fit_background_weights {
-                        fill_up(weights, totals, shot.photons - signal);
-                    }
-                } else {
-                    hit = population.probability(height);
-                }
-                fit.log_likelihood -= (1.0 - hit) * height;
-            }
-            (row[0], row[1]) = (hit, signal);
+        let population = blanks.is_some().then(|| Population::new(context, known)).transpose()?;
+        let fitter = Fitter {
+            context,
+            model: &model,
+            batch: shots.all(),
+            judges: blanks.as_ref().zip(population),
         };
-        let width = 2 + model.n_backgrounds();
-        let mut fitted = Stack::zeros(fits.len(), width)?;
-        let runs = fits.chunks_mut(RUN).zip(fitted.values_mut().chunks_mut(RUN * width));
-        parallel::each((0..).step_by(RUN).zip(runs), |(first, (fits, rows))| {
-            for (at, (fit, row)) in (first..).zip(fits.iter_mut().zip(rows.chunks_mut(width))) {
-                fit_one(&shots.list[at], fit, &background_photons[at], row);
-            }
-            context.monitor.check()
-        })?;
-        Ok(fitted)
-    }
-}
+        let fitted = fitter.fit(&mut fits, &background_photons)?;
 
-/// A shot was scored with so many `background` photons, and put `found` down to its particle. If
-/// the background `is_free`, the two share all photons.
-fn curve(shot: &Shot, background: f64, found: f64, height: f64, is_free: bool) -> Curve {
-    let (photons, expected) = (shot.photons, shot.signal + background);
-    let (rest, background_share) =
-        ((photons - found).max(LEAST_SHARE * photons), background / expected);
-    if !is_free {
-        let (signal, greatest_signal) = (shot.signal, f64::MAX);
-        let (slope, steepest_bend) = (found / signal - 1.0, signal.recip());
-        return Curve { signal, height, slope, steepest_bend, background_share, greatest_signal };
-    }
-    let (signal, background) = (photons * (1.0 - background_share), photons * background_share);
-    Curve {
-        signal,
-        height: height + photons * (photons / expected).ln() + expected - photons,
-        slope: found / signal - rest / background,
-        steepest_bend: signal.recip() + background.recip(),
-        background_share,
-        greatest_signal: photons - 0.5 * rest,
+        let drawn = || context.active(values).filter(|&frame| sample.has(context, frame));
+        let mut tally =
+            purpose.background_sums.then(|| Tally::new(&model, &mut halves)).transpose()?;
+        if let Some(tally) = &mut tally {
+            tally.n_frames = drawn().count() as f64;
+            for (shot, weights) in shots.list.iter().zip(fitted.background_weights.rows()) {
+                stack::add_scaled(&mut tally.exposures, shot.weight.into(), weights);
+            }
+        }
+        let mut passed_over = [0.0; 2];
+        if let Some(blanks) = &blanks {
+            if let Some(tally) = &mut tally {
+                let shares =
+                    drawn().map(|frame| (frame, 1.0 - f64::from(is_due(frame)) * self.say(frame)));
+                blanks.add_to(tally, shares, &values.background_weights)?;
+            }
+            let frames =
+                memory::gather(drawn().filter(|&frame| sample.is_all() && !is_due(frame)))?;
+            let terms = |frame: usize| {
+                [
+                    context.photons[frame],
+                    blanks.log_likelihood(frame, &values.background_weights[frame]),
+                ]
+            };
+            let terms = parallel::tabulate(frames.len(), |at| terms(frames[at]))?;
+            terms.iter().for_each(|terms| stack::add(&mut passed_over, terms));
+        }
+
+        let [n_shots, beta] = context.sum(shots.list.iter().map(|shot| [1.0, shot.beta.into()]))?;
+        let beta = if n_shots > 0.0 { beta / n_shots } else { 1.0 };
+        let update = || {
+            let (frozen, &Options { damping, prior, .. }) = (&self.solution.frozen, options);
+            let estimate = update_classes(context, &model, halves, frozen, damping, prior)?;
+            // Classes that have not formed yet must not lose their say.
+            let weights = if beta > COOL {
+                class_weights(&class_frames)
+            } else {
+                self.mixture.weights.clone()
+            };
+            context.mixture(estimate.images.into(), weights, self.mixture.rotates.clone())
+        };
+        let mixture = options.fit_classes.then(update).transpose()?;
+        drop(model);
+
+        let (shots, values) = (shots.list, &mut self.solution.values);
+        for (at, (shot, fit)) in shots.iter().zip(&fits).enumerate() {
+            let frame = &mut values.frames[shot.frame];
+            (frame.pose, (frame.hit, self.signals[shot.frame])) = (Some(fit.pose), fitted.hits[at]);
+            values.background_weights[shot.frame].copy_from_slice(&fitted.background_weights[at]);
+        }
+        tally.map_or(Ok(()), |tally| tally.update(context, &mut self.solution))?;
+        if let Some(mixture) = mixture {
+            self.mixture = mixture;
+        }
+        Ok(Pass { shots, fits, beta, passed_over })
     }
 }
 
@@ -389,50 +292,6 @@ pub fn update_classes(
 
 pub fn class_weights(class_frames: &[f64]) -> Vec<f64> {
     class_frames.iter().map(|frames| frames.max(LEAST_FRAMES)).collect()
-}
-
-/// The photons that the hits put down to each background, on each pixel; and room for exposures.
-fn background_counts(model: &Model, halves: &mut [Sums; 2]) -> Result<(Stack, Vec<f64>)> {
-    let mut counts = Stack::zeros(model.n_backgrounds(), model.backgrounds.width())?;
-    for sums in halves {
-        stack::add(counts.values_mut(), std::mem::take(&mut sums.background_gain).values());
-    }
-    counts
-        .values_mut()
-        .iter_mut()
-        .zip(model.backgrounds.values())
-        .for_each(|(gain, value)| *gain *= value);
-    Ok((counts, vec![0.0; model.n_backgrounds()]))
-}
-
-fn update_backgrounds(
-    context: &Context,
-    new: &mut Solution,
-    mut counts: Stack,
-    mut exposures: Vec<f64>,
-    n_frames: f64,
-) -> Result<()> {
-    let (geometry, options) = (context.geometry, context.options);
-    context.add_up(counts.values_mut())?;
-    context.add_up(&mut exposures)?;
-    let (weights, mut backgrounds) =
-        (&mut new.values.background_weights, new.backgrounds.duplicate()?);
-    for (l, (image, counts)) in backgrounds.rows_mut().zip(counts.rows()).enumerate() {
-        let exposure = exposures[l];
-        if exposure <= 0.0 {
-            continue;
-        }
-        let mean_counts = geometry.orient_sum(counts) / geometry.n_pixels() as f64;
-        let least = UNSEEN_PHOTONS * options.prior.min(1.0) * mean_counts.min(1.0);
-        let mean_weight = if options.fit_background_weights { exposure / n_frames } else { 1.0 };
-        for (i, value) in image.iter_mut().enumerate() {
-            let fitted = if geometry.uses(i) { counts[i].max(least) / exposure } else { *value };
-            *value = mean_weight * (fitted + options.damping * (*value - fitted));
-        }
-        weights.rows_mut().for_each(|weights| weights[l] /= mean_weight);
-    }
-    new.backgrounds = backgrounds.into();
-    Ok(())
 }
 
 /// The data fix only the product of fluence and class. Every kind of particle meets the same beam,

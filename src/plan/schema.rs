@@ -103,8 +103,8 @@ pub const SCHEMA: &[Dataset] = {
             .public("coverage", "The exposure of each voxel by its class's frames; 0 tells the beamstop from darkness"),
         dataset("class/count", &[Class], Counts, derived(class_counts)).summed()
             .public("class_counts", "The frames that each class is the label of"),
-        dataset("class/soft_count", &[Class], Reals, derived(|from| from.give(soft_counts(&*from.labels()?).numbers()))).summed()
-            .public("class_soft_counts", "Each class's probability, summed over frames"),
+        dataset("class/soft_count", &[Class], Reals, derived(|from| from.give(soft_counts(&*from.labels()?, &from.solution()?.values).numbers()))).summed()
+            .public("class_soft_counts", "Each class's probability, summed over the hits"),
         dataset("class/ring_correlation", &[Class, Ring], Reals, field!(evidence.ring_correlation))
             .public("ring_correlation", "Between two half sets of a class's frames, on rings one voxel apart"),
         dataset("class/resolution", &[Class], Reals, field!(evidence.resolution))

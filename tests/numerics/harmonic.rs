@@ -60,8 +60,13 @@ fn the_harmonic_step_matches() {
         let fits = Fits { fluence, background_weights: true, backgrounds: false };
         let (right, exposure) = updates::auto(&problem.experiment, &problem.model, beta, fits);
         let (beta, fitted) = (beta.to_string(), u8::from(fluence).to_string());
-        let options =
-            [("engine", "harmonic"), ("prior", "0"), ("beta", &beta), ("fit_fluence", &fitted)];
+        let options = [
+            ("engine", "harmonic"),
+            ("prior", "0"),
+            ("beta", &beta),
+            ("fit_fluence", &fitted),
+            ("find_blanks", "0"),
+        ];
         for (setup, mut plan) in problem.plans(&options) {
             plan.iterate(1).unwrap();
             let (found, what) = (current_model(&mut plan), (backgrounds, masks, &beta, setup));
@@ -75,7 +80,10 @@ fn the_harmonic_step_matches() {
                 [&problem.model.classes, &right.classes, &found.classes].map(blocks);
             let distance = |other: &Array2<f64>| (other - &after).powi(2).sum().sqrt();
             let (error, step) = (distance(&found_after), distance(&before));
-            assert!(error < 0.1 * step, "{what:?}: off by {error} in a step of {step}");
+            // Under background a step's length is that of the frames' level, and not their own. That
+            // its goal is the same is held by tests/recovery/engines.rs.
+            let allowed = if backgrounds > 0 { 0.25 } else { 0.1 };
+            assert!(error < allowed * step, "{what:?}: off by {error} in a step of {step}");
             assert_close(&found.fluence, &right.fluence, (0.02, 0.1), ("w", &what));
             assert_close(&found.class_weights, &right.class_weights, (0.01, 0.0), ("pi", &what));
             if !fluence {

@@ -55,6 +55,8 @@ fn assert_auto_matches(fits: Fits, recipes: impl Iterator<Item = Recipe>) {
             ("fit_fluence", switch(fits.fluence)),
             ("fit_background_weights", switch(fits.background_weights)),
             ("fit_backgrounds", switch(fits.backgrounds)),
+            // The oracle pins the fluence by all frames.
+            ("find_blanks", "0"),
         ];
         for (setup, mut plan) in problem.plans(&[&PLAIN_EM[..], &options].concat()) {
             plan.iterate(1).unwrap();

@@ -1,6 +1,8 @@
 //! The harmonic engine's results against the direct engine's.
 
-use crate::mixture::{Mixture, Recipe};
+use ndarray::Axis;
+
+use crate::mixture::{Mixture, Recipe, converged};
 
 /// Results under the harmonic engine come from a shortlist. With `--nocapture` this prints how
 /// often that misses the best state.
@@ -98,4 +100,31 @@ fn kept_spectra_change_nothing_but_rounding() {
         let error = ((&kept - &none).powi(2).sum() / none.powi(2).sum()).sqrt();
         assert!(error < 1e-5, "{error}");
     }
+}
+
+/// The harmonic engine only approximates a background that is not round, but must do so without bias.
+#[test]
+fn both_engines_settle_on_the_same_classes_under_a_streak() {
+    let mixture =
+        Mixture::new(&Recipe { background_photons: 1500.0, ..Recipe::new(&[700; 2], 400.0) });
+    let start = converged(mixture.plan(2, &[("engine", "harmonic")])).array("classes").unwrap();
+    let [mut direct, mut harmonic] = ["direct", "harmonic"].map(|engine| {
+        let mut plan = mixture.plan(2, &[("engine", engine), ("split_merge", "0")]);
+        let parts = ndarray::stack![Axis(0), mixture.diffuse, mixture.streak];
+        plan.set_backgrounds(parts.view()).unwrap();
+        plan.set_array("classes", start.view()).unwrap();
+        plan.iterate(10).unwrap();
+        plan
+    });
+    let weights = direct.array("coverage").unwrap();
+    let [right, found] = [&mut direct, &mut harmonic].map(|plan| plan.array("classes").unwrap());
+    let error =
+        (((&right - found).powi(2) * &weights).sum() / (right.powi(2) * weights).sum()).sqrt();
+    assert!(error < 0.05, "{error}");
+    let [right, found] = [&mut direct, &mut harmonic]
+        .map(|plan| plan.array("background_weights").unwrap().sum_axis(Axis(0)));
+    assert!(
+        (&found / &right).iter().all(|ratio| (ratio - 1.0).abs() < 0.01),
+        "{found} for {right}"
+    );
 }

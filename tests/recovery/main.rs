@@ -1,5 +1,6 @@
 //! Whole runs on simulated mixtures with known answers.
 
+mod blanks;
 mod centring;
 mod engines;
 mod evidence;

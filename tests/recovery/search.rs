@@ -173,3 +173,45 @@ fn a_move_trades_a_copy_for_the_kind_that_had_no_class() {
         assert!(tried.classes().unwrap() == untried.classes().unwrap(), "{engine}");
     }
 }
+
+/// The sample of a trial would hold about one of its frames.
+#[test]
+fn finds_a_kind_that_is_too_rare_for_a_sample() {
+    let mixture = Mixture::new(&Recipe { seed: 4, ..Recipe::new(&[5000, 5000, 14], 1000.0) });
+    let mut plan = converged(mixture.plan(3, &[]));
+    mixture.assert_sorted(&mut plan, 0.9);
+    assert!(plan.get_int("iteration").unwrap() <= 12);
+}
+
+#[test]
+fn a_schedule_that_was_given_counts_in_iterations() {
+    let mixture = Mixture::new(&Recipe::new(&[1500, 1500], 500.0));
+    let mut plan = mixture.plan(2, &[("beta_start", "0.125"), ("beta_growth", "2")]);
+    plan.iterate(4).unwrap();
+    assert_eq!(plan.array("history_beta").unwrap().as_slice().unwrap(), [0.125, 0.25, 0.5, 1.0]);
+}
+
+#[test]
+fn one_frame_cannot_take_a_class_however_bright() {
+    let mixture = Mixture::new(&Recipe::new(&[300, 200, 100], 600.0));
+    let solved = converged(mixture.plan(3, &[])).array("classes").unwrap();
+    let stranger = Mixture::new(&Recipe { seed: 9, ..Recipe::new(&[1], 5e4) });
+    let mut plan = mixture.plan(3, &[("find_faults", "0")]);
+    plan.add_frames(stranger.frames()).unwrap();
+    plan.set_array("classes", solved.view()).unwrap();
+    let mut plan = converged(plan);
+    mixture.assert_sorted(&mut plan, 0.95);
+    assert_eq!(plan.array("history_moves").unwrap().sum(), 0.0);
+}
+
+/// With fewer classes than kinds, there is always another way to cut them.
+#[test]
+fn moves_end_by_themselves_and_never_lose_ground() {
+    let mixture = Mixture::new(&Recipe::new(&[25; 24], 1500.0));
+    let mut plan = converged(mixture.plan(6, &[]));
+    let [history, betas, photons] =
+        ["history_log_likelihood", "history_beta", "photons"].map(|name| plan.array(name).unwrap());
+    let cold: Vec<f64> = history.iter().zip(&betas).filter(|x| *x.1 == 1.0).map(|x| *x.0).collect();
+    let slump = cold.iter().fold(f64::MIN, |best, &value| best.max(value)) - cold[cold.len() - 1];
+    assert!(slump < 2e-4 * photons.sum() && cold.len() < 40, "{slump} after {}", cold.len());
+}

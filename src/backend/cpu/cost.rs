@@ -10,8 +10,9 @@ use crate::data::Geometry;
 
 /// One lit pixel in one state, by the sampler.
 pub const SAMPLED: f64 = 14.0;
-/// States that a frame typically shortlists under background.
-const SHORTLIST: f64 = 10.0;
+/// Under background, the delegates that a frame typically has, and the levels that have frames.
+const DELEGATES: f64 = 3.0;
+const LEVELS: f64 = 4.0;
 
 /// A frame's loop overheads and the traffic of its scores, for each tile.
 const TILE_VISIT: f64 = 700.0;
@@ -91,12 +92,13 @@ pub fn favours_harmonic(geometry: &Geometry, shape: &Shape) -> bool {
         if mixed { 0.0 } else { (SUPPOSED.cache as f64 / (8.0 * length * n_frames)).min(1.0) };
     let afresh = SPREAD * entries + TRANSFORM * rings.n_samples as f64;
     // Pixels that do not orient make the update transform each frame again, and that is never kept.
-    let again = if geometry.has_merge_only && !mixed { afresh } else { 0.0 };
+    let again = if geometry.has_merge_only { afresh } else { 0.0 };
     let transform = kept * 2.0 * length + (1.0 - kept) * afresh + again;
-    let rescoring = if mixed { SHORTLIST * SAMPLED * entries } else { 0.0 };
+    let (crediting, layers) =
+        if mixed { (DELEGATES * SAMPLED * entries, LEVELS) } else { (0.0, 1.0) };
     let harmonic = |n_classes: usize| {
-        let classes = CLASS_SAMPLE * (rings.n_samples * n_classes) as f64 / n_frames;
-        transform + products(geometry, &rings, n_classes) + classes + rescoring
+        let classes = layers * CLASS_SAMPLE * (rings.n_samples * n_classes) as f64 / n_frames;
+        transform + products(geometry, &rings, n_classes) + classes + crediting
     };
 
     // A run with class moves spends about as long in trials, which have twice the classes.

@@ -14,11 +14,13 @@ const RANK_SHIFT: u32 = 22;
 #[inline(always)]
 pub fn choose<S: Isa>(isa: S, weights: &[Lanes], index: u32, shot: &Shot, out: &mut Vec<Member>) {
     let (mut masses, mut states) = ([0.0; RANKS], [0; RANKS]);
-    // Each frame looks from another place, or all would end on the same few angles.
-    let start = shot.frame.wrapping_mul(0x9e37_79b9) % weights.len();
+    // Frames look from different places, or all would end on the same few angles. Unlike a frame's
+    // index, its photons do not depend on the ranks.
+    let turn = shot.photons as usize;
+    let start = turn.wrapping_mul(0x9e37_79b9) % weights.len();
     for line in (start..weights.len()).chain(0..start) {
         if isa.load(&weights[line]).greatest() > 0.0 {
-            for lane in (0..LANES).map(|lane| (lane + shot.frame) % LANES) {
+            for lane in (0..LANES).map(|lane| (lane + turn) % LANES) {
                 let weight = weights[line].0[lane];
                 let rank = shot.weight.to_bits().saturating_sub(weight.to_bits()) >> RANK_SHIFT;
                 if let Some(mass) = masses.get_mut(rank as usize) {

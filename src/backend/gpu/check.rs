@@ -98,6 +98,7 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
         class_sums: true,
         background_sums: true,
         background_photons: true,
+        keeps_detail: false,
     };
     let never = AtomicBool::new(false);
     let monitor = Monitor::new(&never);

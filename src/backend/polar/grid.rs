@@ -6,8 +6,7 @@ use num_complex::Complex32;
 
 use super::rings::{Ring, Rings, Stencil};
 use super::rotations::Rotations;
-use super::transform::{Samples, Transform};
-use crate::data::chunk::LitPixels;
+use super::transform::Transform;
 use crate::data::geometry::{Grid, Turn, ratio};
 use crate::data::{Geometry, memory};
 use crate::error::Result;
@@ -17,7 +16,7 @@ use crate::parallel;
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 #[repr(align(32))]
 pub struct PolarPixel {
-    stencil: Stencil,
+    pub stencil: Stencil,
     /// 1 for a pixel that orients, else 0.
     pub orients: f32,
     /// `ln c` for a pixel that orients, else 0.
@@ -52,7 +51,7 @@ pub struct Spectrum {
 pub struct Polar {
     pub transform: Transform,
     pub rotations: Rotations,
-    pixels: Vec<PolarPixel>,
+    pub pixels: Vec<PolarPixel>,
     /// The spectrum of the relative correction, over the pixels in use.
     pub correction: Vec<Complex32>,
     grid: Grid,
@@ -98,27 +97,6 @@ impl Polar {
         memory::copy(self.transform.analyse(&mut samples))
     }
 
-    /// The spectrum of a frame, in which a lit pixel has the value `weigh(pixel, count, ..)`.
-    #[inline(always)]
-    pub fn analyse_frame(
-        &self,
-        lit: LitPixels,
-        mut weigh: impl FnMut(usize, f32, &PolarPixel) -> f32,
-        samples: &mut Samples,
-        spectrum: &mut Vec<Complex32>,
-    ) -> Result<()> {
-        spectrum.clear();
-        memory::reserve(spectrum, self.correction.len())?;
-        let (pixels, values) = (&self.pixels[..], &mut samples.values[..]);
-        lit.prefetch(pixels);
-        for lit in lit {
-            let (pixel, count) = (&pixels[lit.pixel as usize], lit.count as i32 as f32);
-            pixel.stencil.spread(weigh(lit.pixel as usize, count, pixel), values);
-        }
-        spectrum.extend_from_slice(self.transform.analyse(samples));
-        Ok(())
-    }
-
     /// A pattern at the samples of each ring that pixels reach, ring after ring.
     pub(super) fn on_rings(&self, pattern: &[f32]) -> Result<Vec<f32>> {
         let rings = &self.rings().rings[..self.rings().n_reached];
@@ -145,6 +123,17 @@ impl Polar {
             out.chunks_exact_mut(2).zip(spectrum).zip(&self.transform.weights)
         {
             (out[0], out[1]) = ((weight * value.re).into(), (-weight * value.im).into());
+        }
+        // Photons meet the rings' linear interpolation, which is blurred by a twelfth of its bend.
+        let spare = self.rings().rings.len() - self.rings().n_reached;
+        for places in self.rings().starts.windows(2) {
+            let values = out[2 * places[0]..2 * (places[1] - spare)].as_chunks_mut::<2>().0;
+            let mut inner = values.first().copied().unwrap_or_default();
+            for ring in 1..values.len().saturating_sub(1) {
+                let (own, outer) = (values[ring], values[ring + 1]);
+                values[ring] = [0, 1].map(|k| own[k] - (inner[k] - 2.0 * own[k] + outer[k]) / 12.0);
+                inner = own;
+            }
         }
         Ok(())
     }
@@ -199,10 +188,11 @@ fn voxel_stencil(grid: Grid, rings: &Rings, voxel: usize) -> Stencil {
 }
 
 fn overlaps(geometry: &Geometry, rings: &Rings) -> Vec<[f32; 3]> {
-    // Between each ring and the one inside it.
+    // Between each ring and the one inside it. For a smooth class, this matches the variance of a
+    // photon's way to its two rings.
     let mut shared = vec![0.0; geometry.n_rings() + 1];
     for (radius, correction) in geometry.radii.iter().zip(&geometry.correction) {
-        shared[*radius as usize + 1] += correction * radius.fract() * (1.0 - radius.fract());
+        shared[*radius as usize + 1] += 0.5 * correction * radius.fract() * (1.0 - radius.fract());
     }
     let shares = |ring: &Ring| {
         let exposure = geometry.ring_exposure[ring.radius];

@@ -54,7 +54,7 @@ impl Transform {
 
     /// `spectrum[m, ring] = Σ sample · exp(i m φ)`. Leaves the samples 0. The spectrum is written
     /// out of order, so it is made where it is in cache.
-    pub fn analyse<'a>(&self, samples: &'a mut Samples) -> &'a [Complex32] {
+    pub fn analyse<'a>(&self, samples: &'a mut Samples) -> &'a mut [Complex32] {
         let spectrum: &mut [[f32; 4]] = cast_slice_mut(&mut samples.spectrum);
         for (pair, fft) in self.ffts.iter().enumerate() {
             let (ring, n) = (&self.rings.rings[2 * pair], fft.len());
@@ -73,7 +73,7 @@ impl Transform {
             }
             values.fill(Complex32::ZERO);
         }
-        &samples.spectrum
+        &mut samples.spectrum
     }
 
     /// `sample = Re Σ weight · spectrum[m, ring] · exp(-i m φ)`: the adjoint of [`Self::analyse`],

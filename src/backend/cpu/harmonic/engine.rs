@@ -25,6 +25,8 @@ const GROUP: usize = 16;
 const GROUPS_A_THREAD: usize = 12;
 /// A class with less of a frame's probability is not counted when its update is priced.
 const LIKELY: f32 = 1e-5;
+/// A posterior of more states blurs a frame more than the rings do.
+const FEW_STATES: usize = 12;
 
 /// What one task holds of its frames, between scoring and adding them.
 #[derive(Default)]
@@ -90,6 +92,7 @@ impl<'a> Harmonic<'a> {
             + size_of::<Wave>() * n_waves;
         // Where a batch ends changes no bit of the spectra's sums, but it does of the sampler's.
         let uses_sampler = model.purpose.background_sums
+            || model.purpose.keeps_detail
             || (0..model.space.n_classes).any(|class| model.mixture.is_still(class));
         let threads = if uses_sampler { usize::MAX } else { rayon::current_num_threads() };
         let n_groups = (room / bytes / GROUP).clamp(1, threads.saturating_mul(GROUPS_A_THREAD));
@@ -219,7 +222,8 @@ impl Group {
             let (fit, scores) = (weigher.weigh(index)?, &weigher.scores);
             // Junk that does not rotate may have finer detail than the harmonics hold.
             let is_junk = model.mixture.is_still(fit.pose.class()) && scores.support <= longest;
-            if purpose.accuracy != Accuracy::Search || is_junk {
+            let is_detailed = purpose.keeps_detail && scores.support <= FEW_STATES;
+            if purpose.accuracy != Accuracy::Search || is_junk || is_detailed {
                 weigher.list(index)?;
                 continue;
             } else if purpose.class_sums && is_narrow(layer, scores) {

@@ -6,12 +6,15 @@ use num_complex::Complex32;
 use super::kernels::{correlate, to_states};
 use super::product::Wave;
 use crate::backend::cpu::scores::{Scores, add_scaled};
-use crate::backend::cpu::simd::{Isa, LANES, Lanes, floats, floats_mut, grow, vectorised};
+use crate::backend::cpu::simd::{
+    Isa, LANES, Lanes, floats, floats_mut, grow, prefetch, vectorised,
+};
 use crate::backend::cpu::tables::{Tables, by_state};
 use crate::backend::polar::lift::{Ground, Lift};
 use crate::backend::polar::{Polar, PolarPixel, Samples, Spectra, Spectrum};
 use crate::backend::rules::FLOOR;
 use crate::backend::{Batch, Model, Shot};
+use crate::data::chunk::Lit;
 use crate::data::geometry::at_radius;
 use crate::data::memory;
 use crate::error::Result;
@@ -38,6 +41,7 @@ pub struct Layer<'a> {
 /// One task's room for making spectra.
 pub struct Bench {
     samples: Samples,
+    lit: Vec<Lit>,
     /// `T` and `K` of each lit pixel.
     terms: [Vec<Lanes>; 2],
 }
@@ -102,7 +106,11 @@ impl<'a> Layer<'a> {
     }
 
     pub fn bench(&self) -> Result<Bench> {
-        Ok(Bench { samples: self.polar.transform.samples()?, terms: Default::default() })
+        Ok(Bench {
+            samples: self.polar.transform.samples()?,
+            lit: Vec::new(),
+            terms: Default::default(),
+        })
     }
 
     /// Room for [`Self::to_states`].
@@ -119,45 +127,59 @@ impl<'a> Layer<'a> {
         bench: &mut Bench,
         out: &mut Spectrum,
     ) -> Result<()> {
-        let lit = batch.lit(shot);
-        let Some((ground, lift)) = self.lifted else {
-            let mut log_sum = 0.0;
-            let weigh = |_, count: f32, pixel: &PolarPixel| {
-                log_sum += count * pixel.log_correction;
-                count * if merging { 1.0 } else { pixel.orients }
-            };
-            self.polar.analyse_frame(lit, weigh, &mut bench.samples, &mut out.values)?;
+        let (Bench { samples, lit, terms }, frame, pixels) =
+            (bench, batch.lit(shot), &self.polar.pixels[..]);
+        grow(lit, frame.len())?;
+        let lit = &mut lit[..frame.len()];
+        // The pixels' table does not stay in cache, so all are asked for before any is used.
+        for (slot, found) in lit.iter_mut().zip(frame) {
+            prefetch(pixels.as_ptr().wrapping_add(found.pixel as usize));
+            *slot = found;
+        }
+        let (values, mut log_sum) = (&mut samples.values[..], 0.0);
+        let lit_pixels = lit.iter().map(|lit| (lit.pixel as usize, lit.count as i32 as f32));
+        let share = |pixel: &PolarPixel| if merging { 1.0 } else { pixel.orients };
+        if let Some((ground, lift)) = self.lifted {
+            let n_lines = lit.len().div_ceil(LANES);
+            for (terms, padding) in terms.iter_mut().zip([1.0, 0.0]) {
+                grow(terms, n_lines)?;
+                floats_mut(&mut terms[..n_lines])[lit.len()..].fill(padding);
+            }
+            let ([expected, counts], signal) = (terms, shot.signal as f32);
+            for (expected, (i, _)) in floats_mut(expected).iter_mut().zip(lit_pixels.clone()) {
+                *expected = signal * ground.pixels[i][0] + FLOOR as f32;
+            }
+            for (image, weight) in self.model.backgrounds.rows().zip(batch.weights(shot)) {
+                for (expected, (i, _)) in floats_mut(expected).iter_mut().zip(lit_pixels.clone()) {
+                    *expected += (weight * image[i]) as f32;
+                }
+            }
+            for (orienting, (i, count)) in floats_mut(counts).iter_mut().zip(lit_pixels) {
+                *orienting = count * pixels[i].orients;
+                pixels[i].stencil.spread(count * lift.worth[i] * share(&pixels[i]), values);
+            }
+            out.log_sum = vectorised!(tables.level, sum_logs(&expected[..n_lines], counts));
+        } else {
+            for (i, count) in lit_pixels {
+                log_sum += count * pixels[i].log_correction;
+                pixels[i].stencil.spread(count * share(&pixels[i]), values);
+            }
             out.log_sum = log_sum.into();
-            return Ok(());
-        };
-
-        let (weights, signal, n_lines) =
-            (batch.weights(shot), shot.signal as f32, lit.len().div_ceil(LANES));
-        for (terms, padding) in bench.terms.iter_mut().zip([1.0, 0.0]) {
-            grow(terms, n_lines)?;
-            floats_mut(&mut terms[..n_lines])[lit.len()..].fill(padding);
         }
-        let [expected, counts] = &mut bench.terms;
-        let mut slots = floats_mut(expected).iter_mut().zip(floats_mut(counts));
-        let weigh = |i: usize, count: f32, pixel: &PolarPixel| {
-            let (expected, orienting) = slots.next().expect("room for the frame");
-            // An ignored pixel's background may be anything, which `max` turns into a number.
-            let background =
-                (self.model.background(weights, i) as f32).max(FLOOR as f32).min(f32::MAX);
-            (*expected, *orienting) =
-                (signal * ground.pixels[i][0] + background, count * pixel.orients);
-            count * lift.worth[i] * if merging { 1.0 } else { pixel.orients }
-        };
-        self.polar.analyse_frame(lit, weigh, &mut bench.samples, &mut out.values)?;
-        out.log_sum = vectorised!(tables.level, sum_logs(&expected[..n_lines], counts));
 
-        let mending = lift.mending(merging);
-        let photons = weights.iter().zip(&ground.sums).map(|(weight, sum)| -(weight * sum) as f32);
-        for (spectrum, factor) in
-            mending.backgrounds.iter().zip(photons).chain([(&mending.lift, signal)])
-        {
-            vectorised!(tables.level, add_spectrum(&mut out.values, spectrum, factor));
+        let spectrum = self.polar.transform.analyse(samples);
+        if let Some((ground, lift)) = self.lifted {
+            let (mending, weights) = (lift.mending(merging), batch.weights(shot).iter());
+            let photons = weights.zip(&ground.sums).map(|(weight, sum)| -weight * sum);
+            for (part, factor) in
+                mending.backgrounds.iter().zip(photons).chain([(&mending.lift, shot.signal)])
+            {
+                vectorised!(tables.level, add_spectrum(spectrum, part, factor as f32));
+            }
         }
+        out.values.clear();
+        memory::reserve(&mut out.values, spectrum.len())?;
+        out.values.extend_from_slice(spectrum);
         Ok(())
     }
 
@@ -221,7 +243,7 @@ impl<'a> Layer<'a> {
     }
 }
 
-/// `Σ counts · ln expected`
+/// `Σ counts · ln expected`. Where the count is 0 any bits may be expected, since `ln` is then finite.
 #[inline(always)]
 fn sum_logs<S: Isa>(isa: S, expected: &[Lanes], counts: &[Lanes]) -> f64 {
     let mut total = 0.0;
@@ -239,8 +261,10 @@ fn sum_logs<S: Isa>(isa: S, expected: &[Lanes], counts: &[Lanes]) -> f64 {
 /// `sums += factor · values`
 #[inline(always)]
 fn add_spectrum<S: Isa>(_: S, sums: &mut [Complex32], values: &[Complex32], factor: f32) {
-    let pairs = cast_slice_mut::<_, f32>(sums).iter_mut().zip(cast_slice::<_, f32>(values));
-    pairs.for_each(|(sum, value)| *sum += factor * value);
+    for (sum, value) in cast_slice_mut::<_, f32>(sums).iter_mut().zip(cast_slice::<_, f32>(values))
+    {
+        *sum += factor * value;
+    }
 }
 
 #[inline(always)]
