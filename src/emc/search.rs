@@ -89,7 +89,8 @@ impl Search {
             let (frame, photons) = (&mut solution.values.frames[index], context.photons[index]);
             let is_new =
                 frame.pose.is_none() || (options.fit_background_weights && !frame.background_known);
-            if is_new || !(options.find_blanks && has_backgrounds) {
+            // A result file has 0 for a frame that took no part.
+            if is_new || frame.hit == 0.0 || !(options.find_blanks && has_backgrounds) {
                 frame.hit = 1.0;
             }
             if !has_backgrounds {

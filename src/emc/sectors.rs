@@ -62,7 +62,6 @@ fn cell_of(geometry: &Geometry, pixel: usize) -> u8 {
 }
 
 /// A patch of one cell, small enough that the class is nearly straight across it.
-#[derive(Clone)]
 struct CellPatch {
     cell: u8,
     position: (f64, f64),
@@ -73,15 +72,20 @@ struct CellPatch {
 fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<CellPatch>> {
     let (side, reach) = ((geometry.span.1 / PATCHES).max(1.0), PATCHES as usize + 1);
     let square = |position: f64| (position / side + reach as f64) as usize;
-    let mut squares: Vec<Vec<CellPatch>> = memory::filled((2 * reach).pow(2), Vec::new())?;
+    // A square's patches form a chain. A list for each would be thousands of small allocations,
+    // which cannot fail with an error.
+    let mut latest: Vec<Option<usize>> = memory::filled((2 * reach).pow(2), None)?;
+    let mut chains: Vec<(CellPatch, Option<usize>)> = Vec::new();
     for i in geometry.orienting() {
         let ((x, y), correction, cell) = (geometry.positions[i], geometry.correction[i], cells[i]);
-        let patches = &mut squares[square(x) * 2 * reach + square(y)];
-        let at = patches.iter().position(|patch| patch.cell == cell).unwrap_or_else(|| {
-            patches.push(CellPatch { cell, position: (0.0, 0.0), correction: 0.0 });
-            patches.len() - 1
-        });
-        let patch = &mut patches[at];
+        let latest = &mut latest[square(x) * 2 * reach + square(y)];
+        let mut chain = std::iter::successors(*latest, |&at| chains[at].1);
+        let at = chain.find(|&at| chains[at].0.cell == cell).unwrap_or(chains.len());
+        if at == chains.len() {
+            let patch = CellPatch { cell, position: (0.0, 0.0), correction: 0.0 };
+            memory::push(&mut chains, (patch, latest.replace(at)))?;
+        }
+        let patch = &mut chains[at].0;
         patch.position = (patch.position.0 + correction * x, patch.position.1 + correction * y);
         patch.correction += correction;
     }
@@ -90,7 +94,7 @@ fn patches(geometry: &Geometry, cells: &[u8]) -> Result<Vec<CellPatch>> {
         position: (x / correction, y / correction),
         correction,
     };
-    let mut patches = memory::gather(squares.into_iter().flatten().map(centred))?;
+    let mut patches = memory::collect(chains.into_iter().map(|link| centred(link.0)))?;
     patches.sort_by_key(|patch| patch.cell);
     Ok(patches)
 }

@@ -9,6 +9,10 @@ use crate::emc::context::Context;
 use crate::emc::solution::Solution;
 use crate::error::Result;
 
+/// With fewer frames than this, what is usual cannot be told from what is not.
+const LEAST_FRAMES: f64 = 8.0;
+
+#[derive(Default)]
 pub struct Findings {
     /// Among the pixels that the geometry uses.
     pub pixels: Liars,
@@ -21,6 +25,9 @@ pub struct Findings {
 pub fn find(context: &Context, solution: &Solution) -> Result<Findings> {
     let (geometry, all) = (context.geometry, 0..context.photons.len());
     let frames = memory::gather(all.filter(|&frame| context.takes_part(&solution.values, frame)))?;
+    if context.sum(frames.iter().map(|_| [1.0]))?[0] < LEAST_FRAMES {
+        return Ok(Findings::default());
+    }
     let buckets = Buckets::new(geometry)?;
     let mut pixels = pixels::find(context, &buckets, &frames)?;
 
