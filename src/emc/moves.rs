@@ -3,7 +3,7 @@
 //! Each extra class is born from the frames that fit an old one worst, and all compete for a few
 //! trial iterations. They are then pruned back, and if no new class outlives an old one, the round
 //! is thrown away. Otherwise the new classes settle, the old ones do too, and fresh frames judge
-//! between them. So a round is kept only if it pays, and the search always holds its best state.
+//! between them. A round is kept only if it pays on those frames.
 
 use super::classes::{self, Estimate};
 use super::context::Context;
