@@ -5,6 +5,7 @@
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/emc2d
 venv=$cache/venv
+least_julia=1.10
 
 say() {
     echo "emc2d: $*" >&2
@@ -126,18 +127,36 @@ need_octave() {
     install_system_packages octave octave-dev
 }
 
-# Sets `julia`. Debian has no package of it, so it comes from conda-forge.
-need_julia() {
-    local least=1.10 version
+# Sets `julia` if there is one.
+find_julia() {
+    local version
     for julia in julia "$cache/julia/bin/julia"; do
         version=$("$julia" --version 2>/dev/null | sed -n 's/^julia version //p') || continue
-        at_least "$version" "$least" && return
+        at_least "$version" "$least_julia" && return
     done
+    julia=
+    return 1
+}
+
+# Sets `julia`. Debian has no package of it, so it comes from conda-forge.
+# Where it cannot be had, `julia` is empty and `skipped` says so, but under CI that is a failure.
+need_julia() {
+    skipped=
+    find_julia && return
     if ! on_debian || ! have micromamba; then
-        die "please install Julia $least or later (https://julialang.org), then run again"
+        local remedy="install Julia $least_julia or later (https://julialang.org)"
+        [[ ${CI:-false} == false ]] || die "CI skips nothing: please $remedy, then run again"
+        skipped="; Julia was skipped: to test it, $remedy"
+        return
     fi
     say "installing with micromamba in $cache/julia: julia (1.3 GB)"
     rm -rf "$cache/julia"
     micromamba create --quiet --yes --prefix "$cache/julia" --override-channels --channel conda-forge \
         julia=1.12 >&2 || die "could not install: julia"
+    find_julia || die "could not run the julia in $cache/julia"
+}
+
+# passed WHAT is a test script's last line.
+passed() {
+    say "$1 passed in $SECONDS s${skipped:-}"
 }
