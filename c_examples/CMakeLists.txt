@@ -18,6 +18,9 @@ target_link_libraries(quickstart PRIVATE emc2d::emc2d)
 add_executable(long_run long_run.c)
 target_link_libraries(long_run PRIVATE emc2d::emc2d)
 
+add_executable(monitor monitor.c)
+target_link_libraries(monitor PRIVATE emc2d::emc2d)
+
 if(CMAKE_CXX_COMPILER_LOADED)
   add_executable(quickstart_cpp quickstart.cpp)
   target_link_libraries(quickstart_cpp PRIVATE emc2d::emc2d)
@@ -26,6 +29,12 @@ endif()
 if(CMAKE_Fortran_COMPILER_LOADED)
   add_executable(quickstart_fortran quickstart.f90)
   target_link_libraries(quickstart_fortran PRIVATE emc2d::fortran)
+endif()
+
+if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+  add_executable(quickstart_f77 quickstart.f)
+  target_compile_options(quickstart_f77 PRIVATE -std=legacy -Wno-pedantic -Wno-unused-parameter)
+  target_link_libraries(quickstart_f77 PRIVATE emc2d::emc2d)
 endif()
 
 # find_package sets emc2d_MPI.

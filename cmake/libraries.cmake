@@ -1,7 +1,7 @@
 # emc2d::emc2d and emc2d::static, made from cargo's archive.
 #
 # That archive exposes every symbol of Rust, HDF5 and the OpenCL forwarders. So it is first linked
-# into one object in which only the calls of the header stay global.
+# into one object in which only the calls of the header, and their twins for Fortran 77, stay global.
 
 set(header "${PROJECT_SOURCE_DIR}/include/emc2d.h")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${header}")
@@ -9,6 +9,8 @@ file(READ "${header}" declarations)
 string(REGEX REPLACE "//[^\n]*" "" declarations "${declarations}")
 string(REGEX MATCHALL "emc2d_[a-z0-9_]+\\(" exports "${declarations}")
 list(TRANSFORM exports REPLACE "\\(" "")
+list(TRANSFORM exports APPEND _ OUTPUT_VARIABLE fortran_exports)
+list(APPEND exports ${fortran_exports})
 if(APPLE)
   list(TRANSFORM exports PREPEND _)
 endif()
@@ -34,11 +36,14 @@ else()
   else()
     # A section group would be merged with its namesake in another Rust library of the host's.
     # Stripping also drops the undefined symbols that only discarded code had used.
+    # A host may have Fortran twins of its own, and those prevail over weak ones.
+    list(TRANSFORM fortran_exports PREPEND --weaken-symbol= OUTPUT_VARIABLE weakened)
     set(prelink
       COMMAND "${CMAKE_LINKER}" -r --gc-sections --force-group-allocation --strip-debug
               ${roots} "${cargo_archive}" -o "${object}"
       COMMAND "${CMAKE_OBJCOPY}" "--keep-global-symbols=${export_list}" --strip-unneeded
-              --remove-section=.llvmbc --remove-section=.llvmcmd "${object}")
+              --remove-section=.llvmbc --remove-section=.llvmcmd "${object}"
+      COMMAND "${CMAKE_OBJCOPY}" ${weakened} "${object}")
   endif()
   add_custom_command(OUTPUT "${object}" ${prelink} DEPENDS "${cargo_archive}" "${export_list}" VERBATIM)
   # A target of its own, or both libraries would run the command at once.

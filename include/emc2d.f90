@@ -192,6 +192,13 @@ module emc2d_c
       integer(c_int) :: emc2d_converge
     end function
 
+    function emc2d_label(plan) &
+        bind(c, name='emc2d_label')
+      import :: c_int, c_ptr
+      type(c_ptr), value :: plan
+      integer(c_int) :: emc2d_label
+    end function
+
     function emc2d_cancel(plan) &
         bind(c, name='emc2d_cancel')
       import :: c_int, c_ptr
@@ -269,6 +276,16 @@ module emc2d_c
       real(c_double), intent(inout) :: out(*)
       integer(c_int64_t), value :: length
       integer(c_int) :: emc2d_get_log_likelihoods
+    end function
+
+    function emc2d_get_counts(plan, frame, out, length) &
+        bind(c, name='emc2d_get_counts')
+      import :: c_double, c_int, c_int64_t, c_ptr
+      type(c_ptr), value :: plan
+      integer(c_int64_t), value :: frame
+      real(c_double), intent(inout) :: out(*)
+      integer(c_int64_t), value :: length
+      integer(c_int) :: emc2d_get_counts
     end function
 
     function emc2d_get_expected_counts(plan, frame, out, length) &

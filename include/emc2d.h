@@ -75,7 +75,7 @@
 // A classification: its detector, frames, options and model.
 typedef struct emc2d_plan emc2d_plan;
 
-// Runs every 50 ms or sooner during an iteration. The only call that it may make is `emc2d_cancel`.
+// Runs every 50 ms or sooner during an iteration or `emc2d_label`. It may call only `emc2d_cancel`.
 typedef void (*emc2d_poll_callback)(emc2d_plan *plan, void *context);
 
 // Runs after each iteration; `iteration` is the number that the plan has made in all. Return 0 to
@@ -178,6 +178,11 @@ int emc2d_iterate(emc2d_plan *plan, int64_t n_iterations);
 // Iterates until the fact "converged" is 1. Reaching `max_iterations` first is no error.
 int emc2d_converge(emc2d_plan *plan, int64_t max_iterations);
 
+// Fits each frame's fluence, background weights and probability of being a hit, and finds its
+// class, for the getters to give. Needs classes and frames. The model stays as it is, and ready
+// for the next frames. It counts as no iteration, and is not collective.
+int emc2d_label(emc2d_plan *plan);
+
 // Makes the call that is computing on the plan end with `EMC2D_ERROR_CANCELLED`, without waiting
 // for its iteration, and returns at once. The plan holds the last whole iteration, and can go on.
 // Any thread may call this, and so may a signal handler, while the plan exists. When no call is
@@ -200,7 +205,8 @@ int emc2d_set_log_callback(emc2d_plan *plan, emc2d_log_callback callback, void *
 int emc2d_get_classes(emc2d_plan *plan, double *out, int64_t length);
 
 // Gives each frame's likeliest class, that class's best angle in radians, and the class's
-// probability. Any of the three may be NULL. A frame that takes no part has class -1.
+// probability. Any of the three may be NULL. A frame that takes no part has class -1, but a blank
+// one has a class: the array "label" tells it apart. New frames need `emc2d_label` or an iteration.
 int emc2d_get_assignments(emc2d_plan *plan,
                           int32_t *classes,
                           double *angles,
@@ -226,6 +232,10 @@ int emc2d_get_log_likelihoods(emc2d_plan *plan,
                               int64_t n_frames,
                               double *out,
                               int64_t length);
+
+// Gives the photons at each pixel of `frame`. `length` is the number of pixels, whose positions are
+// the arrays "pixel_x" and "pixel_y".
+int emc2d_get_counts(emc2d_plan *plan, int64_t frame, double *out, int64_t length);
 
 // Gives the counts that the model expects at each pixel of `frame`, for the frame's class, angle,
 // fluence and background weights. `length` is the number of pixels.
@@ -295,8 +305,8 @@ int emc2d_save(emc2d_plan *plan, const char *path);
 
 // Makes a plan from a result file. It has all but the frames, and its getters give the saved
 // results. Given the same frames, by any call, it goes on bit for bit; others start a new run
-// against its classes. Of several ranks, each loads the file, is given its communicator and any
-// share of those frames, and takes up the run in its next collective call.
+// against its classes, or are for `emc2d_label`. Of several ranks, each loads the file, is given
+// its communicator and any share of those frames, and takes up the run in its next collective call.
 int emc2d_load(const char *path, emc2d_plan **plan);
 
 // Makes the plan one rank of an MPI communicator; `MPI_Comm_c2f` gives its Fortran handle. The

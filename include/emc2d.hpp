@@ -229,6 +229,9 @@ class Plan {
         return get_int("converged") != 0;
     }
 
+    // Fits the frames to the classes, which stay as they are. array("label") then has their classes.
+    void label() { call(emc2d_label); }
+
     // Makes the running call throw an Error of EMC2D_ERROR_CANCELLED, without waiting for its
     // iteration. Any thread or signal handler may call it. It does nothing when no call is running.
     void cancel() const noexcept {
@@ -276,7 +279,12 @@ class Plan {
                      emc2d_get_log_likelihoods, first_frame, n_frames);
     }
 
-    // What the model expects at each pixel of a frame.
+    // The photons at each pixel of a frame.
+    std::vector<double> counts(std::int64_t frame) const {
+        return fetch({get_int("n_pixels")}, emc2d_get_counts, frame).values;
+    }
+
+    // What the model expects there.
     std::vector<double> expected_counts(std::int64_t frame) const {
         return fetch({get_int("n_pixels")}, emc2d_get_expected_counts, frame).values;
     }

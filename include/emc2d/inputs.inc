@@ -20,7 +20,7 @@ end subroutine
 
 ! `correction` is solid angle times polarisation. `mask` is 0 (used), 1 (merged into the classes but
 ! not used to orient) or 2 (ignored).
-subroutine set_detector(plan, x, y, correction, mask, status)
+subroutine detector_real64(plan, x, y, correction, mask, status)
   class(emc2d_plan), intent(inout) :: plan
   real(dp), intent(in) :: x(:), y(:)
   real(dp), intent(in), optional :: correction(:)
@@ -45,6 +45,7 @@ subroutine set_detector(plan, x, y, correction, mask, status)
   end if
   call check(emc2d_set_detector(plan%pointer, size(x, kind=i8), x, y, c_loc(factors), c_loc(bytes)), &
     plan%message, status)
+  if (.not. failed(status)) plan%panel = 0
 end subroutine
 
 ! Fails, and says that it did, unless each column has the detector's pixels.
@@ -168,7 +169,7 @@ subroutine sparse_int32(plan, offsets, pixels, counts, append, status)
 end subroutine
 
 ! images(pixel, background). No columns removes the backgrounds.
-subroutine set_backgrounds(plan, images, status)
+subroutine backgrounds_real64(plan, images, status)
   class(emc2d_plan), intent(inout) :: plan
   real(dp), intent(in) :: images(:, :)
   integer, intent(out), optional :: status

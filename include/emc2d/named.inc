@@ -114,6 +114,16 @@ subroutine get_real64(plan, name, value, status)
   call check(emc2d_get_real(plan%pointer, to_c(name), value), plan%message, status)
 end subroutine
 
+subroutine get_real32(plan, name, value, status)
+  class(emc2d_plan), intent(inout) :: plan
+  character(*), intent(in) :: name
+  real(sp), intent(out) :: value
+  integer, intent(out), optional :: status
+  real(dp) :: wide
+  call get_real64(plan, name, wide, status)
+  value = real(wide, sp)
+end subroutine
+
 subroutine get_text(plan, name, value, status)
   class(emc2d_plan), intent(inout) :: plan
   character(*), intent(in) :: name
@@ -216,7 +226,8 @@ subroutine get_rank1(plan, name, value, status)
   if (lacks_extents(plan, name, n, status)) return
   allocate(value(n(1)))
   call check(emc2d_get_array(plan%pointer, to_c(name), value, product(n)), plan%message, status)
-  if (name == 'class_duplicate_of' .and. .not. failed(status)) value(:) = value + 1
+  if (failed(status)) return
+  if (name == 'label' .or. name == 'class_duplicate_of') value(:) = value + 1
 end subroutine
 
 subroutine get_rank2(plan, name, value, status)

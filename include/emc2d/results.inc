@@ -83,9 +83,9 @@ subroutine get_log_likelihoods(plan, first, last, values, status)
     size(values, kind=i8)), plan%message, status)
 end subroutine
 
-! The counts that the model expects at each pixel of a frame.
-subroutine get_expected_counts(plan, frame, counts, status)
+subroutine get_image(plan, fetch, frame, counts, status)
   class(emc2d_plan), intent(inout) :: plan
+  procedure(emc2d_get_counts) :: fetch
   integer, intent(in) :: frame
   real(dp), allocatable, intent(out) :: counts(:)
   integer, intent(out), optional :: status
@@ -93,6 +93,23 @@ subroutine get_expected_counts(plan, frame, counts, status)
   if (lacks_frames(plan, frame, frame, status)) return
   call plan%get('n_pixels', n_pixels, status)
   allocate(counts(n_pixels))
-  call check(emc2d_get_expected_counts(plan%pointer, frame - 1_i8, counts, n_pixels), &
-    plan%message, status)
+  call check(fetch(plan%pointer, frame - 1_i8, counts, n_pixels), plan%message, status)
+end subroutine
+
+! The photons at each pixel of a frame.
+subroutine get_counts(plan, frame, counts, status)
+  class(emc2d_plan), intent(inout) :: plan
+  integer, intent(in) :: frame
+  real(dp), allocatable, intent(out) :: counts(:)
+  integer, intent(out), optional :: status
+  call get_image(plan, emc2d_get_counts, frame, counts, status)
+end subroutine
+
+! The counts that the model expects there.
+subroutine get_expected_counts(plan, frame, counts, status)
+  class(emc2d_plan), intent(inout) :: plan
+  integer, intent(in) :: frame
+  real(dp), allocatable, intent(out) :: counts(:)
+  integer, intent(out), optional :: status
+  call get_image(plan, emc2d_get_expected_counts, frame, counts, status)
 end subroutine

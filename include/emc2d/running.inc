@@ -33,6 +33,7 @@ subroutine adopt(plan, made)
   if (.not. c_associated(made)) return
   call plan%destroy()
   plan%pointer = made
+  plan%panel = 0
   allocate(plan%hooks)
 end subroutine
 
@@ -80,6 +81,13 @@ subroutine converge(plan, max_iterations, status)
   integer, intent(in) :: max_iterations
   integer, intent(out), optional :: status
   call check(emc2d_converge(plan%pointer, int(max_iterations, i8)), plan%message, status)
+end subroutine
+
+! Fits the frames to the classes, which stay as they are. The getters then give each frame's class.
+subroutine label(plan, status)
+  class(emc2d_plan), intent(inout) :: plan
+  integer, intent(out), optional :: status
+  call check(emc2d_label(plan%pointer), plan%message, status)
 end subroutine
 
 ! Ends the running call with EMC2D_ERROR_CANCELLED, without waiting for its iteration. Any thread or

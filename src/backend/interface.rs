@@ -11,6 +11,11 @@ use crate::error::Result;
 pub trait Backend: Send {
     fn set_model<'a>(&'a mut self, model: &'a Model<'a>) -> Result<Box<dyn Scorer<'a> + 'a>>;
 
+    /// Another like this one, if two can score at the same time.
+    fn twin(&self) -> Option<Box<dyn Backend>> {
+        None
+    }
+
     /// Measures the hardware, which takes a second or so.
     fn ceilings(&mut self) -> Result<Ceilings>;
 }

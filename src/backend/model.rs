@@ -50,6 +50,8 @@ pub enum Accuracy {
     Search,
     /// Exact scores for the states that matter, whatever the engine.
     Exact,
+    /// Likewise, but where those are many, only for the best rotation of each class. No sums.
+    Anchored,
     /// Exact, and with even the faint states kept.
     Classic,
 }

@@ -63,8 +63,8 @@ pub unsafe extern "C" fn emc2d_save(plan: *mut Handle, path: *const c_char) -> c
 
 /// Makes a plan from a result file. It has all but the frames, and its getters give the saved
 /// results. Given the same frames, by any call, it goes on bit for bit; others start a new run
-/// against its classes. Of several ranks, each loads the file, is given its communicator and any
-/// share of those frames, and takes up the run in its next collective call.
+/// against its classes, or are for `emc2d_label`. Of several ranks, each loads the file, is given
+/// its communicator and any share of those frames, and takes up the run in its next collective call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_load(path: *const c_char, plan: *mut *mut Handle) -> c_int {
     guard(|| {

@@ -15,7 +15,7 @@ use crate::plan::{Driver, Plan};
 pub type ProgressCallback =
     Option<unsafe extern "C" fn(plan: *mut Handle, iteration: i64, context: *mut c_void) -> c_int>;
 
-/// Runs every 50 ms or sooner during an iteration. The only call that it may make is `emc2d_cancel`.
+/// Runs every 50 ms or sooner during an iteration or `emc2d_label`. It may call only `emc2d_cancel`.
 pub type PollCallback = Option<unsafe extern "C" fn(plan: *mut Handle, context: *mut c_void)>;
 
 /// Receives a warning. `message` is valid until the callback returns.

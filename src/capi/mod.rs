@@ -19,6 +19,8 @@ mod files;
 mod ranks;
 
 mod arguments;
+/// cbindgen:ignore
+mod f77;
 mod guard;
 mod handle;
 mod tables;

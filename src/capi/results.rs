@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 
+use ndarray::Array1;
+
 use super::arguments::{Output, check_length, frame_range, size};
 use super::handle::{Handle, getter};
 use super::named::emc2d_get_array;
@@ -20,7 +22,8 @@ pub unsafe extern "C" fn emc2d_get_classes(plan: *mut Handle, out: *mut f64, len
 }
 
 /// Gives each frame's likeliest class, that class's best angle in radians, and the class's
-/// probability. Any of the three may be NULL. A frame that takes no part has class -1.
+/// probability. Any of the three may be NULL. A frame that takes no part has class -1, but a blank
+/// one has a class: the array "label" tells it apart. New frames need `emc2d_label` or an iteration.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_get_assignments(
     plan: *mut Handle,
@@ -97,6 +100,18 @@ pub unsafe extern "C" fn emc2d_get_log_likelihoods(
     }
 }
 
+/// Gives the photons at each pixel of `frame`. `length` is the number of pixels, whose positions are
+/// the arrays "pixel_x" and "pixel_y".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_get_counts(
+    plan: *mut Handle,
+    frame: i64,
+    out: *mut f64,
+    length: i64,
+) -> c_int {
+    unsafe { get_image(plan, frame, out, length, |plan, frame| plan.counts(frame)) }
+}
+
 /// Gives the counts that the model expects at each pixel of `frame`, for the frame's class, angle,
 /// fluence and background weights. `length` is the number of pixels.
 #[unsafe(no_mangle)]
@@ -106,11 +121,24 @@ pub unsafe extern "C" fn emc2d_get_expected_counts(
     out: *mut f64,
     length: i64,
 ) -> c_int {
+    unsafe { get_image(plan, frame, out, length, Plan::expected_counts) }
+}
+
+/// # Safety
+/// The arguments are those of `emc2d_get_counts`.
+unsafe fn get_image(
+    plan: *mut Handle,
+    frame: i64,
+    out: *mut f64,
+    length: i64,
+    image: impl FnOnce(&mut Plan, usize) -> Result<Array1<f64>>,
+) -> c_int {
+    // SAFETY: the caller's promise is passed on.
     unsafe {
         getter(plan, |plan| {
             let out = Output::new("out", out, size("length", length)?)?;
             out.check_shape(&[plan.detector()?.n_pixels()])?;
-            out.fill(plan.expected_counts(size("frame", frame)?)?);
+            out.fill(image(plan, size("frame", frame)?)?);
             Ok(())
         })
     }

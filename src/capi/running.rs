@@ -6,7 +6,7 @@ use super::arguments::size;
 use super::guard::{EMC2D_OK, guard};
 use super::handle::{Handle, LogCallback, PollCallback, ProgressCallback, exclusive};
 use crate::error::error;
-use crate::plan::{Goal, drive};
+use crate::plan::{Driver, Goal, Plan, drive};
 
 /// Makes exactly `n_iterations` iterations, each over all frames. Needs the detector and frames.
 /// After a cancel or a failure the plan holds the last whole iteration.
@@ -25,6 +25,14 @@ pub unsafe extern "C" fn emc2d_converge(plan: *mut Handle, max_iterations: i64) 
             drive(call, size("max_iterations", max_iterations).map(Goal::Converged))
         })
     }
+}
+
+/// Fits each frame's fluence, background weights and probability of being a hit, and finds its
+/// class, for the getters to give. Needs classes and frames. The model stays as it is, and ready
+/// for the next frames. It counts as no iteration, and is not collective.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn emc2d_label(plan: *mut Handle) -> c_int {
+    unsafe { exclusive(plan, |mut call| call.lend(Plan::label)) }
 }
 
 /// Makes the call that is computing on the plan end with `EMC2D_ERROR_CANCELLED`, without waiting

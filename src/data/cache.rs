@@ -1,5 +1,6 @@
 //! Derived values that know what they were made from, so that nothing has to remember to drop them.
 
+use std::any::Any;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -77,5 +78,40 @@ impl<K: PartialEq, V> Cache<K, Mutex<V>> {
         self.slot().take_if(|(_, value)| value.is_poisoned());
         let value = self.get(key, || make().map(Mutex::new))?;
         work(&mut value.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+type Shelved = Vec<(usize, Arc<dyn Any + Send + Sync>)>;
+
+/// Values that are made from the shelf's owner, by their type and a number. Unless it is open, it
+/// keeps none.
+#[derive(Default)]
+pub struct Shelf(Option<Mutex<Shelved>>);
+
+impl Shelf {
+    pub fn open() -> Self {
+        Self(Some(Mutex::default()))
+    }
+
+    pub fn get<V: Any + Send + Sync>(
+        &self,
+        number: usize,
+        make: impl FnOnce() -> Result<V>,
+    ) -> Result<Arc<V>> {
+        let Some(shelf) = &self.0 else { return make().map(Arc::new) };
+        // Not locked during `make`, whose thread may take up another task that comes here.
+        let lock = || shelf.lock().unwrap_or_else(PoisonError::into_inner);
+        let find = |shelved: &Shelved| {
+            let mut numbered = shelved.iter().filter(|item| item.0 == number);
+            numbered.find_map(|item| Arc::clone(&item.1).downcast().ok())
+        };
+        if let Some(value) = find(&lock()) {
+            return Ok(value);
+        }
+        let (value, mut shelved) = (Arc::new(make()?), lock());
+        if find(&shelved).is_none() {
+            shelved.push((number, value.clone()));
+        }
+        Ok(value)
     }
 }

@@ -13,6 +13,7 @@ pub mod evidence;
 mod exposure;
 pub mod faults;
 mod iteration;
+pub mod labelling;
 mod lanes;
 mod likeness;
 mod line_search;

@@ -36,7 +36,8 @@ pub fn model<'a>(
         let lifts = parallel::map(levels, |(ground, level)| {
             ground.lift(geometry, &polar, backgrounds, level)
         })?;
-        let mut spectra = Spectra { polar, ground, lifts, classes: Stack::default() };
+        let (classes, shelf) = Default::default();
+        let mut spectra = Spectra { polar, ground, lifts, classes, shelf };
         let expand = |class, row: &mut [f64]| {
             spectra.expand(&model.patterns[class], &model.reference, row).map(|()| [])
         };

@@ -47,8 +47,8 @@ pub struct Search {
     pub solution: Solution,
     pub mixture: Mixture,
     /// Each frame's `n`.
-    signals: Vec<f64>,
-    heeds_blanks: bool,
+    pub signals: Vec<f64>,
+    pub heeds_blanks: bool,
 }
 
 fn background_totals(context: &Context, solution: &Solution) -> Vec<f64> {

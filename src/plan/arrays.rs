@@ -24,6 +24,7 @@ impl Plan {
     /// A copy of an array.
     pub fn array(&mut self, name: &str) -> Result<ArrayD<f64>> {
         let dataset = find(name)?;
+        self.warn_of_verdict(name)?;
         let reader = Reader { plan: self, dataset, element: Element::Real, joint: None };
         match (dataset.place.read)(&reader)? {
             Some(Item::Reals(values)) => Ok(values),

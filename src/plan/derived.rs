@@ -12,6 +12,7 @@ use crate::data::cache::{Cache, Stamp};
 use crate::data::geometry::Grid;
 use crate::data::steadied::{Cells, Steadied};
 use crate::emc::evidence::Evidence;
+use crate::emc::labelling::Prepared;
 use crate::emc::results::Labels;
 use crate::emc::{GeometryTables, Solution};
 use crate::options::{BackendChoice, SimdChoice};
@@ -52,6 +53,7 @@ pub struct Derived {
     /// These two by the jitter's stamp too.
     pub cells: Cache<(GeometryKey, Stamp), Cells>,
     pub steadied: Cache<(ResultsKey, Stamp), SteadiedProblem>,
+    pub labelling: Prepared,
     pub labels: Cache<ResultsKey, Labels>,
     /// By the frames on lower ranks too, which decide the half sets.
     pub evidence: Cache<(ResultsKey, usize), Evidence>,

@@ -113,6 +113,7 @@ impl Plan {
 
     /// Each frame's likeliest class, its best angle and the class's probability.
     pub fn assignments(&mut self) -> Result<Assignments> {
+        self.warn_if_unfitted()?;
         self.assigned()
     }
 
@@ -161,6 +162,7 @@ impl Plan {
         let most = space.n_states();
         let is_in_range = (1..=most).contains(&n_states);
         ensure!(is_in_range, Argument, "n_states is {n_states}, but must be 1 to {most}");
+        self.warn_if_unfitted()?;
         let mut out = Posterior {
             classes: memory::zero_array(shape)?,
             angles: memory::zero_array(shape)?,
@@ -177,6 +179,19 @@ impl Plan {
             Ok(())
         })?;
         Ok(out)
+    }
+
+    /// A frame's photons on each pixel.
+    pub fn counts(&self, frame: usize) -> Result<Array1<f64>> {
+        let (frames, n_frames) = (self.frames()?, self.n_frames());
+        ensure!(
+            frame < n_frames,
+            Argument,
+            "frame {frame} was asked for, but there are {n_frames}"
+        );
+        let mut counts = memory::zero_array(self.n_pixels())?;
+        frames.frame(frame).for_each(|lit| counts[lit.pixel as usize] = lit.count.into());
+        Ok(counts)
     }
 
     /// The counts that a frame expects on each pixel, in its assigned class, at its angle and

@@ -99,7 +99,7 @@ impl Plan {
         }
         let (start, cluster, before) = (Instant::now(), self.cluster(), self.run.clone());
         // No rank keeps the iteration unless all have finished it.
-        let outcome = cluster.together("iterate", || self.attempt(&cluster));
+        let outcome = cluster.together("iterate", || self.attempt(&cluster, goal));
         let (warnings, record, timers) = outcome.inspect_err(|_| self.run = before)?;
         self.warn(warnings);
 
@@ -113,13 +113,16 @@ impl Plan {
     }
 
     /// Takes the run through an iteration. An error may leave it halfway.
-    fn attempt(&mut self, cluster: &Cluster) -> Result<(Vec<String>, Record, Timers)> {
+    fn attempt(&mut self, cluster: &Cluster, goal: Goal) -> Result<(Vec<String>, Record, Timers)> {
         memory::reserve(&mut self.history, 1)?;
         let mut warnings = self.screen(cluster)?;
         if self.history.is_empty() {
             warnings.extend(self.idle_input()?);
         }
         warnings.extend(self.aim(cluster)?);
+        if matches!(goal, Goal::Converged(_)) && self.only_labels(cluster)? {
+            return self.label_all(cluster).map(|(record, timers)| (warnings, record, timers));
+        }
 
         let (mut progress, losses) = (self.run.progress, self.losses(cluster)?);
         let (solution, progress, record, timers) =

@@ -12,6 +12,7 @@ mod files;
 mod getters;
 mod iterating;
 mod jobs;
+mod labelling;
 mod machine;
 mod parts;
 mod pool;

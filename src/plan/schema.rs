@@ -67,8 +67,10 @@ pub const SCHEMA: &[Dataset] = {
         dataset("iteration", &[], Counts, FACT),
         dataset("converged", &[], Flags, field!(progress.converged)),
         dataset("frames_checksum", &[], Text, CHECKSUM),
-        dataset("detector/x", &[Pixel], Reals, field!(detector.x)),
-        dataset("detector/y", &[Pixel], Reals, field!(detector.y)),
+        dataset("detector/x", &[Pixel], Reals, field!(detector.x))
+            .public("pixel_x", "Each pixel's x, as the detector was given or read"),
+        dataset("detector/y", &[Pixel], Reals, field!(detector.y))
+            .public("pixel_y", "Each pixel's y"),
         dataset("detector/correction", &[Pixel], Reals, field!(detector.correction)),
         dataset("detector/mask", &[Pixel], Counts, field!(detector.mask)),
         dataset("frames/class", &[Frame], Classes, LIKELIEST_CLASS),

@@ -60,7 +60,7 @@ impl Plan {
     }
 
     /// Replaces the frames, and resets their fluences, background weights and exclusions. The
-    /// classes stay, which is how a model labels another run.
+    /// classes stay, so that [`label`](Self::label) can hold the new frames against them.
     pub fn set_frames(&mut self, frames: Frames) -> Result<()> {
         self.run.set_frames(self.values_for(&frames)?)?;
         self.problem.frames = Some(shared(frames));

@@ -87,6 +87,17 @@ void same_classes_as_c() {
     CHECK(peak(scores.values.begin(), 3 * 24) / 24 == labels[5]);
 }
 
+void labels_other_frames() {
+    Plan plan = with_frames();
+    plan.converge(100);
+    plan.set_frames(Reals(counts.begin() + n_pixels, counts.end()));
+    plan.label();
+    CHECK(plan.array("label").values == Reals(labels.begin() + 1, labels.end()));
+    CHECK(plan.classes().values == classes && plan.array("pixel_y").values == y);
+    CHECK(plan.counts(0) == Reals(counts.begin() + n_pixels, counts.begin() + 2 * n_pixels));
+    REFUSED(plan.counts(149), ARGUMENT, "there are 149");
+}
+
 void x_is_the_first_index_of_an_image() {
     Reals xs, ys, frame;
     for (int i = 0; i < 9 * 7; i++) {
@@ -226,6 +237,7 @@ void the_rest() {
 int main() {
     read_mixture();
     same_classes_as_c();
+    labels_other_frames();
     x_is_the_first_index_of_an_image();
     every_form_of_frames_is_the_same<std::uint8_t, std::uint16_t, std::int32_t, float>();
     errors_are_exceptions();

@@ -1,10 +1,12 @@
-# Each library must define the calls of HEADER and no other global symbol. Unless LINKS_MORE is set,
-# the shared ones must need only the C runtime.
+# Each library must define the calls of HEADER, their twins for Fortran 77, and no other global symbol.
+# Unless LINKS_MORE is set, the shared ones must need only the C runtime.
 
 file(READ "${HEADER}" header)
 string(REGEX REPLACE "//[^\n]*" "" header "${header}")
 string(REGEX MATCHALL "emc2d_[a-z0-9_]+\\(" declared "${header}")
 list(TRANSFORM declared REPLACE "\\(" "")
+list(TRANSFORM declared APPEND _ OUTPUT_VARIABLE for_fortran)
+list(APPEND declared ${for_fortran})
 list(SORT declared)
 
 function(check_symbols library table)

@@ -1,6 +1,7 @@
 //! The committed files that are made from the source must be current, and the wrappers complete.
 //! `EMC2D_REGENERATE=1 cargo test --release --test generated` rewrites those files.
 
+mod f77;
 mod fortran;
 mod header;
 mod julia;
@@ -50,6 +51,12 @@ fn the_header_is_current() {
 #[test]
 fn the_fortran_interfaces_are_current() {
     assert_current("include/emc2d.f90", &fortran::module(&HEADER));
+}
+
+#[test]
+fn the_fortran_77_calls_are_current() {
+    assert_current("src/capi/f77/exports.rs", &f77::exports(&HEADER));
+    assert_current("include/emc2d_f77.inc", &f77::include_file(&HEADER));
 }
 
 #[test]

@@ -269,3 +269,20 @@ fn ranks_on_one_node_share_its_threads() {
     };
     assert_eq!(threads(TWO), [(threads(&[FRAMES])[0] / 2).max(1); 2]);
 }
+
+#[test]
+fn ranks_that_only_label_converge_as_one_process_does() {
+    let mixture =
+        Mixture::new(&Recipe { background_photons: 100.0, ..Recipe::new(&[80; 3], 60.0) });
+    let classes = converged(mixture.plan(3, &[])).array("classes").unwrap();
+    let [mut alone, mut three] = [&[FRAMES], THREE].map(|ends| {
+        on_ranks(ends, |_, rank| {
+            let mut plan = rank.plan(&mixture, &[("fit_classes", "0")]);
+            plan.set_array("classes", classes.view()).unwrap();
+            converged(plan)
+        })
+    });
+    for name in ["fluence", "hit_probability"] {
+        assert_close(&joined(&mut three, name), &joined(&mut alone, name), 1e-4, name);
+    }
+}

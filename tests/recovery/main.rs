@@ -5,6 +5,7 @@ mod centring;
 mod engines;
 mod evidence;
 mod faults;
+mod labelling;
 mod mishaps;
 mod mixture;
 mod search;

@@ -19,7 +19,7 @@ using SparseArrays: issparse, nonzeros, rowvals, sparse
 
 export Plan, EMC2DError, set_detector!, set_frames!, add_frames!, set_backgrounds!, read_files!
 export read_classes!, iterate!, converge!, cancel!, classes, assignments, posterior, log_likelihoods
-export expected_counts, compute_correction, set_sum_callback!, set_communicator!
+export label!, expected_counts, compute_correction, set_sum_callback!, set_communicator!
 
 include("declarations.jl")
 include("library.jl")

@@ -74,6 +74,9 @@ emc2d_iterate(plan, n_iterations) =
 emc2d_converge(plan, max_iterations) =
     @ccall libemc2d.emc2d_converge(plan::Ptr{Cvoid}, max_iterations::Int64)::Cint
 
+emc2d_label(plan) =
+    @ccall libemc2d.emc2d_label(plan::Ptr{Cvoid})::Cint
+
 emc2d_cancel(plan) =
     @ccall libemc2d.emc2d_cancel(plan::Ptr{Cvoid})::Cint
 
@@ -97,6 +100,9 @@ emc2d_get_posterior(plan, first_frame, n_frames, n_states, classes, angles, prob
 
 emc2d_get_log_likelihoods(plan, first_frame, n_frames, out, length) =
     @ccall libemc2d.emc2d_get_log_likelihoods(plan::Ptr{Cvoid}, first_frame::Int64, n_frames::Int64, out::Ptr{Float64}, length::Int64)::Cint
+
+emc2d_get_counts(plan, frame, out, length) =
+    @ccall libemc2d.emc2d_get_counts(plan::Ptr{Cvoid}, frame::Int64, out::Ptr{Float64}, length::Int64)::Cint
 
 emc2d_get_expected_counts(plan, frame, out, length) =
     @ccall libemc2d.emc2d_get_expected_counts(plan::Ptr{Cvoid}, frame::Int64, out::Ptr{Float64}, length::Int64)::Cint

@@ -149,6 +149,14 @@ converge!(plan::Plan, max_iterations::Integer; progress = nothing) =
     fact(run_with(progress, emc2d_converge, plan, max_iterations), :converged) != 0
 
 """
+    label!(plan)
+
+Fits the frames to the classes, which stay as they are. `plan[:label]` then has each frame's class,
+or 0 for a blank one.
+"""
+label!(plan::Plan) = (call(emc2d_label, plan); plan)
+
+"""
     cancel!(plan)
 
 From any task or thread, ends the running call with an `EMC2DError` of the kind `:cancelled`. The

@@ -17,7 +17,7 @@ swap_x_and_y(values) = ndims(values) == 3 ? permutedims(values, (2, 1, 3)) : val
 
 function fetch_array(plan::Plan, name::String)
     values = swap_x_and_y(fetch_reals(emc2d_get_array, plan, array_size(plan, name), name))
-    return name == "class_duplicate_of" ? values .+ 1 : values
+    return name in ("label", "class_duplicate_of") ? values .+ 1 : values
 end
 
 function Base.setindex!(plan::Plan, values::AbstractArray, name::Name)
@@ -77,10 +77,19 @@ function log_likelihoods(plan::Plan, frames::AbstractUnitRange = all_frames(plan
     return fetch_reals(emc2d_get_log_likelihoods, plan, shape, start, count)
 end
 
+fetch_image(export_, plan::Plan, frame) =
+    fetch_reals(export_, plan, detector_shape(plan), span(plan, frame:frame)[1])
+
+"""
+    EMC2D.counts(plan, frame)
+
+The photons at each pixel of a frame, in the detector's size.
+"""
+counts(plan::Plan, frame::Integer) = fetch_image(emc2d_get_counts, plan, frame)
+
 """
     expected_counts(plan, frame)
 
 What the model expects at each pixel of a frame, in the detector's size.
 """
-expected_counts(plan::Plan, frame::Integer) =
-    fetch_reals(emc2d_get_expected_counts, plan, detector_shape(plan), span(plan, frame:frame)[1])
+expected_counts(plan::Plan, frame::Integer) = fetch_image(emc2d_get_expected_counts, plan, frame)

@@ -22,6 +22,8 @@ best(scores) = [argmax(vec(frame)) for frame in eachslice(scores; dims = ndims(s
         @test likeliest.classes[1, :] == LABELS[5:6] && likeliest.angles[1, :] == found.angles[5:6]
         @test cld.(best(log_likelihoods(plan, 2:9)), 24) == LABELS[2:9]
         @test plan[:class_duplicate_of] == zeros(3)
+        @test label!(set_frames!(plan, COUNTS[:, 2:end]))[:label] == LABELS[2:end]
+        @test classes(plan) == CLASSES && EMC2D.counts(plan, 1) == reshape(COUNTS[:, 2], PANEL)
     end
 
     @testset "x is the first index of an image" begin

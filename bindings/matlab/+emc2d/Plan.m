@@ -18,6 +18,7 @@ classdef Plan < handle
     %   Running. Ctrl-C stops at once, and the plan can go on from its last whole iteration.
     %     plan.iterate(n, progress)      progress(plan), if given, ends the run by returning true
     %     converged = plan.converge(max_iterations, progress)
+    %     plan.label()                   fits new frames to the classes, which stay as they are
     %     plan.cancel()                  in a callback, ends the run with the error emc2d:cancelled
     %     plan.save(path)
     %     delete(plan)                   frees it now, and not when its last variable is cleared
@@ -26,7 +27,7 @@ classdef Plan < handle
     %     [classes, angles, probabilities] = plan.assignments()
     %     [classes, angles, probabilities] = plan.posterior(n_states, frames)   (state, frame)
     %     values = plan.log_likelihoods(frames)                                 (rotation, class, frame)
-    %     counts = plan.expected_counts(frame)
+    %     counts = plan.counts(frame),  counts = plan.expected_counts(frame)
     %   As one rank of several, counted from 0. These, iterate, converge and save are then collective.
     %     plan.set_sum_callback(rank, n_ranks, add_up)   sums = add_up(values) adds over the ranks
     %     plan.set_communicator(fortran_handle)          needs a library that was built with MPI
@@ -163,6 +164,12 @@ classdef Plan < handle
             converged = plan.get('converged') ~= 0;
         end
 
+        function label(plan)
+            % LABEL  Fit the frames to the classes, which stay as they are.
+            %   plan.array('label') then has each frame's class, or 0 for a blank one.
+            emc2d_mex('label', plan.id);
+        end
+
         function cancel(plan)
             % CANCEL  From a progress function or add_up, end the run with the error emc2d:cancelled.
             plan.is_cancelled = true;
@@ -214,11 +221,14 @@ classdef Plan < handle
             values = reshape(emc2d_mex('get_log_likelihoods', plan.id, first, count, int64(prod(shape))), shape);
         end
 
+        function values = counts(plan, frame)
+            % COUNTS  The photons at each pixel of a frame, in the detector's size.
+            values = plan.fetch_image('get_counts', frame);
+        end
+
         function counts = expected_counts(plan, frame)
             % EXPECTED_COUNTS  What the model expects at each pixel of a frame, in the detector's size.
-            first = plan.span(emc2d.internal.whole('frame', frame));
-            shape = plan.image_size();
-            counts = reshape(emc2d_mex('get_expected_counts', plan.id, first, int64(prod(shape))), shape);
+            counts = plan.fetch_image('get_expected_counts', frame);
         end
 
         function values = array(plan, name)
@@ -229,7 +239,7 @@ classdef Plan < handle
             if numel(shape) == 3
                 % C has y as an image's fastest index.
                 values = permute(values, [2, 1, 3]);
-            elseif strcmp(name, 'class_duplicate_of')
+            elseif any(strcmp(name, {'label', 'class_duplicate_of'}))
                 values = values + 1;
             end
         end
@@ -271,6 +281,12 @@ classdef Plan < handle
                     return
                 end
             end
+        end
+
+        function counts = fetch_image(plan, getter, frame)
+            first = plan.span(emc2d.internal.whole('frame', frame));
+            shape = plan.image_size();
+            counts = reshape(emc2d_mex(getter, plan.id, first, int64(prod(shape))), shape);
         end
 
         function give_frames(plan, frames, append)

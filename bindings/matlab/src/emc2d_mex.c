@@ -269,6 +269,7 @@ static void read_classes(Call *c) { check(emc2d_read_classes(c->plan, text(c->in
 static void save(Call *c) { check(emc2d_save(c->plan, text(c->in[0]))); }
 static void iterate(Call *c) { check(emc2d_iterate(c->plan, whole(c->in[0]))); }
 static void converge(Call *c) { check(emc2d_converge(c->plan, whole(c->in[0]))); }
+static void label(Call *c) { check(emc2d_label(c->plan)); }
 static void cancel(Call *c) { check(emc2d_cancel(c->plan)); }
 
 // Whether any rank wants to stop. The library tells all of them when it refuses one.
@@ -332,6 +333,8 @@ static void get_log_likelihoods(Call *c) {
     check(emc2d_get_log_likelihoods(c->plan, whole(c->in[0]), whole(c->in[1]), REALS(c, c->in[2])));
 }
 
+static void get_counts(Call *c) { check(emc2d_get_counts(c->plan, whole(c->in[0]), REALS(c, c->in[1]))); }
+
 static void get_expected_counts(Call *c) {
     check(emc2d_get_expected_counts(c->plan, whole(c->in[0]), REALS(c, c->in[1])));
 }
@@ -354,7 +357,7 @@ static const struct Command {
     METHOD(set_array, 2),       METHOD(get_array, 2),       METHOD(get_assignments, 1),
     METHOD(get_posterior, 4),   METHOD(get_log_likelihoods, 3), METHOD(get_expected_counts, 2),
     METHOD(vote, 1),            METHOD(set_communicator, 1), METHOD(set_sum_callback, 3),
-    METHOD(cancel, 0),
+    METHOD(cancel, 0),          METHOD(label, 0),           METHOD(get_counts, 2),
 };
 
 void mexFunction(int n_out, mxArray *out[], int n_in, const mxArray *in[]) {

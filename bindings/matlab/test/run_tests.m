@@ -88,6 +88,10 @@ function same_classes_as_c(data)
     [~, best] = max(max(plan.log_likelihoods(2:9)));
     assert(isequal(best(:), labels(2:9)));
     assert(isequal(plan.array('class_duplicate_of'), zeros(3, 1)));
+    plan.set_frames(data.counts(:, 2:end));
+    plan.label();
+    assert(isequal(plan.array('label'), labels(2:end)) && isequal(plan.classes(), data.classes));
+    assert(isequal(plan.counts(1), reshape(data.counts(:, 2), size(data.x))));
 end
 
 function x_is_the_first_index_of_an_image()

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol, SupportsIndex
 
 import numpy as np
@@ -37,7 +38,8 @@ class SparseMatrix(Protocol):
     def tocsr(self) -> Any: ...  # noqa: ANN401
 
 
-Frames = ArrayLike | SparseFrames | SparseMatrix
+Batch = ArrayLike | SparseFrames | SparseMatrix
+Frames = Batch | Iterable[Batch]
 
 
 def int64(name: str, value: SupportsIndex) -> int:

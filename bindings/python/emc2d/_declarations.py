@@ -136,6 +136,10 @@ SIGNATURES: dict[str, list[Any]] = {
         c.c_void_p,  # plan
         c.c_int64,  # max_iterations
     ],
+    "emc2d_label": [
+        c.c_int,
+        c.c_void_p,  # plan
+    ],
     "emc2d_cancel": [
         c.c_int,
         c.c_void_p,  # plan
@@ -188,6 +192,13 @@ SIGNATURES: dict[str, list[Any]] = {
         c.c_void_p,  # plan
         c.c_int64,  # first_frame
         c.c_int64,  # n_frames
+        c.POINTER(c.c_double),  # out
+        c.c_int64,  # length
+    ],
+    "emc2d_get_counts": [
+        c.c_int,
+        c.c_void_p,  # plan
+        c.c_int64,  # frame
         c.POINTER(c.c_double),  # out
         c.c_int64,  # length
     ],

@@ -14,12 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _arrays as arrays
 from ._arrays import Frames, Reals, Shape, int64, pointer
+from ._batches import batches
 from ._handle import Handle
-from ._library import ArgumentError, c_text, error, fetch_text, library
+from ._library import ArgumentError, Error, c_text, error, fetch_text, library
+from ._progress import Bar, watcher
 
 FilePath = str | os.PathLike[str]
 Option = int | float | str
-Progress = Callable[["Plan"], object]
+Progress = bool | Bar | Callable[["Plan"], object]
 
 
 class Communicator(Protocol):
@@ -148,15 +150,29 @@ class Plan:
         """Replaces the frames, and keeps the classes.
 
         Give photon counts as an array `[frame, pixel]` or `[frame, *x.shape]` of any real type,
-        as a SciPy sparse array `[frame, pixel]`, or as `SparseFrames`.
+        as a SciPy sparse array `[frame, pixel]`, or as `SparseFrames`. An h5py dataset, or an
+        iterable of any of these, is read a batch at a time. If a batch is refused, the plan holds
+        those before it.
         """
-        self._give(frames, library.emc2d_set_frames_sparse, library.emc2d_set_frames_dense)
+        self._stream(frames, replaces=True)
 
     def add_frames(self, frames: Frames) -> None:
         """Like `set_frames`, but appends, and the earlier frames keep their values."""
-        self._give(frames, library.emc2d_add_frames_sparse, library.emc2d_add_frames_dense)
+        self._stream(frames, replaces=False)
 
-    def _give(self, frames: Frames, sparse: Callable[..., int], dense: Callable[..., int]) -> None:
+    def _stream(self, frames: Frames, replaces: bool) -> None:
+        setters = library.emc2d_set_frames_sparse, library.emc2d_set_frames_dense
+        adders = library.emc2d_add_frames_sparse, library.emc2d_add_frames_dense
+        for place, batch in enumerate(batches(frames, self._detector())):
+            try:
+                self._give(batch, *(setters if replaces and place == 0 else adders))
+            except Error as failure:
+                if place == 0:
+                    raise
+                where = f"in the batch after the plan's {self._int('n_frames')} frames"
+                raise error(failure.kind, f"{where}: {failure}") from None
+
+    def _give(self, frames: object, sparse: Callable[..., int], dense: Callable[..., int]) -> None:
         if arguments := arrays.sparse_arguments(frames, self._detector()):
             self._call(sparse, *arguments)
         else:
@@ -196,16 +212,26 @@ class Plan:
     def iterate(self, n_iterations: int = 1, progress: Progress | None = None) -> None:
         """Makes so many iterations, each over all frames.
 
-        `progress(plan)` runs after each, may read and save the plan, and ends the run by returning
-        True. Ctrl-C raises KeyboardInterrupt at once, and the plan can go on from its last whole
-        iteration.
+        `progress=True` shows a bar, and a bar of your own, such as tqdm's, is updated. A function
+        `progress(plan)` runs after each iteration, may read and save the plan, and ends the run by
+        returning True. Ctrl-C raises KeyboardInterrupt at once, and the plan can go on from its
+        last whole iteration.
         """
-        self._run(library.emc2d_iterate, int64("n_iterations", n_iterations), progress)
+        limit = int64("n_iterations", n_iterations)
+        self._run(library.emc2d_iterate, limit, progress, total=limit)
 
-    def converge(self, max_iterations: int, progress: Progress | None = None) -> bool:
+    def converge(self, max_iterations: int = 1000, progress: Progress | None = None) -> bool:
         """Like `iterate`, but stops once converged, and says whether it is."""
-        self._run(library.emc2d_converge, int64("max_iterations", max_iterations), progress)
+        limit = int64("max_iterations", max_iterations)
+        self._run(library.emc2d_converge, limit, progress, total=None)
         return bool(self._int("converged"))
+
+    def label(self) -> None:
+        """Fits the frames to the classes, which stay as they are, and ready for the next frames.
+
+        `array("label")` then has each frame's class, or -1 for a blank one.
+        """
+        self._live().run(library.emc2d_label)
 
     def cancel(self) -> None:
         """From any thread, ends the running call with an `Error` of the kind "cancelled".
@@ -214,13 +240,11 @@ class Plan:
         """
         self._live().cancel()
 
-    def _run(self, function: Callable[..., int], limit: int, progress: Progress | None) -> None:
-        def wants_stop() -> bool:
-            # Only True itself, since `lambda plan: file.write(...)` returns a number.
-            verdict = progress(self) if progress else False
-            return isinstance(verdict, bool | np.bool_) and bool(verdict)
-
-        self._live().run(function, limit, wants_stop=wants_stop)
+    def _run(
+        self, function: Callable[..., int], limit: int, progress: Progress | None, total: int | None
+    ) -> None:
+        with watcher(progress, total) as wants_stop:
+            self._live().run(function, limit, wants_stop=lambda: wants_stop(self))
 
     def set_communicator(self, communicator: Communicator | int) -> None:
         """Makes the plan one rank of an mpi4py communicator. Each rank gives only its own frames.
@@ -275,6 +299,15 @@ class Plan:
         first, count = self._span(frames)
         shape = count, self._int("n_classes"), self._int("n_rotations")
         return self._fetch(shape, library.emc2d_get_log_likelihoods, first, count)
+
+    def pixel_positions(self) -> tuple[Reals, Reals]:
+        """Each pixel's x and y, in the detector's shape."""
+        shape = self._detector()
+        return self.array("pixel_x").reshape(shape), self.array("pixel_y").reshape(shape)
+
+    def counts(self, frame: int) -> Reals:
+        """The photons at each pixel of a frame, in the detector's shape."""
+        return self._fetch(self._detector(), library.emc2d_get_counts, int64("frame", frame))
 
     def expected_counts(self, frame: int) -> Reals:
         """What the model expects at each pixel of a frame, in the detector's shape."""

@@ -16,7 +16,7 @@ counts = random.poisson(0.1 * (1 + np.cos(phases)))
 with emc2d.Plan(n_classes=2, n_rotations=36, seed=1) as plan:
     plan.set_detector(x, y)
     plan.set_frames(counts)  # [frame, *x.shape]
-    plan.converge(100, progress=lambda plan: print(plan.get("log_likelihood")))
+    plan.converge(progress=True)
     labels = plan.assignments().classes
     images = plan.classes()  # [class, x, y]
 

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import io
 import os
 import pickle
 import queue
@@ -12,9 +13,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import scipy.sparse
+import tqdm
 
 import emc2d
 
@@ -41,7 +44,7 @@ def plan():
 
 
 def finishes_as_c_did(plan):
-    return plan.converge(100) and np.array_equal(plan.classes(), CLASSES)
+    return plan.converge() and np.array_equal(plan.classes(), CLASSES)
 
 
 def test_same_classes_as_c(plan):
@@ -53,6 +56,18 @@ def test_same_classes_as_c(plan):
     assert np.array_equal(plan.array("occupancy").argmax(1), LABELS)
     assert np.array_equal(plan.log_likelihoods().max(2).argmax(1), LABELS)
     assert all(plan.array(row["name"]).ndim for row in emc2d.describe("arrays"))
+
+
+def test_labelling_other_frames_and_looking_at_them(plan):
+    plan.converge()
+    plan.set_frames(COUNTS[1:])
+    with pytest.warns(RuntimeWarning, match="emc2d_label"):
+        plan.assignments()
+    plan.label()
+    assert np.array_equal(plan.array("label"), LABELS[1:])
+    assert np.array_equal(plan.classes(), CLASSES)
+    assert np.array_equal(plan.counts(0), COUNTS[1].reshape(PANEL))
+    assert np.array_equal(plan.pixel_positions(), [X.reshape(PANEL), Y.reshape(PANEL)])
 
 
 def test_x_is_the_first_index_of_an_image():
@@ -82,6 +97,9 @@ FORMS = {
     "csr": scipy.sparse.csr_array(COUNTS),
     "csc": scipy.sparse.csc_matrix(COUNTS.astype("u1")),
     "coo": scipy.sparse.coo_array(COUNTS.astype("i8")),
+    "list of frames": list(COUNTS.reshape(-1, *PANEL)),
+    "list of batches": [COUNTS[:9], scipy.sparse.csr_array(COUNTS[9:20]), COUNTS[20:]],
+    "iterator": iter(np.array_split(COUNTS.reshape(-1, *PANEL), 7)),
     "by hand": emc2d.SparseFrames(
         np.arange(N_FRAMES + 1) * N_PIXELS, np.tile(range(N_PIXELS), N_FRAMES), COUNTS.ravel()
     ),
@@ -106,6 +124,39 @@ def test_batches_and_a_column_major_detector(plan):
     assert finishes_as_c_did(plan)
 
 
+def test_a_dataset_is_read_in_whole_chunks_and_never_at_once(plan, tmp_path, monkeypatch):
+    expected, lengths, read = plan.get("frames_checksum"), [], h5py.Dataset.__getitem__
+
+    def watched(dataset, frames):
+        lengths.append(len(batch := read(dataset, frames)))
+        return batch
+
+    monkeypatch.setattr("emc2d._batches._BATCH_PIXELS", 50 * N_PIXELS)
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", watched)
+    with h5py.File(tmp_path / "frames.h5", "w") as file:
+        file.create_dataset("all", data=FORMS["panels"], dtype="i2", chunks=(16, *PANEL))
+        plan.set_frames(file["all"])
+        assert plan.get("frames_checksum") == expected and lengths == [48, 48, 48, 6]
+        plan.add_frames([file["all"], file.create_dataset("one", data=FORMS["panels"][0])])
+    assert plan.get("n_frames") == 2 * N_FRAMES + 1
+
+
+def test_a_refused_batch_is_placed_and_no_batches_are_no_frames(plan):
+    with pytest.raises(emc2d.ArgumentError, match="after the plan's 9 frames: frame 0"):
+        plan.set_frames(batch for batch in (COUNTS[:9], COUNTS[9:] - 1))
+    plan.set_frames(iter(()))
+    assert plan.get("n_frames") == 0
+
+
+def test_a_bar_counts_iterations_and_stops_nothing(plan, capsys):
+    # With no least interval, each of its updates returns True.
+    with tqdm.tqdm(file=io.StringIO(), mininterval=0) as bar:
+        plan.iterate(3, progress=bar)
+    assert bar.n == plan.get("iteration") == 3
+    plan.iterate(2, progress=True)
+    assert "2/2" in capsys.readouterr().err
+
+
 MISTAKES = {
     "shape \\(180, 150\\)": lambda plan: plan.set_frames(COUNTS.T),
     "shape \\(150, 12, 15\\)": lambda plan: plan.set_frames(FORMS["panels"].swapaxes(1, 2)),
@@ -127,6 +178,8 @@ MISTAKES = {
     "NUL": lambda plan: plan.set(method="auto\0x"),
     "NoneType": lambda plan: plan.set(seed=None),
     "n_frames": lambda plan: plan.get("nframes"),
+    "a bar or a function": lambda plan: plan.iterate(progress="yes"),
+    "there are 150": lambda plan: plan.counts(150),
     "negative": lambda plan: plan.iterate(-1),
     "step of 1": lambda plan: plan.log_likelihoods(range(0, 4, 2)),
 }

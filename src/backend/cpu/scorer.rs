@@ -55,6 +55,10 @@ impl Backend for Cpu {
         Ok(Box::new(scorer))
     }
 
+    fn twin(&self) -> Option<Box<dyn Backend>> {
+        Some(Box::new(Self::new(self.level, Budget { cache: 0, ..self.budget })))
+    }
+
     fn ceilings(&mut self) -> Result<Ceilings> {
         ceilings::measure(self.level)
     }

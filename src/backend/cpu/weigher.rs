@@ -3,9 +3,9 @@
 use super::delegates::{DELEGATES, choose};
 use super::sampler::Sampler;
 use super::scores::Scores;
-use super::simd::{floats, vectorised};
+use super::simd::{floats, floats_mut, vectorised};
 use super::tables::Tables;
-use crate::backend::rules::LEADER_MARGIN;
+use crate::backend::rules::{LEADER_MARGIN, NEVER};
 use crate::backend::{Batch, Fit, Member, Scored};
 use crate::data::{Stack, memory};
 use crate::error::Result;
@@ -100,6 +100,31 @@ impl<'a> Weigher<'a> {
             }
             depth = depth.max(margin + (high - low) as f32);
         }
+    }
+
+    /// Puts the [leaders](Self::leaders) in place of the scores. If they are too many, each class
+    /// that could matter is scored exactly at its best rotation, and its other scores follow that.
+    pub fn anchor(&mut self, shot: usize, slack: f32, limit: usize) -> Result<()> {
+        if let Some(leaders) = self.leaders(shot, slack, limit)? {
+            self.scores.replace(&leaders);
+            return Ok(());
+        }
+        let (tables, batch, shot) = (self.tables, self.batch, &self.batch.shots[shot]);
+        let least = self.scores.best_score(tables) - LEADER_MARGIN - slack;
+        let (space, prior) = (tables.model.space, floats(&tables.log_prior));
+        let (offset, values) = (self.scores.offset, floats_mut(&mut self.scores.values));
+        self.sampler.unpack(tables, batch, shot)?;
+        for class in 0..space.n_classes {
+            let better = |best: (usize, f32), state: usize| {
+                let value = values[state] + prior[state];
+                if value > best.1 { (state, value) } else { best }
+            };
+            let (best, value) = space.states_of(class).fold((class, f32::MIN), better);
+            let exact = || self.sampler.log_likelihood(tables, batch, shot, best) - offset;
+            let shift = if value >= least { exact() as f32 - values[best] } else { NEVER };
+            space.states_of(class).for_each(|state| values[state] += shift);
+        }
+        Ok(())
     }
 
     /// Turns the scores into probabilities, and records the shot's results.

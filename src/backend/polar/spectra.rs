@@ -6,6 +6,7 @@ use num_complex::Complex32;
 
 use super::grid::Polar;
 use super::lift::{Ground, Lift};
+use crate::data::cache::Shelf;
 use crate::data::geometry::at_radius;
 use crate::data::{Stack, memory};
 use crate::error::Result;
@@ -22,6 +23,8 @@ pub struct Spectra {
     pub lifts: Vec<Lift>,
     /// `[t][layer][m, ring]`, as real and imaginary parts. See [`Self::expand`].
     pub classes: Stack,
+    /// For what a backend makes of each layer, if these spectra serve many passes.
+    pub shelf: Shelf,
 }
 
 impl Spectra {

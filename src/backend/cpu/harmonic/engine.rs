@@ -210,7 +210,12 @@ impl Group {
                 (first + place, &self.harmonics[place * layer.polar.rotations.n_harmonics..]);
             layer.to_states(tables, harmonics, shots.len(), &mut work, &mut weigher.scores);
             layer.complete(tables, (batch, shot), spectrum, &mut weigher.scores);
-            if purpose.accuracy != Accuracy::Search {
+            if purpose.accuracy == Accuracy::Anchored {
+                let error = shortlist::score_error(shot.photons, layer.is_lifted());
+                weigher.anchor(index, error, longest)?;
+                weigher.weigh(index)?;
+                continue;
+            } else if purpose.accuracy != Accuracy::Search {
                 let error = shortlist::score_error(shot.photons, layer.is_lifted());
                 let Some(leaders) = weigher.leaders(index, error, longest)? else {
                     left_over.push(index as u32);

@@ -1,5 +1,7 @@
 //! The classes as shots of one level see them, and those shots' way to spectra and scores.
 
+use std::sync::Arc;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex32;
 
@@ -29,9 +31,9 @@ pub struct Layer<'a> {
     pub index: usize,
     lifted: Option<(&'a Ground, &'a Lift)>,
     /// `[line of classes][m, ring]`
-    waves: Vec<Wave>,
+    waves: Arc<Vec<Wave>>,
     /// What each state adds to its score, for each signal photon.
-    slope: Vec<Lanes>,
+    slope: Arc<Vec<Lanes>>,
     /// On each ring of the polar grid.
     log_reference: Vec<f64>,
     /// `Σ c · reference` over the pixels that orient.
@@ -60,44 +62,45 @@ fn waves(spectra: &Spectra, layer: usize) -> Result<Vec<Wave>> {
     Ok(waves)
 }
 
+fn kept_waves(spectra: &Spectra, layer: usize) -> Result<Arc<Vec<Wave>>> {
+    spectra.shelf.get(layer, || waves(spectra, layer))
+}
+
 impl<'a> Layer<'a> {
     pub fn new(tables: &Tables<'a>, spectra: &'a Spectra, index: usize) -> Result<Self> {
         let (model, polar) = (tables.model, &*spectra.polar);
         let lifted = spectra.ground.as_ref().zip(spectra.lifts.get(index));
         let radii = polar.rings().rings.iter().map(|ring| ring.radius as f64);
         let log_reference = radii.map(|radius| at_radius(&model.reference, radius).ln()).collect();
-        let (slope, reference_total) = (Vec::new(), 0.0);
-        let waves_of = |layer| waves(spectra, layer);
-        let mut layer = Self {
-            model,
-            polar,
-            index,
-            lifted,
-            waves: Vec::new(),
-            slope,
-            log_reference,
-            reference_total,
-        };
-        layer.slope = if let Some((ground, lift)) = lifted {
-            layer.waves = waves_of(spectra.lifts.len())?;
+        let reference_total = lifted.map_or(0.0, |(ground, _)| {
+            model.geometry.orienting().map(|i| f64::from(ground.pixels[i][0])).sum()
+        });
+        let (waves, slope) = Default::default();
+        let mut layer =
+            Self { model, polar, index, lifted, waves, slope, log_reference, reference_total };
+        layer.slope = spectra.shelf.get(index, || layer.find_slope(tables, spectra))?;
+        Ok(Self { waves: kept_waves(spectra, index)?, ..layer })
+    }
+
+    fn find_slope(&mut self, tables: &Tables, spectra: &Spectra) -> Result<Vec<Lanes>> {
+        let model = self.model;
+        if let Some((_, lift)) = self.lifted {
+            self.waves = kept_waves(spectra, spectra.lifts.len())?;
             let (mut harmonics, mut excess) = (Vec::new(), Scores::new(tables)?);
-            layer.correlate(tables, &[&lift.mending(false).correction], &mut harmonics)?;
-            layer.to_states(tables, &harmonics, 1, &mut layer.work(tables)?, &mut excess);
-            layer.reference_total =
-                model.geometry.orienting().map(|i| f64::from(ground.pixels[i][0])).sum();
+            self.correlate(tables, &[&lift.mending(false).correction], &mut harmonics)?;
+            self.to_states(tables, &harmonics, 1, &mut self.work(tables)?, &mut excess);
             // The spectra are of the unscaled pattern. Scaling it gains this much, in so far as the
             // photons are the particle's.
             by_state(model, 0.0, |state| {
                 let scale = model.scale[state].max(LEAST_SCALE);
                 (scale.ln() - 1.0 + scale.recip()) / (1.0 + lift.strength)
                     - f64::from(floats(&excess.values)[state])
-            })?
+            })
         } else {
             by_state(model, 0.0, |state| {
                 if model.is_profiled() { model.scale[state].max(FLOOR).ln() } else { 0.0 }
-            })?
-        };
-        Ok(Self { waves: waves_of(index)?, ..layer })
+            })
+        }
     }
 
     /// Under background a shot's weights enter its spectrum, which then holds for one pass.

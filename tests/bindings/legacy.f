@@ -1,0 +1,154 @@
+C     The calls for Fortran 77 against the C program's answer. A test
+C     that passes prints nothing.
+      PROGRAM LEGACY
+      IMPLICIT DOUBLE PRECISION (A-H, O-Z)
+      INCLUDE 'emc2d_f77.inc'
+      PARAMETER (NP = 180, NF = 150, MAXVOX = 3 * 31 * 31)
+      DIMENSION X(NP), Y(NP), CORR(NP), MASK(NP), KOUNT(NP, NF)
+      DIMENSION LABELS(NF), WANTED(MAXVOX), FOUND(MAXVOX), NAXES(4)
+      DIMENSION ISTART(NF + 1), IPIX(NP * NF), ICOUNT(NP * NF)
+      DIMENSION KLASS(NF), ANGLES(NF), PROBS(NF)
+      INTEGER*8 PLAN
+      CHARACTER*12 TEXT, FILES(1)
+      CHARACTER*8000 TABLE
+      CHARACTER*200 WARNED
+      COMMON /HEARD/ WARNED
+      EXTERNAL STOPAT, HEAR, ADDUP, POLL
+      SAVE
+      DATA CORR /NP * 1D0/, MASK /NP * 0/
+      DATA FILES /'absent.emc'/
+
+      OPEN (1, FILE='mixture.txt', STATUS='OLD')
+      READ (1, *) I, J, NSIDE
+      NVOX = 3 * NSIDE * NSIDE
+      READ (1, *) X, Y, KOUNT, LABELS, (WANTED(I), I = 1, NVOX)
+      N = 0
+      ISTART(1) = 1
+      DO 20 J = 1, NF
+        DO 10 I = 1, NP
+          IF (KOUNT(I, J) .EQ. 0) GO TO 10
+          N = N + 1
+          IPIX(N) = I
+          ICOUNT(N) = KOUNT(I, J)
+   10   CONTINUE
+        ISTART(J + 1) = N + 1
+   20 CONTINUE
+
+      CALL EMC2D_PLAN_CREATE(3, 24, PLAN, IERR)
+      TEXT = 'cpu'
+      CALL EMC2D_SET_TEXT(PLAN, 'backend  ', TEXT, IERR)
+      CALL EMC2D_SET_INT(PLAN, 'threads', 2, IERR)
+      CALL EMC2D_SET_REAL(PLAN, 'seed', 7D0, IERR)
+      CALL EMC2D_SET_DETECTOR(PLAN, NP, X, Y, CORR, MASK, IERR)
+      CALL EMC2D_SET_FRAMES_SPARSE(PLAN, NF, N, ISTART, IPIX, ICOUNT,
+     &                             IERR)
+      CALL EMC2D_SET_POLL_CALLBACK(PLAN, POLL, IERR)
+      CALL EMC2D_SET_PROGRESS_CALLBACK(PLAN, STOPAT, IERR)
+      CALL EMC2D_CONVERGE(PLAN, 100, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_CANCELLED, 'after iteration 2')
+      CALL EMC2D_CONVERGE(PLAN, 100, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_CANCELLED, 'after iteration 3')
+      CALL EMC2D_CONVERGE(PLAN, 100, IERR)
+      CALL EMC2D_GET_CLASSES(PLAN, FOUND, NVOX, IERR)
+      DO 30 I = 1, NVOX
+        CALL CHECK(FOUND(I) .EQ. WANTED(I), 'the classes')
+   30 CONTINUE
+
+      CALL EMC2D_SET_LOG_CALLBACK(PLAN, HEAR, IERR)
+      CALL EMC2D_SET_FRAMES_DENSE(PLAN, NF, EMC2D_I32, KOUNT, NP * NF,
+     &                            IERR)
+      CALL EMC2D_GET_ARRAY(PLAN, 'label', FOUND, NF, IERR)
+      CALL CHECK(INDEX(WARNED, 'label) first  ') .GT. 0, WARNED)
+      CALL EMC2D_LABEL(PLAN, IERR)
+      CALL EMC2D_GET_ASSIGNMENTS(PLAN, KLASS, ANGLES, PROBS, NF, IERR)
+      CALL EMC2D_GET_ARRAY(PLAN, 'label', FOUND, NF, IERR)
+      DO 40 J = 1, NF
+        CALL CHECK(KLASS(J) .EQ. LABELS(J) + 1, 'the assignments')
+        CALL CHECK(FOUND(J) .EQ. LABELS(J) + 1, 'the labels')
+   40 CONTINUE
+      CALL EMC2D_GET_POSTERIOR(PLAN, 5, 2, 3, KLASS, ANGLES, PROBS, 6,
+     &                         IERR)
+      CALL CHECK(KLASS(4) .EQ. LABELS(6) + 1, 'the posterior')
+      CALL EMC2D_GET_COUNTS(PLAN, NF, FOUND, NP, IERR)
+      DO 50 I = 1, NP
+        CALL CHECK(FOUND(I) .EQ. KOUNT(I, NF), 'the counts')
+   50 CONTINUE
+      CALL EMC2D_GET_SHAPE(PLAN, 'occupancy', NAXES, N, IERR)
+      CALL CHECK(N .EQ. 2 .AND. NAXES(1) .EQ. 3 .AND. NAXES(2) .EQ. NF
+     &           .AND. NAXES(4) .EQ. 1, 'the shape')
+
+      TEXT = 'overwritten'
+      CALL EMC2D_GET_TEXT(PLAN, 'backend', TEXT, IERR)
+      CALL CHECK(TEXT .EQ. 'cpu', 'a padded text')
+      CALL EMC2D_VERSION(TEXT)
+      CALL CHECK(TEXT(2:2) .EQ. '.' .AND. TEXT(12:) .EQ. ' ', TEXT)
+      CALL EMC2D_LIST('facts', TABLE, IERR)
+      CALL CHECK(INDEX(TABLE, 'n_pixels') .GT. 0, 'the list')
+
+      CALL EMC2D_GET_TEXT(PLAN, 'frames_checksum', TEXT, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_ARGUMENT, 'has 16 characters')
+      CALL EMC2D_SET_TEXT(PLAN, 'seed', '4000000000', IERR)
+      CALL EMC2D_GET_INT(PLAN, 'seed', N, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_ARGUMENT, 'too large')
+      CALL EMC2D_GET_COUNTS(PLAN, 0, FOUND, NP, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_ARGUMENT, 'count from 1')
+      CALL EMC2D_GET_COUNTS(PLAN, NF + 1, FOUND, NP, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_ARGUMENT, '(counting from 0)')
+      IPIX(2) = 0
+      CALL EMC2D_ADD_FRAMES_SPARSE(PLAN, 1, ISTART(2) - 1, ISTART, IPIX,
+     &                             ICOUNT, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_ARGUMENT, 'pixels(2) is 0')
+      MASK(3) = 256
+      CALL EMC2D_SET_DETECTOR(PLAN, NP, X, Y, CORR, MASK, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_ARGUMENT, 'mask(3) is 256')
+      CALL EMC2D_READ_FILES(PLAN, 1, FILES, 'bin = 2', IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_FILE, 'absent.emc:')
+      CALL EMC2D_SET_SUM_CALLBACK(PLAN, 0, 2, ADDUP, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_DEVICE, 'returned 42')
+      CALL EMC2D_PLAN_DESTROY(PLAN)
+      CALL EMC2D_PLAN_DESTROY(PLAN)
+      CALL EMC2D_CANCEL(PLAN, IERR)
+      CALL REFUSE(IERR, EMC2D_ERROR_ARGUMENT, 'destroyed')
+      END
+
+      SUBROUTINE CHECK(HOLDS, WHAT)
+      LOGICAL HOLDS
+      CHARACTER*(*) WHAT
+      IF (HOLDS) RETURN
+      WRITE (*, '(2A)') 'failed: ', WHAT
+      STOP 1
+      END
+
+      SUBROUTINE REFUSE(IERR, ICODE, WORDS)
+      CHARACTER*(*) WORDS
+      CHARACTER*200 CAUSE
+      CALL EMC2D_LAST_ERROR(CAUSE)
+      CALL CHECK(IERR .EQ. ICODE .AND. INDEX(CAUSE, WORDS) .GT. 0,
+     &           WORDS // ' in ' // CAUSE)
+      END
+
+      SUBROUTINE STOPAT(PLAN, ITER, ISTOP)
+      INTEGER*8 PLAN
+      CALL EMC2D_GET_INT(PLAN, 'iteration', N, IERR)
+      IF (ITER .EQ. 2 .AND. N .EQ. 2) ISTOP = 1
+      IF (ITER .EQ. 3) CALL EMC2D_CANCEL(PLAN, IERR)
+      END
+
+      SUBROUTINE POLL(PLAN)
+      INTEGER*8 PLAN
+      CALL CHECK(PLAN .NE. 0, 'the poll')
+      END
+
+      SUBROUTINE HEAR(TEXT)
+      CHARACTER*(*) TEXT
+      CHARACTER*200 WARNED
+      COMMON /HEARD/ WARNED
+      WARNED = TEXT
+      END
+
+C     The first sum counts the ranks, and the second is longer.
+      SUBROUTINE ADDUP(VALUES, N, ICODE)
+      DOUBLE PRECISION VALUES(N)
+      VALUES(1) = 2 * VALUES(1)
+      IF (N .GT. 1) ICODE = 42
+      END
