@@ -54,6 +54,11 @@ impl Error {
         Self::new(self.kind, format!("{place}: {}", self.message))
     }
 
+    /// Puts what its user can do, or a likely cause, after the message.
+    pub(crate) fn advised(self, advice: &str) -> Self {
+        Self::new(self.kind, format!("{}; {advice}", self.message))
+    }
+
     /// The sort of failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::data::geometry::{MAX_IMAGE_SIZE, MIN_IMAGE_SIZE};
+use crate::data::optics::WAVELENGTHS;
 use crate::error::{Result, ensure, error};
 use crate::names::unknown;
 
@@ -139,6 +140,8 @@ pub enum Scope {
     Fit,
     /// Also the meaning of the classes, so that it is refused once they exist.
     Grid,
+    /// Only the lengths in nm. Files set these, and the command has them among its input flags.
+    Units,
 }
 
 pub struct OptionSpec {
@@ -213,6 +216,9 @@ options! {
     fixed_classes: usize = 0, Grid, Whole(0, MAX_CLASSES as i64), "So many of the classes, the last ones, do not rotate";
     voxel_size: f64 = 1.0, Grid, POSITIVE, "The side of a class voxel, in the unit of x and y";
     model_size: usize = 0, Grid, Whole(0, MAX_IMAGE_SIZE as i64), "The side of a class image in voxels, at least 7; 0 covers the detector";
+    wavelength: f64 = 0.0, Units, Real("0, or 1e-12 to 1e-6", |x| x == 0.0 || WAVELENGTHS.contains(&x)), "In metres; with distance it gives the classes' lengths in nm. 0 is unknown, or what the files say";
+    distance: f64 = 0.0, Units, FROM_ZERO, "From the sample to the detector, in the unit of x and y; 0 likewise";
+    pixel_size: f64 = 0.0, Units, FROM_ZERO, "The unit of x and y, in metres; 0 likewise";
     seed: i64 = 0, Fit, Whole(i64::MIN, i64::MAX), "Seeds every random choice";
 }
 

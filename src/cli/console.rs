@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::HumanCount;
 
+use crate::data::optics::Optics;
 use crate::error::{Result, error};
 use crate::io::result::Census;
 
@@ -59,6 +60,21 @@ pub fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
     shlex::try_quote(&text).map(String::from).unwrap_or_default()
+}
+
+/// Those that are known, each with its name.
+pub fn optics_rows(optics: Optics) -> impl Iterator<Item = (&'static str, String)> {
+    let Optics { wavelength, distance, pixel_size } = optics;
+    let distance = distance.map(|pixels| match pixel_size {
+        Some(size) => format!("{pixels:.2} pixels, {:.5} m", pixels * size),
+        None => format!("{pixels:.2} pixels"),
+    });
+    let rows = [
+        ("wavelength", wavelength.map(|metres| format!("{:.4} nm", 1e9 * metres))),
+        ("distance", distance),
+        ("pixel size", pixel_size.map(|metres| format!("{:.1} um", 1e6 * metres))),
+    ];
+    rows.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }
 
 /// Such as `1,200 blank and 3 spoilt`, if a result has any such frames.

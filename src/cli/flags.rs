@@ -3,7 +3,7 @@
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::io::settings::{InputSettings, SETTINGS};
-use crate::options::{OPTIONS, Value};
+use crate::options::{OPTIONS, OptionSpec, Scope, Value};
 use crate::plan::Plan;
 
 fn flag(name: &'static str, heading: &'static str) -> Arg {
@@ -39,8 +39,13 @@ macro_rules! implement_args {
 pub struct OptionFlags(pub Vec<(&'static str, Value)>);
 
 impl OptionFlags {
+    /// The input flags of the same names set the others.
+    fn specs() -> impl Iterator<Item = &'static OptionSpec> {
+        OPTIONS.iter().filter(|spec| spec.scope != Scope::Units)
+    }
+
     fn flags() -> impl Iterator<Item = Arg> {
-        OPTIONS.iter().map(|spec| {
+        Self::specs().map(|spec| {
             let help = spec.help.trim_end_matches('.');
             flag(spec.name, "Options of the algorithm")
                 .value_name("VALUE")
@@ -51,7 +56,7 @@ impl OptionFlags {
 
     fn given(matches: &ArgMatches) -> Self {
         let value = |name| Some((name, matches.get_one::<Value>(name)?.clone()));
-        Self(OPTIONS.iter().filter_map(|spec| value(spec.name)).collect())
+        Self(Self::specs().filter_map(|spec| value(spec.name)).collect())
     }
 
     pub fn has(&self, name: &str) -> bool {

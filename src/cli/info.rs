@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use indicatif::{DecimalBytes, HumanCount};
 use ndarray::ArrayView2;
 
-use super::console::{to_stdout, unlabelled, warn};
+use super::console::{optics_rows, to_stdout, unlabelled, warn};
 use super::flags::{InputFlags, OptionFlags};
 use crate::data::detector::{BAD, GOOD, MERGE_ONLY};
 use crate::data::geometry::Grid;
+use crate::data::optics::Optics;
 use crate::data::{Detector, memory};
 use crate::error::Result;
 use crate::io::config::Project;
+use crate::io::filter::Picker;
 use crate::io::geometry::FileGeometry;
 use crate::io::geometry::file::DetectorFile;
 use crate::io::identify::{Content, identify};
@@ -61,17 +63,18 @@ impl Sheet {
         self.row("pixels", format_args!("{}{axes}", count(shape.iter().product())));
     }
 
+    fn optics(&mut self, optics: Optics) {
+        optics_rows(optics).for_each(|(name, value)| self.row(name, value));
+    }
+
     fn geometry(&mut self, geometry: &FileGeometry, detector: &Detector, voxel_size: f64) {
         self.mask(&detector.mask);
         let radii = || detector.usable().map(|i| detector.radius(i));
         let (least, most) = (radii().fold(f64::MAX, f64::min), radii().fold(0.0, f64::max));
         self.row("radius", format_args!("{least:.2} to {most:.2} pixels"));
-        match (geometry.mean_distance(), geometry.pixel_size) {
-            (Some(pixels), Some(size)) => {
-                self.row("distance", format_args!("{pixels:.2} pixels, {:.5} m", pixels * size))
-            }
-            (Some(pixels), None) => self.row("distance", format_args!("{pixels:.2} pixels")),
-            (None, _) => self.row("distance", "not given"),
+        self.optics(geometry.optics());
+        if geometry.optics().distance.is_none() {
+            self.row("distance", "not given");
         }
         self.row("backgrounds", geometry.backgrounds.len() / geometry.n_pixels());
         match Grid::new(detector, voxel_size, 0) {
@@ -258,21 +261,24 @@ impl Info {
             None => Counter::of_every_pixel(layout.n_pixels(), settings.photon_value)?,
         };
         let (mut totals, mut n_entries, mut brightest, mut n_stored) = (Vec::new(), 0, 0, 0);
+        let mut picker = Picker::new(settings)?;
         for path in paths {
             let mut file = open(path)?;
             file.expect_pixels(layout.n_pixels(), &first.display().to_string())?;
+            let picks = picker.pick(&mut file)?;
             if survey.is_none() {
                 let place = path.display();
                 warn(file.take_warnings().iter().map(|warning| format!("{place}: {warning}")));
             }
             n_stored += file.layout.n_frames;
-            file.stream(file.picks(settings)?.as_deref(), &mut counter, |lit| {
+            file.stream(picks.as_deref(), &mut counter, |lit| {
                 memory::push(&mut totals, lit.iter().map(|lit| u64::from(lit.count)).sum())?;
                 n_entries += lit.len();
                 brightest = lit.iter().fold(brightest, |most, lit| lit.count.max(most));
                 Ok(())
             })?;
         }
+        picker.finish()?;
         let n_frames = totals.len();
         sheet.row("photon format", layout.format);
         let of_all = settings.filter.as_ref().map(|_| format!(" of {}", count(n_stored)));
@@ -370,9 +376,17 @@ fn describe_result(result: &ResultFile, sheet: &mut Sheet) -> Result<()> {
         sheet.row("log-likelihood", format_args!("{last:.7e}"));
     }
     result.origin.iter().flat_map(|origin| &origin.files).for_each(|file| sheet.row("input", file));
+    sheet.optics(result.optics());
     let resolution = result.numbers("class/resolution", result.n_classes)?;
+    let lengths =
+        |name| result.has(name).then(|| result.numbers(name, result.n_classes)).transpose();
+    let (periods, sizes) = (lengths("class/resolution_nm")?, lengths("class/size_nm")?);
     for (class, (&n_frames, radius)) in counts.iter().zip(resolution).enumerate() {
-        let text = format!("{} frames, resolved to a radius of {radius:.1}", count(n_frames));
+        let mut text = format!("{} frames, resolved to a radius of {radius:.1}", count(n_frames));
+        let known =
+            |lengths: &Option<Vec<f64>>| Some(lengths.as_ref()?[class]).filter(|nm| *nm > 0.0);
+        text.extend(known(&periods).map(|period| format!(" ({period:.1} nm)")));
+        text.extend(known(&sizes).map(|size| format!(", {size:.1} nm across")));
         sheet.row(&format!("class {class}"), text);
     }
     Ok(())

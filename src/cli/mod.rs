@@ -1,6 +1,8 @@
 //! The `emc2d` command, a client of the same plan as any other caller.
 
 mod bench;
+mod choosing;
+mod compare;
 mod console;
 mod demo;
 mod export;
@@ -33,8 +35,10 @@ enum Command {
     Info(Box<info::Info>),
     /// Write a result as one HTML page
     Report(report::Report),
-    /// List or copy the frames of chosen classes
-    Select(select::Select),
+    /// List or copy the frames of chosen classes, or make a Dragonfly project of them
+    Select(Box<select::Select>),
+    /// Match the classes of two results, and say how far they agree
+    Compare(compare::Compare),
     /// Write a result in Dragonfly's formats, or as a picture
     Export(export::Export),
     /// Write a folder of frames whose truth is known
@@ -58,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Info(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Select(command) => command.run(),
+        Command::Compare(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Simulate(command) => command.run(),
         Command::Demo(command) => command.run(),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::choosing::Sequel;
 use super::console::{say, warn, wrong_usage};
 use super::flags::{InputFlags, OptionFlags};
 use super::iterate::Pace;
@@ -12,24 +13,24 @@ use crate::io::config::Project;
 use crate::io::settings::InputSettings;
 use crate::io::{h5, in_file, model};
 use crate::options::{self, OptionSpec, Scope};
-use crate::plan::Plan;
+use crate::plan::{Plan, Round, Taken};
 use crate::range::within;
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// Photon files, whose frames are taken one file after another
-    #[arg(required_unless_present = "config")]
+    /// Photon files, whose frames are taken one file after another [with --resume: the result's]
+    #[arg(required_unless_present_any = ["config", "from", "resume"])]
     photons: Vec<PathBuf>,
     /// A Dragonfly project's config.ini; other flags override it
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The number of classes [default: as many as --start has]
+    /// The number of classes [default: as many as --start or --from has]
     #[arg(long, value_name = "N", value_parser = within(1..=i32::MAX as usize))]
-    #[arg(required_unless_present_any = ["config", "start", "resume"])]
+    #[arg(required_unless_present_any = ["config", "start", "from", "resume"])]
     classes: Option<usize>,
     /// The number of angles about the beam
     #[arg(long, value_name = "M", value_parser = within(1..=i32::MAX as usize))]
-    #[arg(required_unless_present_any = ["config", "resume"])]
+    #[arg(required_unless_present_any = ["config", "from", "resume"])]
     rotations: Option<usize>,
     /// The result file [default with --config: result.h5 in its output_folder]
     #[arg(short, long, value_name = "FILE", required_unless_present = "config")]
@@ -37,7 +38,9 @@ pub struct Run {
     /// Start from the classes of a result file or a Dragonfly model
     #[arg(long, value_name = "FILE")]
     start: Option<PathBuf>,
-    /// Go on from the result file if it exists
+    #[command(flatten)]
+    sequel: Sequel,
+    /// Go on from the result file if it exists, with its inputs and settings
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
     /// Replace the result file if it exists
@@ -53,8 +56,16 @@ pub struct Run {
 
 /// The files that a command reads.
 fn files(photons: &[PathBuf], settings: &InputSettings, other: Option<&PathBuf>) -> Vec<PathBuf> {
-    let named = [&settings.detector, &settings.background, &settings.mask, &settings.blacklist];
-    photons.iter().chain(named.into_iter().flatten()).chain(other).cloned().collect()
+    photons.iter().chain(other).cloned().chain(settings.files()).collect()
+}
+
+/// Says which input settings were taken over.
+fn as_flags(taken: &Taken) -> String {
+    let flag = |(name, value): (&String, &String)| {
+        format!(" --{} {}", name.replace('_', "-"), shlex::try_quote(value).unwrap_or_default())
+    };
+    let flags: String = taken.iter().map(flag).collect();
+    if flags.is_empty() { flags } else { format!(", and with its{flags}") }
 }
 
 impl Run {
@@ -62,15 +73,18 @@ impl Run {
         h5::available()?;
         let project = self.adopt_project()?;
         let output = self.output.clone().unwrap_or_default();
-        let inputs = &files(&self.photons, &self.input.0, self.config.as_ref());
-        let resumes = claim_result(cluster, &output, self.overwrite, Some(self.resume), inputs)?;
-        let mut plan = if resumes {
-            self.resumed(&output, cluster)?
-        } else {
-            self.started(&project, cluster)?
+        let earlier = self.sequel.from.as_deref().filter(|_| !(self.resume && output.exists()));
+        let earlier = earlier.map(|path| Plan::from_file(path, false)).transpose()?;
+        let mut inputs = files(&self.photons, &self.input.0, self.config.as_ref());
+        inputs.extend(earlier.iter().flat_map(Plan::input_files).chain(self.sequel.files()));
+        let resumes = claim_result(cluster, &output, self.overwrite, Some(self.resume), &inputs)?;
+        let (mut plan, has_news) = match (resumes, earlier) {
+            (true, _) => self.resumed(&output, cluster)?,
+            (_, Some(earlier)) => (self.continued(&earlier, cluster)?, true),
+            _ => (self.started(&project, cluster)?, true),
         };
         self.pace.prepare(&mut plan)?;
-        if resumes && self.pace.is_finished(&plan)? {
+        if !has_news && self.pace.is_finished(&plan)? {
             if !self.pace.quiet {
                 let (name, done) = (output.display(), plan.get_int("iteration")?);
                 say(format_args!("{name} is finished already, after {done} iterations"));
@@ -119,22 +133,72 @@ impl Run {
         let Some((n_classes, n_rotations)) = n_classes.zip(self.rotations) else {
             wrong_usage::<Self>("run", "a new run needs --classes and --rotations")
         };
+        if self.photons.is_empty() {
+            wrong_usage::<Self>(
+                "run",
+                "there is no result to resume, and a new run needs photon files",
+            );
+        }
         if self.pace.iterations == Some(0) && model.is_none() {
             let message = "--iterations 0 leaves no classes to write, unless --start gives them";
             wrong_usage::<Self>("run", message);
         }
         let mut plan = Plan::new(n_classes, n_rotations)?;
-        plan.set_cluster(cluster.clone());
-        if let Some(side) = self.input.0.bin {
-            plan.set("voxel_size", side as f64)?;
-        }
-        self.options.apply(&mut plan)?;
+        self.configure(&mut plan, cluster)?;
         let start = self.start.as_deref().zip(model);
         plan.start_run((&self.photons, &self.input.0), start, project.scale.as_deref())?;
         Ok(plan)
     }
 
-    fn resumed(&self, output: &Path, cluster: &Cluster) -> Result<Plan> {
+    fn configure(&self, plan: &mut Plan, cluster: &Cluster) -> Result<()> {
+        plan.set_cluster(cluster.clone());
+        if let Some(side) = self.input.0.bin {
+            plan.set("voxel_size", side as f64)?;
+        }
+        self.options.apply(plan)
+    }
+
+    /// A run on the frames of `earlier`, on chosen ones, or on those and more.
+    fn continued(&self, earlier: &Plan, cluster: &Cluster) -> Result<Plan> {
+        let (path, settings) = (self.sequel.from.clone().unwrap_or_default(), &self.input.0);
+        if settings.filter.is_some() && self.photons.is_empty() {
+            wrong_usage::<Self>(
+                "run",
+                "--filter is for more files; --where picks among those of --from",
+            );
+        }
+        let kept = self.sequel.kept_frames(&path)?;
+        let stored = |name| earlier.get_int(name).map(|count| count as usize);
+        let (n_classes, n_rotations) = (stored("n_classes")?, stored("n_rotations")?);
+        let sizes = (self.classes.unwrap_or(n_classes), self.rotations.unwrap_or(n_rotations));
+        let mut round =
+            Round { moved: &self.sequel.moved, kept: kept.as_deref(), keeps_classes: false };
+        let mut plan = earlier.successor(sizes, &round)?;
+        self.configure(&mut plan, cluster)?;
+        let is_unchanged = |spec: &OptionSpec| {
+            let is_free = spec.name == "model_size" && !self.options.has(spec.name);
+            spec.scope != Scope::Grid
+                || is_free
+                || plan.get(spec.name).ok() == earlier.get(spec.name).ok()
+        };
+        round.keeps_classes =
+            kept.is_none() && sizes.0 == n_classes && options::OPTIONS.iter().all(is_unchanged);
+        if round.keeps_classes {
+            plan = earlier.successor(sizes, &round)?;
+            self.configure(&mut plan, cluster)?;
+        } else if self.pace.iterations == Some(0) {
+            wrong_usage::<Self>("run", "--iterations 0 leaves no classes to write");
+        }
+        let taken = plan.start_round((&self.photons, settings), &round, earlier, &path)?;
+        if !self.pace.quiet {
+            let start = if round.keeps_classes { "from its classes" } else { "with new classes" };
+            say(format_args!("going on from {}, {start}{}", path.display(), as_flags(&taken)));
+        }
+        Ok(plan)
+    }
+
+    /// The plan, and whether it has learned anything that its file lacks.
+    fn resumed(&self, output: &Path, cluster: &Cluster) -> Result<(Plan, bool)> {
         let mut plan = Plan::from_file(output, false)?;
         plan.set_cluster(cluster.clone());
         let place = format!("cannot resume {}", output.display());
@@ -151,17 +215,24 @@ impl Run {
                 warn([format!("{name} was {stored} until now, and goes on as {value}")]);
             }
         }
-        plan.resume_run((&self.photons, &self.input.0), output)?;
-        Ok(plan)
+        let (mut settings, optics) = (self.input.0.clone(), plan.optics());
+        let mut photons = &self.photons[..];
+        if self.sequel.from.is_some() {
+            // These described only a part of the input, all of which the result now knows.
+            (photons, settings.filter, settings.blacklist) = (&[], None, None);
+        }
+        plan.resume_run((photons, &settings), output)?;
+        let has_news =
+            plan.optics() != optics && (settings.wavelength.or(settings.pixel_size).is_some());
+        Ok((plan, has_news))
     }
 }
 
 #[derive(clap::Args)]
 pub struct Classify {
-    /// Photon files, whose frames are taken one file after another
-    #[arg(required = true)]
+    /// Photon files, whose frames are taken one file after another [default: the model's]
     photons: Vec<PathBuf>,
-    /// The result file whose classes label the frames
+    /// The result file whose classes label the frames, and whose input settings serve
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
     /// The result file to write
@@ -181,13 +252,17 @@ pub struct Classify {
 impl Classify {
     pub fn run(self, cluster: &Cluster) -> Result<()> {
         let settings = &self.input.0;
-        let inputs = &files(&self.photons, settings, Some(&self.model));
-        claim_result(cluster, &self.output, self.overwrite, None, inputs)?;
         let model = Plan::from_file(&self.model, false)?;
+        let inputs =
+            [files(&self.photons, settings, Some(&self.model)), model.input_files()].concat();
+        claim_result(cluster, &self.output, self.overwrite, None, &inputs)?;
         let mut plan = model.labeller()?;
         plan.set_cluster(cluster.clone());
         self.options.apply(&mut plan)?;
-        plan.start_labelling((&self.photons, settings), model, &self.model)?;
+        let taken = plan.start_labelling((&self.photons, settings), &model, &self.model)?;
+        if !self.pace.quiet {
+            say(format_args!("labelling by {}{}", self.model.display(), as_flags(&taken)));
+        }
         self.pace.prepare(&mut plan)?;
         self.pace.run(&mut plan, &self.output)
     }

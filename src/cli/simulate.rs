@@ -11,8 +11,9 @@ use crate::error::Result;
 use crate::io::geometry::{cxi, dragonfly};
 use crate::io::home::CXI_FRAMES;
 use crate::io::photons::binary;
+use crate::io::wavelength::HC;
 use crate::io::{atomic, failed, h5};
-use crate::simulate::{Kind, Recipe, Simulation, Truth};
+use crate::simulate::{Kind, Recipe, Simulation, Truth, WAVELENGTH};
 
 #[derive(clap::Args)]
 pub struct Simulate {
@@ -44,7 +45,7 @@ impl Simulate {
         let (recipe, images) = (&simulation.recipe, simulation.classes()?);
         let has_background = recipe.background_photons > 0.0;
         binary::write(photons, &simulation.frames)?;
-        dragonfly::write(detector, &simulation.detector, simulation.distance())?;
+        dragonfly::write(detector, &simulation.detector, simulation.distance(), 1.0)?;
         write_or_remove(classes, !recipe.beamtime, |file| file.array("intens", images.view()))?;
         write_or_remove(background, has_background, |file| {
             file.list("background", &simulation.background)
@@ -56,8 +57,9 @@ impl Simulate {
         // Dragonfly does not make its own output folder.
         make_folder(&self.folder.join("data"))?;
         let text = format!(
-            "[emc]\nrecon_type = 2d\nin_photons_file = photons.emc\nin_detector_file = detector.h5\n{}\
+            "[parameters]\nlambda = {}\n\n[emc]\nrecon_type = 2d\nin_photons_file = photons.emc\nin_detector_file = detector.h5\n{}\
              num_modes = {}\nnum_rot = {}\nneed_scaling = 1\noutput_folder = data/\n",
+            (1e10 * WAVELENGTH) as f32,
             if has_background { "background_file = background.h5\n" } else { "" },
             recipe.classes,
             recipe.rotations
@@ -140,6 +142,7 @@ fn write_cxi(path: &Path, simulation: &Simulation, has_background: bool) -> Resu
         file.array(&cxi::item("mask"), mask.view())?;
         file.scalar(&cxi::item("x_pixel_size"), PIXEL_SIZE)?;
         file.scalar(&cxi::item("y_pixel_size"), PIXEL_SIZE)?;
+        file.scalar("/entry_1/instrument_1/source_1/energy", HC / WAVELENGTH)?;
         if has_background {
             file.array(&cxi::item("background"), background.view())?;
         }

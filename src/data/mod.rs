@@ -6,6 +6,7 @@ pub mod detector;
 pub mod frames;
 pub mod geometry;
 pub mod memory;
+pub mod optics;
 pub mod record;
 pub mod snapshot;
 pub mod stack;

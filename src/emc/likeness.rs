@@ -76,7 +76,7 @@ impl Likeness {
         Self::of(context.geometry, context.monitor, images)
     }
 
-    fn of(geometry: &Geometry, monitor: &Monitor, images: &Stack) -> Result<Self> {
+    pub fn of(geometry: &Geometry, monitor: &Monitor, images: &Stack) -> Result<Self> {
         let exposure =
             geometry.ring_sums(|i| if geometry.orients(i) { geometry.correction[i] } else { 0.0 });
         let step = exposure.len().div_ceil(MOST_RINGS);
@@ -154,6 +154,14 @@ impl Likeness {
             Eight::from_fn(|lane| best.0[lane].max(next[lane].re))
         });
         distance(best.0.into_iter().fold(f32::MIN, f32::max))
+    }
+
+    /// The distance of two classes at their best angle, and by how much to turn `b` from x toward y.
+    pub fn closest(&self, a: usize, b: usize) -> (f64, f64) {
+        let by_angle = self.by_angle(&self.overlaps(a, b));
+        let best = (0..ANGLES).max_by(|&i, &j| by_angle[i].re.total_cmp(&by_angle[j].re));
+        let best = best.unwrap_or(0);
+        (distance(by_angle[best].re), -TAU * best as f64 / ANGLES as f64)
     }
 
     /// Whether two classes are closer at their best angle than their noise explains.

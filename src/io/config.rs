@@ -25,6 +25,8 @@ pub struct Project {
     pub n_classes: Option<usize>,
     pub n_rotations: Option<usize>,
     kept_parity: Option<usize>,
+    /// The settings that `[parameters]` gives.
+    optics: Vec<(&'static str, String)>,
     /// The plan's options, by name.
     pub options: Vec<(&'static str, String)>,
     pub warnings: Vec<String>,
@@ -220,6 +222,7 @@ impl Project {
             n_classes: Some(keys.count("num_modes")?.unwrap_or(1) + n_fixed),
             n_rotations: keys.count("num_rot")?,
             kept_parity: keys.get("selection", "odd_only or even_only", parity)?,
+            optics: Vec::new(),
             options: keys.annealing()?,
             warnings: Vec::new(),
         };
@@ -260,6 +263,17 @@ impl Project {
                 "selection keeps the {kept}, ... of the frames that the blacklist leaves; Dragonfly's versions differ on this"
             ));
         }
+        for (key, name, unit) in [("lambda", "wavelength", "A"), ("pixsize", "pixel_size", "mm")] {
+            let Some(value) = keys.stored("parameters", key) else { continue };
+            let setting = format!("{value}{unit}");
+            match InputSettings::default().set(name, &setting) {
+                Ok(()) => project.optics.push((name, setting)),
+                Err(_) => project.warnings.push(format!(
+                    "{key} is {}, which is no {name} in {unit}, and is ignored",
+                    text::quoted(value)
+                )),
+            }
+        }
         project.warnings.extend(keys.not_honoured());
         Ok(project)
     }
@@ -273,6 +287,13 @@ impl Project {
             backgrounds: if has_list { self.backgrounds.clone() } else { Vec::new() },
             background_scale: self.background_scale.clone(),
         };
+        for (name, value) in &self.optics {
+            // Another detector has its own pixels.
+            if !settings.given.contains_key(*name) && (detector.is_some() || *name == "wavelength")
+            {
+                settings.set(name, value)?;
+            }
+        }
         let paths = [
             ("detector", detector),
             ("background", self.backgrounds.first().map(PathBuf::as_path)),

@@ -1,15 +1,21 @@
 //! File formats. They are told apart by content, never by name.
 
+pub mod agreement;
 pub mod atomic;
 pub mod background;
+pub mod columns;
+pub mod condition;
 #[cfg(feature = "cli")]
 pub mod config;
 pub mod export;
+pub mod filter;
 pub mod geometry;
 pub mod h5;
+pub mod handover;
 pub mod home;
 pub mod identify;
 mod images;
+pub mod inherit;
 pub mod input;
 pub mod mask;
 pub mod model;
@@ -24,9 +30,11 @@ pub mod selection;
 mod series;
 pub mod settings;
 mod shapes;
+pub mod table;
 mod text;
 mod units;
 mod warnings;
+pub mod wavelength;
 
 use std::fs::File;
 use std::io::Read;
@@ -46,11 +54,6 @@ pub fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 pub fn failed(cause: impl std::fmt::Display) -> Error {
     error!(File, "{cause}")
-}
-
-/// An error, followed by what its user can do.
-fn advised(cause: Error, advice: &str) -> Error {
-    Error::new(cause.kind(), format!("{cause}; {advice}"))
 }
 
 /// Opens a regular file, and gives its length.

@@ -1,13 +1,16 @@
 //! The result file, which is also the checkpoint. docs/result-file.md specifies it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ndarray::{ArrayD, ArrayView3, Ix3};
 
 use super::h5::{self, Dataset, Kind};
+use super::settings::InputSettings;
 use super::{failed, in_file, shape_text};
 use crate::data::memory;
+use crate::data::optics::Optics;
 use crate::data::snapshot::{Item, Snapshot};
 use crate::error::{Result, ensure, error};
 
@@ -54,6 +57,48 @@ impl FrameOrigin {
     /// Of a value for each frame of the files, those of the frames that were read.
     pub fn of_frames<T: Copy>(&self, all: &[T]) -> Result<Vec<T>> {
         memory::collect(self.places().map(|place| all[place]))
+    }
+
+    /// For each file, a mark for each of its frames that is one of these.
+    pub fn marks(&self, frames: &[usize]) -> Result<Vec<Vec<bool>>> {
+        let unmarked = self.file_frames.iter().map(|&count| memory::zeros(count as usize));
+        let mut marks = unmarked.collect::<Result<Vec<_>>>()?;
+        for &frame in frames {
+            marks[self.source_file[frame] as usize][self.source_index[frame] as usize] = true;
+        }
+        Ok(marks)
+    }
+
+    /// Where a file is now. `moved` has the new places of all, or is empty.
+    pub fn path(&self, file: usize, moved: &[PathBuf]) -> Result<PathBuf> {
+        ensure!(self.file_pixels > 0, State, "the result's frames came from no file");
+        let (n_moved, n_files) = (moved.len(), self.files.len());
+        let is_matched = n_moved == 0 || n_moved == n_files;
+        ensure!(is_matched, Argument, "the run had {n_files} photon files, not {n_moved}");
+        let path = moved.get(file).cloned().unwrap_or_else(|| self.files[file].clone().into());
+        let name = path.display();
+        ensure!(
+            path.exists(),
+            File,
+            "{name}: the file is missing; give its new place with --photons"
+        );
+        Ok(path)
+    }
+
+    pub fn paths(&self, moved: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        (0..self.files.len()).map(|file| self.path(file, moved)).collect()
+    }
+
+    pub fn input_settings(&self) -> Result<InputSettings> {
+        let mut settings = InputSettings::default();
+        self.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        Ok(settings)
+    }
+
+    /// The files that it takes to read the frames again.
+    pub fn inputs(&self) -> impl Iterator<Item = PathBuf> {
+        let named = ["detector", "mask", "background"].map(|name| self.settings.get(name));
+        self.files.iter().chain(named.into_iter().flatten()).map(PathBuf::from)
     }
 
     fn write(&self, file: &h5::Writer) -> Result<()> {
@@ -151,16 +196,20 @@ fn item(dataset: &Dataset) -> Result<Option<Item>> {
 }
 
 /// How many frames take part, and how many of those have no label for either reason.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Census {
     pub taking_part: usize,
     pub blank: usize,
     pub spoilt: usize,
+    /// Those that would take part, if they had a photon.
+    pub dark: usize,
 }
 
 pub struct ResultFile {
     pub snapshot: Snapshot,
-    pub origin: Option<FrameOrigin>,
+    pub origin: Option<Arc<FrameOrigin>>,
+    /// The datasets that were not read.
+    pub skipped: &'static [&'static str],
     pub n_frames: usize,
     pub n_classes: usize,
 }
@@ -170,7 +219,7 @@ impl ResultFile {
         Self::read_without(path, &[])
     }
 
-    pub fn read_without(path: &Path, skipped: &[&str]) -> Result<Self> {
+    pub fn read_without(path: &Path, skipped: &'static [&'static str]) -> Result<Self> {
         in_file(path, || {
             ensure!(h5::is_hdf5(path)?, File, "this is no emc2d result: it is not HDF5");
             let file = h5::File::open(path)?;
@@ -187,7 +236,8 @@ impl ResultFile {
             let (n_frames, n_classes) =
                 (*snapshot.int("n_frames")? as usize, *snapshot.int("n_classes")? as usize);
             ensure!(n_classes > 0, File, "dataset n_classes is 0");
-            let result = Self { snapshot, origin, n_frames, n_classes };
+            let result =
+                Self { snapshot, origin: origin.map(Arc::new), skipped, n_frames, n_classes };
             result.images("classes")?;
             result.frame_classes()?;
             Ok(result)
@@ -229,21 +279,46 @@ impl ResultFile {
     }
 
     pub fn census(&self) -> Result<Census> {
+        Ok(self.count_frames(1, |_| 0)?.remove(0))
+    }
+
+    pub fn census_by_file(&self) -> Result<Vec<Census>> {
+        let origin = self.origin_or_nameless()?;
+        self.count_frames(origin.files.len(), |frame| origin.source_file[frame] as usize)
+    }
+
+    fn count_frames(&self, n_groups: usize, group: impl Fn(usize) -> usize) -> Result<Vec<Census>> {
         let (classes, labels) = (self.frame_classes()?, self.labels()?);
-        let mut census = Census::default();
-        for frame in (0..self.n_frames).filter(|&frame| classes[frame] >= 0) {
+        let flags = |name| self.ints(name, &[self.n_frames]);
+        let (is_outlier, is_excluded) = (flags("frames/outlier")?, flags("frames/excluded")?);
+        let mut groups = vec![Census::default(); n_groups];
+        for frame in 0..self.n_frames {
+            let census = &mut groups[group(frame)];
+            if classes[frame] < 0 {
+                census.dark += usize::from(is_excluded[frame] == 0);
+                continue;
+            }
             census.taking_part += 1;
             if labels[frame] < 0 {
                 // A spoilt frame is always an outlier, and a blank one never.
-                let is_spoilt = self.ints("frames/outlier", &[self.n_frames])?[frame] != 0;
-                *if is_spoilt { &mut census.spoilt } else { &mut census.blank } += 1;
+                *if is_outlier[frame] != 0 { &mut census.spoilt } else { &mut census.blank } += 1;
             }
         }
-        Ok(census)
+        Ok(groups)
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.snapshot.items.contains_key(name)
+    }
+
+    pub fn optics(&self) -> Optics {
+        let known = |name| match self.snapshot.items.get(&format!("options/{name}")) {
+            Some(&Item::Real(value)) if value > 0.0 => Some(value),
+            _ => None,
+        };
+        let [wavelength, distance, pixel_size] =
+            ["wavelength", "distance", "pixel_size"].map(known);
+        Optics { wavelength, distance, pixel_size }
     }
 
     pub fn n_backgrounds(&self) -> Result<usize> {
@@ -287,17 +362,17 @@ impl ResultFile {
     }
 
     /// The frames' sources. Frames that came from no file count as one file without a name.
-    pub fn origin_or_nameless(&self) -> Result<FrameOrigin> {
+    pub fn origin_or_nameless(&self) -> Result<Arc<FrameOrigin>> {
         if let Some(origin) = &self.origin {
             return Ok(origin.clone());
         }
-        Ok(FrameOrigin {
+        Ok(Arc::new(FrameOrigin {
             files: vec![String::new()],
             file_frames: vec![self.n_frames as i32],
             source_file: memory::zeros(self.n_frames)?,
             source_index: memory::collect(0..self.n_frames as i32)?,
             ..FrameOrigin::default()
-        })
+        }))
     }
 }
 

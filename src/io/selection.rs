@@ -1,11 +1,14 @@
-//! Lists of frames: Dragonfly's blacklist, CSV, and a photon file of just those frames.
+//! Choosing among a result's frames, and lists of frames: Dragonfly's blacklist, and a photon file.
 
 use std::io::Write;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::photons::{Counter, PhotonFile};
+use super::columns::Columns;
+use super::condition::Condition;
+use super::photons::Counter;
 use super::result::{FrameOrigin, ResultFile};
-use super::settings::InputSettings;
 use super::{in_file, text};
 use crate::data::{Frames, memory};
 use crate::error::{Result, ensure, error};
@@ -37,100 +40,79 @@ pub fn parse_blacklist(text: &str) -> Result<Vec<f64>> {
     Ok(excluded)
 }
 
+/// For each class of a result, whether it is listed. An empty list stands for all.
+pub fn listed(result: &ResultFile, list: &[RangeInclusive<usize>]) -> Result<Vec<bool>> {
+    let (last, highest) = (result.n_classes - 1, list.iter().map(|range| *range.end()).max());
+    let highest = highest.unwrap_or(0);
+    ensure!(highest <= last, Argument, "it has classes 0 to {last}, and no class {highest}");
+    let is_listed = |class| list.is_empty() || list.iter().any(|range| range.contains(&class));
+    Ok((0..=last).map(is_listed).collect())
+}
+
 /// Some of a result's frames.
 pub struct Selection<'a> {
-    origin: FrameOrigin,
-    classes: &'a [i32],
-    /// Probability, angle and fluence.
-    columns: [&'a [f64]; 3],
+    pub result: &'a ResultFile,
+    pub origin: Arc<FrameOrigin>,
+    /// Where its photon files are, if they have moved.
+    pub moved: &'a [PathBuf],
     /// Ascending.
     pub frames: Vec<usize>,
 }
 
 impl<'a> Selection<'a> {
     /// The frames whose label is one of `chosen`, and has at least `min_probability`.
-    pub fn new(result: &'a ResultFile, chosen: &[bool], min_probability: f64) -> Result<Self> {
-        let classes = result.labels()?;
-        let column = |name| result.of_frames(name);
-        let columns = [column("probability")?, column("angle")?, column("fluence")?];
-        let is_chosen = |d: &usize| chosen.get(classes[*d] as usize) == Some(&true);
-        let is_likely = |d: &usize| columns[0][*d] >= min_probability;
-        let frames = (0..result.n_frames).filter(is_chosen).filter(is_likely).collect();
-        Ok(Self { origin: result.origin_or_nameless()?, classes, columns, frames })
+    pub fn new(
+        result: &'a ResultFile,
+        moved: &'a [PathBuf],
+        chosen: &[bool],
+        min_probability: f64,
+    ) -> Result<Self> {
+        let (labels, probability) = (result.labels()?, result.of_frames("probability")?);
+        // A result that no table can be made of is damaged, whatever is asked of it.
+        result.of_frames("angle").and(result.of_frames("fluence"))?;
+        let is_chosen = |d: &usize| chosen.get(labels[*d] as usize) == Some(&true);
+        let is_likely = |d: &usize| probability[*d] >= min_probability;
+        let frames = memory::gather((0..result.n_frames).filter(is_chosen).filter(is_likely))?;
+        Ok(Self { result, origin: result.origin_or_nameless()?, moved, frames })
     }
 
-    pub fn write_csv(&self, out: &mut dyn Write) -> std::io::Result<()> {
-        // A spreadsheet would run a cell that starts like a formula.
-        let inert = |name: &String| match name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-            true => format!("./{name}"),
-            false => name.clone(),
-        };
-        let cell = |name: String| match name.contains([',', '"', '\r', '\n']) {
-            true => format!("\"{}\"", name.replace('"', "\"\"")),
-            false => name,
-        };
-        let files: Vec<_> = self.origin.files.iter().map(inert).map(cell).collect();
-        writeln!(out, "frame,file,index,class,probability,angle,fluence")?;
-        self.frames.iter().try_for_each(|&d| {
-            let [probability, angle, fluence] = self.columns.map(|column| column[d]);
-            let (index, class) = (self.origin.source_index[d], self.classes[d]);
-            let file = &files[self.origin.source_file[d] as usize];
-            writeln!(out, "{d},{file},{index},{class},{probability:.6},{angle:.6},{fluence:.6}")
-        })
+    pub fn columns(&self) -> Columns<'_> {
+        Columns {
+            result: self.result,
+            origin: &self.origin,
+            moved: self.moved,
+            frames: &self.frames,
+        }
+    }
+
+    /// Keeps the frames that meet it.
+    pub fn require(&mut self, condition: &Condition) -> Result<()> {
+        let mut values = self.columns().numbers(&condition.name)?.into_iter();
+        self.frames.retain(|_| values.next().is_some_and(|value| condition.holds(value)));
+        Ok(())
     }
 
     /// A mark for each frame of the input files, the filtered ones included.
     pub fn marks(&self) -> Result<Vec<bool>> {
-        let places = memory::collect(self.origin.places())?;
-        let mut marks = memory::zeros(self.origin.n_file_frames())?;
-        self.frames.iter().for_each(|&frame| marks[places[frame]] = true);
-        Ok(marks)
+        memory::gather(self.origin.marks(&self.frames)?.into_iter().flatten())
     }
 
-    /// Reads the frames again from their files, unmasked and unbinned. `moved` gives new paths.
-    pub fn read_photons(&self, moved: &[PathBuf]) -> Result<Frames> {
+    /// Reads the frames again from their files, unmasked and unbinned.
+    pub fn read_photons(&self) -> Result<Frames> {
         let origin = &self.origin;
         ensure!(
             origin.file_pixels > 0,
             State,
             "the result's frames came from no file, so there are no photons to copy"
         );
-        let (n_moved, n_files) = (moved.len(), origin.files.len());
-        let is_matched = n_moved == 0 || n_moved == n_files;
-        ensure!(is_matched, Argument, "the run had {n_files} photon files, not {n_moved}");
-        let mut settings = InputSettings::default();
-        origin.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
-        // The result says which frames were picked.
-        settings.filter = None;
+        let settings = origin.input_settings()?;
         let mut frames = Frames::empty(origin.file_pixels)?;
         let mut counter =
             Counter::of_every_pixel(origin.file_pixels, settings.photon_value)?.lenient();
-        let marks = self.marks()?;
-        let mut rest = &marks[..];
-        for (number, (name, &n_frames)) in origin.files.iter().zip(&origin.file_frames).enumerate()
-        {
-            let picks;
-            (picks, rest) = rest.split_at(n_frames as usize);
-            if !picks.contains(&true) {
-                continue;
-            }
-            let path = moved.get(number).map_or(Path::new(name), PathBuf::as_path);
-            ensure!(
-                path.exists(),
-                File,
-                "{}: the file is missing; give its new place with --photons",
-                path.display()
-            );
-            let mut file = PhotonFile::open(path, &settings)?;
-            file.expect_pixels(origin.file_pixels, "the run's detector")?;
-            let found = file.layout.n_frames;
-            ensure!(
-                found == picks.len(),
-                File,
-                "{}: it has {found} frames, but had {n_frames} in the run",
-                path.display()
-            );
-            file.stream(Some(picks), &mut counter, |lit| {
+        let marks = origin.marks(&self.frames)?.into_iter().enumerate();
+        for (number, picks) in marks.filter(|(_, picks)| picks.contains(&true)) {
+            let file = self.columns().open(number)?;
+            file.stream(Some(&picks), &mut counter, |lit| {
                 frames.push_sparse(lit.iter().map(|lit| (lit.pixel.into(), lit.count.into())))
             })?;
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::text;
+use super::condition::Condition;
+use super::{text, units, wavelength};
 use crate::data::Polarisation;
 use crate::error::{Result, bail, ensure};
 use crate::names;
@@ -25,6 +26,7 @@ macro_rules! settings {
         pub struct InputSettings {
             $($(#[$doc])* pub $name: Option<$type>,)+
             pub project: ProjectInput,
+            pub earlier: EarlierFrames,
             /// The settings as they were given, for the result file.
             pub given: BTreeMap<String, String>,
         }
@@ -59,8 +61,8 @@ settings! {
         "Dense HDF5 stack that holds the frames; % joins several";
     frame_axes: Vec<usize> = axes, "LIST", "like 0 or 0,1 or none",
         "The axes of that stack that count frames, like 0 or 0,1 or none";
-    filter: String = name, "DATASET", "a name",
-        "Read only the frames for which this HDF5 dataset is not 0";
+    filter: Filter = Filter::parse, "DATASET", "a name",
+        "Read only the frames for which an HDF5 dataset is not 0, or meets a condition: /hit, '/lit>200', flags.h5:/selected";
     photon_value: f64 = text::positive, "VALUE", "a positive number",
         "Stored value of one photon; values are divided by it and rounded";
     /// Added to those that a file marks by itself. An empty list drops those.
@@ -74,6 +76,11 @@ settings! {
         "Merge squares of N x N pixels";
     distance: Length = |value| Length::parse(value).filter(Length::is_positive), "LENGTH", "like 0.085, 85mm or 113px",
         "From the sample to the detector: 0.085 (metres), 85mm or 113px";
+    /// In metres, as is the next.
+    wavelength: f64 = |value| wavelength::parse(value, "m"), "LENGTH", "like 0.2nm, 2A, 6keV or 2e-10",
+        "For lengths in nm: 0.2nm, 2A, 2e-10 (metres), or a photon's energy, 6keV";
+    pixel_size: f64 = |value| units::length(value).filter(|size| (1e-7..=0.05).contains(size)), "LENGTH", "like 200um, 0.2mm or 2e-4",
+        "The side of a detector pixel: 200um, 0.2mm or 2e-4 (metres)";
     beam_centre: [f64; 2] = |value| list(value, text::finite)?.try_into().ok(), "X,Y", "two numbers, X,Y",
         "Where the beam meets the detector, in its own coordinates, in pixels";
     polarisation: Polarisation = polarisation, "AXIS", "x, y or none",
@@ -95,9 +102,50 @@ impl Length {
         metres.map(Self::Metres).or_else(|| with("px").map(Self::Pixels))
     }
 
+    /// `pixel_size` is in metres.
+    pub fn in_pixels(self, pixel_size: Option<f64>) -> Result<f64> {
+        match (self, pixel_size) {
+            (Self::Pixels(pixels), _) => Ok(pixels),
+            (Self::Metres(metres), Some(pixel_size)) => Ok(metres / pixel_size),
+            (Self::Metres(_), None) => {
+                bail!(File, "it has no pixel size, so give --distance in pixels, like 600px")
+            }
+        }
+    }
+
     fn is_positive(&self) -> bool {
         matches!(self, Self::Metres(length) | Self::Pixels(length) if *length > 0.0)
     }
+}
+
+/// `[FILE:]DATASET[CONDITION]`
+#[derive(Clone, Debug)]
+pub struct Filter {
+    /// Without one, each photon file has the dataset.
+    pub file: Option<PathBuf>,
+    /// What follows the file.
+    pub text: String,
+    pub condition: Condition,
+}
+
+impl Filter {
+    pub fn parse(value: &str) -> Option<Self> {
+        let (file, text) = match value.rfind(":/") {
+            Some(colon) => (Some(name(&value[..colon])?), &value[colon + 1..]),
+            None => (None, value),
+        };
+        let condition = Condition::parse(text).unwrap_or_else(|| Condition::not_zero(text));
+        Some(Self { file, text: name(text)?, condition })
+    }
+}
+
+/// What an earlier run says of the first photon files, which were its own.
+#[derive(Clone, Debug, Default)]
+pub struct EarlierFrames {
+    /// For each of those files, the frames to read. No filter applies to them.
+    pub picks: Vec<Vec<bool>>,
+    /// Places among the frames of all files.
+    pub excluded: Vec<usize>,
 }
 
 /// Input that only a Dragonfly project can ask for.
@@ -163,5 +211,26 @@ impl InputSettings {
         ensure!(is_stored, Argument, "{name} must be {}, not {value:?}", spec.must_be);
         self.given.insert(name.to_owned(), value.to_owned());
         Ok(())
+    }
+
+    /// The settings as they were given, but with paths that hold in any folder.
+    pub fn for_result(&self) -> BTreeMap<String, String> {
+        let mut given = self.given.clone();
+        for spec in SETTINGS.iter().filter(|spec| spec.value_name == "FILE") {
+            let named = given.get_mut(spec.name).filter(|value| !is_none(value.as_ref()));
+            if let Some(value) = named
+                && let Ok(path) = std::path::absolute(&value)
+            {
+                *value = path.to_string_lossy().into();
+            }
+        }
+        given
+    }
+
+    /// The files that the settings name.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let flags = self.filter.as_ref().and_then(|filter| filter.file.clone());
+        let named = [&self.detector, &self.background, &self.mask, &self.blacklist];
+        named.map(Option::clone).into_iter().flatten().chain(flags)
     }
 }

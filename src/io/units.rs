@@ -13,6 +13,13 @@ pub fn metres_in(unit: &str) -> Option<f64> {
     })
 }
 
+/// In metres, from `0.1` or `100 mm`.
+pub fn length(text: &str) -> Option<f64> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = if number == text { 1.0 } else { metres_in(&text[number.len()..])? };
+    Some(super::text::finite(number.trim())? * unit)
+}
+
 /// The radians in a unit of angle.
 pub fn radians_in(unit: &str) -> Option<f64> {
     Some(match unit.trim().to_lowercase().trim_end_matches('s') {

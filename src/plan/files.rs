@@ -9,6 +9,7 @@ use super::parts::Plan;
 use super::ranks::near;
 use super::share;
 use crate::cluster::Cluster;
+use crate::data::optics::Optics;
 use crate::error::{Result, ensure};
 use crate::io::input::Input;
 use crate::io::model::{self, StartModel};
@@ -75,7 +76,7 @@ impl Plan {
 
     pub(super) fn resume_with(&mut self, input: Input) -> Result<()> {
         self.set_frames(input.frames)?;
-        self.note_origin(input.origin, input.warnings);
+        self.note_origin(input.origin, input.optics, input.warnings);
         Ok(())
     }
 
@@ -96,11 +97,12 @@ impl Plan {
             let width = values.len() / n_frames.max(1);
             self.set_array(name, aview1(&values[own.start * width..own.end * width]).into_dyn())?;
         }
-        self.note_origin(input.origin, input.warnings);
+        self.note_origin(input.origin, input.optics, input.warnings);
         Ok(())
     }
 
-    fn note_origin(&mut self, origin: FrameOrigin, warnings: Vec<String>) {
+    fn note_origin(&mut self, origin: FrameOrigin, optics: Optics, warnings: Vec<String>) {
+        self.set_optics(optics, |name| origin.settings.contains_key(name));
         self.warn(warnings);
         if !origin.files.is_empty() {
             self.problem.origin = Some(Arc::new(origin));

@@ -15,7 +15,7 @@ use crate::data::geometry::{Grid, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE};
 use crate::data::snapshot::{Element, Item, Snapshot, shaped};
 use crate::data::{Detector, memory};
 use crate::emc::{FrameValues, Progress, Record, Solution, evidence};
-use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
+use crate::error::{ErrorKind, Result, bail, ensure, error};
 use crate::io::in_file;
 use crate::io::result::{self, OCCUPANCY, ResultFile};
 use crate::options::{MAX_BACKGROUNDS, OPTIONS, Scope, Value};
@@ -117,14 +117,19 @@ impl Plan {
     /// times classes on every rank.
     pub(crate) fn from_file(path: &Path, with_results: bool) -> Result<Self> {
         let file = ResultFile::read_without(path, if with_results { &[] } else { &[OCCUPANCY] })?;
-        let blame_file = |cause: Error| match cause.kind() {
-            ErrorKind::Argument | ErrorKind::State => error!(File, "{cause}"),
-            _ => cause,
-        };
-        in_file(path, || Self::restore(file, with_results).map_err(blame_file))
+        in_file(path, || Self::of_result(&file, with_results))
     }
 
-    fn restore(file: ResultFile, with_results: bool) -> Result<Self> {
+    /// With the results, the plan has all that `file` was read with. One that lacks the occupancy
+    /// serves to look at, and must not be saved.
+    pub(crate) fn of_result(file: &ResultFile, with_results: bool) -> Result<Self> {
+        Self::restore(file, with_results).map_err(|cause| match cause.kind() {
+            ErrorKind::Argument | ErrorKind::State => error!(File, "{cause}"),
+            _ => cause,
+        })
+    }
+
+    fn restore(file: &ResultFile, with_results: bool) -> Result<Self> {
         let snapshot = &file.snapshot;
         let mut plan = Self::new(file.n_classes, *snapshot.int("n_rotations")? as usize)?;
         plan.load_options(snapshot)?;
@@ -147,7 +152,7 @@ impl Plan {
             angle_step: plan.angle_step(),
             space: plan.space(),
         };
-        for dataset in stored().filter(|dataset| with_results || dataset.path != OCCUPANCY) {
+        for dataset in stored().filter(|dataset| !file.skipped.contains(&dataset.path)) {
             let Some(item) = snapshot.items.get(dataset.path) else {
                 ensure!(dataset.is_optional, File, "dataset {} is missing", dataset.path);
                 continue;
@@ -161,7 +166,7 @@ impl Plan {
 
         let Detector { x, y, correction, mask } = &loaded.detector;
         plan.problem.detector = Some(shared(Detector::new(x, y, Some(correction), Some(mask))?));
-        plan.problem.origin = file.origin.map(Arc::new);
+        plan.problem.origin = file.origin.clone();
         plan.history = loaded.history;
         let grid = Grid { size, voxel_size: plan.options.voxel_size };
         plan.run = Run {

@@ -111,6 +111,10 @@ pub const SCHEMA: &[Dataset] = {
             .public("ring_correlation", "Between two half sets of a class's frames, on rings one voxel apart"),
         dataset("class/resolution", &[Class], Reals, field!(evidence.resolution))
             .public("class_resolution", "The greatest radius, in the unit of x and y, at which that correlation reaches 0.5"),
+        dataset("class/resolution_nm", &[Class], Amounts, derived(|from| from.give(from.periods_at(&from.evidence()?.resolution).into_iter()))).optional()
+            .public("class_resolution_nm", "The period that scatters to that radius; 0 if there is none, or no wavelength and distance"),
+        dataset("class/size_nm", &[Class], Amounts, derived(sizes)).optional()
+            .public("class_size_nm", "The diameter of the ball that scatters most like the class; 0 if none does, or likewise"),
         dataset("class/duplicate_of", &[Class], Classes, field!(evidence.duplicate_of))
             .public("class_duplicate_of", "A larger class that differs from this one only by noise and an angle, or -1"),
         dataset("class/empty", &[Class], Flags, field!(evidence.empty))
@@ -310,6 +314,15 @@ fn model_errors(from: &Reader) -> Result<Option<Item>> {
     let is_saving = from.joint.is_some();
     ensure!(is_saving, State, "the result file has no model_error: give the plan its frames first");
     Ok(None)
+}
+
+fn sizes(from: &Reader) -> Result<Option<Item>> {
+    let evidence = from.evidence()?;
+    let widths = match from.optics().scale() {
+        Some(_) => from.widths_by(&evidence)?,
+        None => vec![0.0; from.n_classes()],
+    };
+    from.give(from.sizes_of(&widths).into_iter())
 }
 
 fn class_counts(from: &Reader) -> Result<Option<Item>> {

@@ -28,7 +28,8 @@ impl Plan {
             Argument,
             "fixed_classes is {fixed}, but there are only {n_classes} classes"
         );
-        if spec.scope != Scope::Machine && (spec.read)(&options) != (spec.read)(&self.options) {
+        let is_changed = (spec.read)(&options) != (spec.read)(&self.options);
+        if is_changed && matches!(spec.scope, Scope::Fit | Scope::Grid) {
             let is_free = spec.scope != Scope::Grid || self.run.grid.is_none();
             ensure!(is_free, State, "{name} cannot change once classes exist");
             self.run.reopen(Change::Other);

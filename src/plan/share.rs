@@ -35,10 +35,11 @@ fn rebalance(survey: &Survey, cluster: &Cluster, frames: &mut Frames) -> Result<
     let [first, end] = [share.start, share.end].map(|at| at.clamp(held.start, held.end));
     // The ranks that read these first have counted their faults.
     let mut counter = survey.counter()?;
-    let own =
-        std::mem::replace(frames, survey.frames(share.start..share.end.min(first), &mut counter)?);
+    let mut read =
+        |range: Range<usize>| survey.frames(|frame| range.contains(&frame), &mut counter);
+    let own = std::mem::replace(frames, read(share.start..share.end.min(first))?);
     frames.append(own, first - held.start..end - held.start)?;
-    frames.append(survey.frames(share.start.max(end)..share.end, &mut counter)?, 0..usize::MAX)?;
+    frames.append(read(share.start.max(end)..share.end)?, 0..usize::MAX)?;
     Ok(share.start)
 }
 
@@ -59,7 +60,7 @@ pub fn read(
 
     let [start, end] = [0, 1].map(|next| n_frames * (cluster.rank() + next) / cluster.n_ranks());
     let mut counter = survey.counter()?;
-    let mut frames = survey.frames(start..end, &mut counter)?;
+    let mut frames = survey.frames(|frame| (start..end).contains(&frame), &mut counter)?;
     let mut first_frame = 0;
     if !cluster.is_alone() {
         counter.add_up(|tallies| cluster.sum(tallies))?;

@@ -32,6 +32,8 @@ use crate::data::{Detector, Frames};
 use crate::error::Result;
 use crate::plan::Plan;
 
+/// In metres. It makes the resolution at the detector's edge, and so a `--size` of 1, 10 nm.
+pub const WAVELENGTH: f64 = 1e-8 / DISTANCE;
 /// Frames that are made side by side.
 const BATCH: usize = 256;
 
@@ -103,6 +105,8 @@ impl Simulation {
     /// A plan with the recipe's classes and rotations, and then the detector, frames and background.
     pub fn plan(&self, options: &[(&str, &str)]) -> Result<Plan> {
         let mut plan = Plan::new(self.recipe.classes, self.recipe.rotations)?;
+        plan.set("wavelength", WAVELENGTH)?;
+        plan.set("distance", self.distance())?;
         options.iter().try_for_each(|&(name, value)| plan.set(name, value))?;
         plan.set_detector(self.detector.clone())?;
         plan.set_frames(self.frames.clone())?;

@@ -10,6 +10,9 @@ pub struct Recipe {
     /// One particle in random 3D orientations instead of a few classes, and some of every mishap
     #[arg(long, conflicts_with = "rarest")]
     pub beamtime: bool,
+    /// Make the beamtime's particle a cube, with the volume of a ball of --size
+    #[arg(long, requires = "beamtime")]
+    pub cubes: bool,
     /// The number of frames [with --beamtime: 8000]
     #[arg(long, value_name = "N", default_value_t = 2000, value_parser = within(1..=i32::MAX as usize))]
     #[arg(default_value_if("beamtime", "true", "8000"))]

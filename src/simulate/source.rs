@@ -4,7 +4,7 @@ use ndarray::Array3;
 use rayon::prelude::*;
 
 use super::panel::{Panel, Pixel};
-use super::particle::{self, Ball, Particle};
+use super::particle::{self, Particle, Solid};
 use super::pattern::{Pattern, polar, spokes};
 use super::random::{Stream, direction};
 use super::recipe::Recipe;
@@ -38,8 +38,8 @@ impl Source {
         centre: [f64; 2],
         shots: &[Truth],
     ) -> Result<Self> {
-        let total = |balls: &[Ball]| {
-            let intensities = particle::intensities(balls, panel, &pixels, [0.0; 2]);
+        let total = |solids: &[Solid]| {
+            let intensities = particle::intensities(solids, panel, &pixels, [0.0; 2]);
             pixels
                 .iter()
                 .zip(intensities)
@@ -48,13 +48,13 @@ impl Source {
         };
         let particle = recipe.beamtime.then(|| {
             let rng = &mut Stream::Particle.of(recipe.seed);
-            let particle = Particle::random(rng);
+            let particle = if recipe.cubes { Particle::cube() } else { Particle::random(rng) };
             let views =
                 (0..VIEWS).map(|_| total(&particle.placed(direction(rng), recipe.size, [0.0; 3])));
             let scale = recipe.photons * VIEWS as f64 / views.sum::<f64>();
             (particle, scale)
         });
-        let droplet_scale = recipe.photons / total(&[Ball::droplet(recipe.size)]);
+        let droplet_scale = recipe.photons / total(&[Solid::droplet(recipe.size)]);
 
         let offset = |shot: &Truth| (centre[0] + shot.shift[0]).hypot(centre[1] + shot.shift[1]);
         let reach = 1.0 + shots.iter().map(offset).fold(0.0, f64::max) / panel.edge();
@@ -72,22 +72,22 @@ impl Source {
     /// Photons on each pixel, at a fluence and a correction of 1.
     pub fn intensities(&self, shot: &Truth) -> Vec<f64> {
         let centre = [0, 1].map(|axis| (self.centre[axis] + shot.shift[axis]) / self.panel.edge());
-        let (balls, scale) = match (shot.kind, &self.particle) {
+        let (solids, scale) = match (shot.kind, &self.particle) {
             (Kind::Blank, _) => return vec![0.0; self.pixels.len()],
-            (Kind::Droplet, _) => (vec![Ball::droplet(shot.view.size)], self.droplet_scale),
+            (Kind::Droplet, _) => (vec![Solid::droplet(shot.view.size)], self.droplet_scale),
             (_, None) => return self.of_classes(shot, centre),
             (kind, Some((particle, scale))) => {
                 let (view, (partner, towards)) = (shot.view, shot.partner);
-                let mut balls = particle.placed(view.quaternion, view.size, [0.0; 3]);
+                let mut solids = particle.placed(view.quaternion, view.size, [0.0; 3]);
                 if kind == Kind::Double {
                     let offset =
                         towards.map(|part| part * TOUCHING * (view.size + partner.size) / 2.0);
-                    balls.extend(particle.placed(partner.quaternion, partner.size, offset));
+                    solids.extend(particle.placed(partner.quaternion, partner.size, offset));
                 }
-                (balls, *scale)
+                (solids, *scale)
             }
         };
-        let intensities = particle::intensities(&balls, self.panel, &self.pixels, centre);
+        let intensities = particle::intensities(&solids, self.panel, &self.pixels, centre);
         intensities.into_iter().map(|intensity| scale * intensity).collect()
     }
 

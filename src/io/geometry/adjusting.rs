@@ -1,11 +1,11 @@
 //! Applies the settings to a geometry, and questions one that cannot be. Most often a length is in
 //! another unit than its format says.
 
-use super::{FileGeometry, WIDEST_PIXEL, pitch};
+use super::{FileGeometry, pitch};
 use crate::data::detector::BAD;
 use crate::data::{Polarisation, memory};
-use crate::error::{Result, bail, ensure, error};
-use crate::io::settings::{InputSettings, Length};
+use crate::error::{Result, ensure, error};
+use crate::io::settings::InputSettings;
 use crate::io::shapes::long_axes;
 
 /// Undoes the rounding that a regular grid suffers in a file, so that every format agrees on which
@@ -30,14 +30,15 @@ impl FileGeometry {
         if self.correction.is_none() {
             self.question_positions(settings.beam_centre.is_some())?;
         }
-        self.distance = match (settings.distance, self.pixel_size) {
-            (None, _) => self.distance,
-            (Some(Length::Pixels(pixels)), _) => Some(pixels),
-            (Some(Length::Metres(metres)), Some(pixel_size)) => Some(metres / pixel_size),
-            (Some(Length::Metres(_)), None) => {
-                bail!(File, "it has no pixel size, so give --distance in pixels, like 600px")
-            }
-        };
+        if let Some((given, own)) = settings.pixel_size.zip(self.pixel_size) {
+            // The file's distance is a length, whatever its pixels measure.
+            self.distance = self.distance.map(|pixels| pixels * (own / given));
+            self.stated_distance = self.stated_distance.map(|pixels| pixels * (own / given));
+        }
+        self.pixel_size = settings.pixel_size.or(self.pixel_size);
+        self.wavelength = settings.wavelength.or(self.wavelength);
+        let given = settings.distance.map(|length| length.in_pixels(self.pixel_size));
+        self.distance = given.transpose()?.or(self.distance);
         if settings.distance.is_some()
             || settings.polarisation.is_some()
             || self.correction.is_none()
@@ -118,9 +119,7 @@ impl FileGeometry {
                  --distance overrides both"
             )
         }));
-        // A file with all its lengths in one other unit has the right proportions.
-        let metres =
-            self.pixel_size.filter(|&size| size < WIDEST_PIXEL).map(|size| distance * size);
+        let metres = self.optics().pixel_size.map(|size| distance * size);
         if distance * WIDEST < reach || metres.is_some_and(|metres| metres > LONGEST_METRES) {
             let metres = metres.map_or(String::new(), |metres| format!(" ({metres:.3e} m)"));
             self.warnings.push(format!(

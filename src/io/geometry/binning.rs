@@ -61,6 +61,7 @@ impl Binning {
             correction: Some(correction),
             distance: pixels.distance,
             pixel_size: pixels.pixel_size,
+            wavelength: pixels.wavelength,
             ..bins
         })
     }

@@ -131,18 +131,20 @@ fn place(
     Ok(geometry)
 }
 
-/// Writes the HDF5 form of a detector at `distance`, in the unit of its positions.
-pub fn write(path: &Path, detector: &Detector, distance: f64) -> Result<()> {
+/// Writes the HDF5 form of a detector at `distance`, in the unit of its positions. A voxel of
+/// Dragonfly's model is `voxel_size` of those wide.
+pub fn write(path: &Path, detector: &Detector, distance: f64, voxel_size: f64) -> Result<()> {
     let n_pixels = detector.n_pixels();
-    let shrink = |i: usize| distance / detector.radius(i).hypot(distance);
+    let radius = distance / voxel_size;
+    let shrink = |i: usize| radius / detector.radius(i).hypot(distance);
     let column = |value: &dyn Fn(usize) -> f64| memory::collect((0..n_pixels).map(value));
     h5::write(path, |file| {
         file.list("qx", &column(&|i| detector.x[i] * shrink(i))?)?;
         file.list("qy", &column(&|i| detector.y[i] * shrink(i))?)?;
-        file.list("qz", &column(&|i| distance * (shrink(i) - 1.0))?)?;
+        file.list("qz", &column(&|i| distance * shrink(i) - radius)?)?;
         file.list("corr", &detector.correction)?;
         file.list("mask", &detector.mask)?;
         file.scalar("detd", distance)?;
-        file.scalar("ewald_rad", distance)
+        file.scalar("ewald_rad", radius)
     })
 }

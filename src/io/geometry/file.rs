@@ -8,7 +8,7 @@ use crate::io::home::Home;
 use crate::io::photons::PhotonFile;
 use crate::io::settings::InputSettings;
 use crate::io::shapes::{FrameShape, is_x_slow};
-use crate::io::{background, h5, in_file, mask, text};
+use crate::io::{background, h5, in_file, mask, text, wavelength};
 
 /// A detector file that has been opened, though some wait for the frames and the settings.
 pub enum DetectorFile {
@@ -128,6 +128,9 @@ fn read_entry(
     }
     if settings.background.is_none() {
         geometry.backgrounds = background::own(home, &frame, settings.photon_value)?;
+    }
+    if settings.wavelength.is_none() {
+        geometry.wavelength = wavelength::of_file(home).map(|(_, metres)| metres);
     }
     geometry.warnings.extend(home.take_warnings());
     Ok(geometry)

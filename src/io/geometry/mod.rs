@@ -12,6 +12,7 @@ pub mod pixel_map;
 use super::home::median;
 use super::{shape_text, volume};
 use crate::data::detector::MAX_PIXELS;
+use crate::data::optics::Optics;
 use crate::data::{Detector, memory};
 use crate::error::{Result, ensure, error};
 
@@ -34,8 +35,9 @@ pub struct FileGeometry {
     stated_distance: Option<f64>,
     /// Of a Dragonfly detector, in the unit of its q.
     pub ewald_radius: Option<f64>,
-    /// In metres.
+    /// Both in metres.
     pub pixel_size: Option<f64>,
+    pub wavelength: Option<f64>,
     /// The file's own; without it the correction follows from the positions.
     pub correction: Option<Vec<f64>>,
     /// A plan's own detector is taken as it is: not tidied, and its correction not scaled.
@@ -147,6 +149,15 @@ impl FileGeometry {
     pub fn mean_distance(&self) -> Option<f64> {
         let depths = self.placed().map(|i| self.depth[i]).filter(|depth| depth.is_finite());
         Some(self.distance? + depths.clone().sum::<f64>() / depths.count().max(1) as f64)
+    }
+
+    pub fn optics(&self) -> Optics {
+        Optics {
+            wavelength: self.wavelength,
+            distance: self.mean_distance().filter(|distance| *distance > 0.0),
+            // A file with all its lengths in one other unit has the right proportions.
+            pixel_size: self.pixel_size.filter(|&size| size < WIDEST_PIXEL),
+        }
     }
 
     pub fn has_distance_of(&self, other: &Self) -> bool {

@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::io::background::{self, MAX_IMAGES};
 use crate::io::photons::Counter;
 use crate::io::settings::is_none;
-use crate::io::{advised, in_file, model};
+use crate::io::{in_file, model};
 
 /// One file's part in the stack.
 struct Part {
@@ -61,7 +61,7 @@ impl Survey<'_> {
         let part = match given {
             None => {
                 let advice = "--background replaces it, or `none` drops it";
-                let images = self.stack(&own.map_err(|cause| advised(cause, advice))?)?;
+                let images = self.stack(&own.map_err(|cause| cause.advised(advice))?)?;
                 let read = || background::weights(&home, &picks, images.len());
                 let weights = if images.is_empty() { None } else { in_file(path, read)? };
                 Part { images, weights }

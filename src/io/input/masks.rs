@@ -4,9 +4,9 @@ use super::survey::Survey;
 use crate::data::detector::{BAD, GOOD};
 use crate::data::memory;
 use crate::error::{Result, ensure};
+use crate::io::in_file;
 use crate::io::mask::{Reader, merge};
 use crate::io::settings::is_none;
-use crate::io::{advised, in_file};
 
 impl Survey<'_> {
     /// For each frame of the files, whether it is picked and not excluded.
@@ -67,7 +67,8 @@ impl Survey<'_> {
                 continue;
             };
             let mut reader = Reader::new(&self.geometry, &self.frame.0, &self.settings, own_used);
-            let advise = |cause| advised(cause, "--mask replaces it, or `none` drops it");
+            let advise =
+                |cause: crate::Error| cause.advised("--mask replaces it, or `none` drops it");
             let mask = in_file(path, || reader.own(&home, named).map_err(advise))?;
             let mut warnings = reader.warnings;
             if let Some(mask) = mask {

@@ -9,9 +9,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::Array2;
-pub use positions::has_positions;
+pub use positions::{brings_positions, has_positions};
 pub use survey::Survey;
 
+use super::filter::Picker;
 use super::geometry::FileGeometry;
 use super::geometry::binning::Binning;
 use super::photons::{Counter, PhotonFile};
@@ -19,9 +20,10 @@ use super::result::FrameOrigin;
 use super::settings::InputSettings;
 use super::shapes::{FrameShape, long_axes};
 use super::warnings::Warnings;
-use super::{advised, background, failed, in_file, selection};
+use super::{background, failed, in_file, selection};
 use crate::data::detector::BAD;
 use crate::data::frames::mix;
+use crate::data::optics::Optics;
 use crate::data::{Detector, Frames, memory};
 use crate::error::{Result, ensure, error};
 
@@ -37,6 +39,7 @@ pub struct Input {
     /// 1 for each frame that the blacklist excludes.
     pub excluded: Option<Vec<f64>>,
     pub origin: FrameOrigin,
+    pub optics: Optics,
     pub warnings: Vec<String>,
 }
 
@@ -46,13 +49,17 @@ impl Input {
         self.first_frame..self.first_frame + self.frames.n_frames()
     }
 
-    /// Notes the backgrounds and exclusions. Result files store the sum, so its recipe never changes.
+    /// Of the backgrounds with these exclusions. Result files store it, so its recipe never changes.
+    pub fn start_checksum(&self, excluded: impl Iterator<Item = bool>) -> String {
+        let excluded = (0..).zip(excluded).filter_map(|(frame, is_out)| is_out.then_some(frame));
+        let words = self.backgrounds.iter().map(|value| value.to_bits()).chain(excluded);
+        format!("{:016x}", words.fold(1, mix))
+    }
+
+    /// Notes the backgrounds and exclusions.
     pub fn sum_up_start(&mut self) {
-        let excluded =
-            self.excluded.iter().flatten().enumerate().filter(|(_, value)| **value != 0.0);
-        let backgrounds = self.backgrounds.iter().map(|value| value.to_bits());
-        let words = backgrounds.chain(excluded.map(|(d, _)| d as u64));
-        self.origin.start_checksum = format!("{:016x}", words.fold(1, mix));
+        let excluded = self.excluded.iter().flatten().map(|&flag| flag != 0.0);
+        self.origin.start_checksum = self.start_checksum(excluded);
     }
 }
 
@@ -80,14 +87,16 @@ impl<'a> Survey<'a> {
             background_weights: None,
             warnings,
         };
-        let mut first_setup = None;
+        let (mut first_setup, mut picker) = (None, Picker::new(&survey.settings)?);
         // One at a time: a run may have more files than a process may keep open.
         for path in paths {
-            let photons = survey.open(path)?;
-            survey.add(&photons)?;
+            let mut photons = survey.open(path)?;
+            let picks = picker.pick(&mut photons)?;
+            survey.add(&photons, picks)?;
             survey.compare_setup(&photons, &mut first_setup)?;
             survey.warnings.add(path.display(), photons.take_warnings());
         }
+        picker.finish()?;
         survey.exclusions = survey.read_exclusions()?;
         survey.read_masks()?;
         survey.read_backgrounds()?;
@@ -96,8 +105,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Notes a file's frames and their shape.
-    fn add(&mut self, photons: &PhotonFile) -> Result<()> {
-        let picks = photons.picks(&self.settings)?;
+    fn add(&mut self, photons: &PhotonFile, picks: Option<Vec<bool>>) -> Result<()> {
         let (own, known) = (&photons.layout.frame, &mut self.frame);
         if self.files.is_empty() {
             known.0.is_x_slow = own.is_x_slow;
@@ -119,11 +127,16 @@ impl<'a> Survey<'a> {
         let n_frames = self.n_file_frames();
         let read = |path| selection::read_blacklist(path, Some(n_frames));
         let listed = self.settings.blacklist.as_deref().map(read).transpose()?;
-        let Some(kept) = self.settings.project.kept_parity else { return Ok(listed) };
+        let (parity, earlier) =
+            (self.settings.project.kept_parity, &self.settings.earlier.excluded);
+        if parity.is_none() && earlier.is_empty() {
+            return Ok(listed);
+        }
         let mut excluded = listed.map_or_else(|| memory::zeros(n_frames), Ok)?;
         for (place, flag) in excluded.iter_mut().filter(|flag| **flag == 0.0).enumerate() {
-            *flag = f64::from(place % 2 != kept);
+            *flag = f64::from(parity.is_some_and(|kept| place % 2 != kept));
         }
+        earlier.iter().for_each(|&place| excluded[place] = 1.0);
         Ok(Some(excluded))
     }
 
@@ -134,7 +147,7 @@ impl<'a> Survey<'a> {
         // A fault in the detector should show before the frames are read, and with its likely cause.
         in_file(name, || self.geometry.detector()).map_err(|cause| {
             let hints = self.warnings.lines().into_iter().filter(|line| line.contains("mask"));
-            hints.fold(cause, |cause, hint| advised(cause, &hint))
+            hints.fold(cause, |cause, hint| cause.advised(&hint))
         })?;
         let side = self.settings.bin.filter(|&side| side > 1);
         self.binning = side.map(|side| Binning::new(&self.geometry, side)).transpose()?;
@@ -146,18 +159,21 @@ impl<'a> Survey<'a> {
         self.exclusions.as_deref().map(|all| origin.of_frames(all)).transpose()
     }
 
-    /// Reads a range of the frames that the filter picks.
-    pub fn frames(&self, wanted: Range<usize>, counter: &mut Counter) -> Result<Frames> {
+    /// Reads some of the frames that the filter picks, which are counted from 0.
+    pub fn frames(
+        &self,
+        is_wanted: impl Fn(usize) -> bool,
+        counter: &mut Counter,
+    ) -> Result<Frames> {
         let binning = &self.binning;
         let mut frames =
             Frames::empty(binning.as_ref().map_or(self.geometry.n_pixels(), |bins| bins.n_bins))?;
         let mut places = 0..;
         for (path, (n_frames, picks)) in self.paths.iter().zip(&self.files) {
-            let is_wanted = |d: usize| {
-                picks.as_ref().is_none_or(|picks| picks[d])
-                    && places.next().is_some_and(|place| wanted.contains(&place))
+            let is_read = |d: usize| {
+                picks.as_ref().is_none_or(|picks| picks[d]) && places.next().is_some_and(&is_wanted)
             };
-            let picks = memory::collect((0..*n_frames).map(is_wanted))?;
+            let picks = memory::collect((0..*n_frames).map(is_read))?;
             if !picks.contains(&true) {
                 continue;
             }
@@ -182,7 +198,7 @@ impl<'a> Survey<'a> {
     ) -> Result<Input> {
         let n_pixels = frames.n_pixels();
         let level = self.question_background_level(counter);
-        let background_weights = self.background_weights.take();
+        let (background_weights, optics) = (self.background_weights.take(), self.geometry.optics());
         let (geometry, detector, mut warnings) = self.finish(counter)?;
         warnings.extend(level);
         let shape = (geometry.backgrounds.len() / n_pixels, n_pixels);
@@ -195,6 +211,7 @@ impl<'a> Survey<'a> {
             background_weights,
             excluded,
             origin,
+            optics,
             warnings,
         };
         input.sum_up_start();
@@ -228,7 +245,7 @@ impl<'a> Survey<'a> {
     /// Where each frame will come from.
     pub fn origin(&self) -> Result<FrameOrigin> {
         let mut origin =
-            FrameOrigin { settings: self.settings.given.clone(), ..FrameOrigin::default() };
+            FrameOrigin { settings: self.settings.for_result(), ..FrameOrigin::default() };
         origin.file_pixels = self.geometry.n_pixels();
         for (number, (path, (n_frames, picks))) in (0..).zip(self.paths.iter().zip(&self.files)) {
             origin.files.push(std::path::absolute(path).map_err(failed)?.to_string_lossy().into());
@@ -243,7 +260,7 @@ impl<'a> Survey<'a> {
             origin.source_index.extend(picked.map(|frame| frame as i32));
         }
         if let (Some(path), true) = (self.paths.first(), origin.source_index.is_empty()) {
-            return Err(match &self.settings.filter {
+            return Err(match self.settings.given.get("filter") {
                 Some(name) => error!(File, "{}: the filter {name} picks no frame", path.display()),
                 None => error!(File, "{}: it holds no frames", path.display()),
             });

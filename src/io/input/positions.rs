@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use super::survey::Survey;
 use crate::data::Detector;
 use crate::error::{Result, bail, ensure};
+use crate::io::filter::Picker;
 use crate::io::geometry::crystfel::Panels;
 use crate::io::geometry::file::{DetectorFile, has_own_positions, own_positions};
 use crate::io::geometry::{FileGeometry, cxi, is_same_scale};
-use crate::io::home::{Home, joined, parent};
 use crate::io::photons::{self, PhotonFile};
 use crate::io::settings::InputSettings;
 use crate::io::warnings::Warnings;
-use crate::io::{h5, in_file, units};
+use crate::io::{h5, in_file, units, wavelength};
 
 /// Whether the settings or the photon file say where its pixels are.
 pub fn has_positions(photons: &Path, settings: &InputSettings) -> Result<bool> {
@@ -24,6 +24,11 @@ pub fn has_positions(photons: &Path, settings: &InputSettings) -> Result<bool> {
     let is_whole = |own: FileGeometry| own.distance.is_some() || settings.distance.is_some();
     Ok(photons.hdf5.as_ref().is_some_and(cxi::has_positions)
         || of_photons(&photons, settings).is_ok_and(|own| own.is_some_and(is_whole)))
+}
+
+/// Whether a photon file says where its pixels are, if only with the settings' help.
+pub fn brings_positions(photons: &PhotonFile, settings: &InputSettings) -> bool {
+    is_grid(photons, settings) || photons.hdf5.as_ref().is_some_and(has_own_positions)
 }
 
 /// Opens the first photon file as a CrystFEL geometry describes it, and adds that to the settings.
@@ -111,7 +116,11 @@ pub fn find(
         Some(DetectorFile::Panels(panels)) => open_with_panels(path, panels, settings),
         _ => PhotonFile::open(path, settings),
     });
-    let first = first.transpose()?;
+    let mut first = first.transpose()?;
+    if let Some(first) = &mut first {
+        // What is wrong with the filter shows later, once the frames' axes are sure.
+        let _ = Picker::new(settings)?.pick(first);
+    }
     if let Some((detector, path)) = detector.zip(settings.detector.as_ref()) {
         let name = path.display().to_string();
         return in_file(path, || match detector {
@@ -146,24 +155,10 @@ pub fn find(
 
 /// What sets the size and centre of a file's patterns, beside the positions that it gives.
 pub struct Setup {
-    /// The photon energy or wavelength, and its dataset.
+    /// The wavelength, and its dataset.
     beam: Option<(String, f64)>,
     /// The camera length and shifts that a CrystFEL geometry takes from the file.
     pose: [Option<f64>; 3],
-}
-
-fn beam(home: &Home) -> Option<(String, f64)> {
-    let instrument = parent(home.detector.as_ref()?);
-    let names = [
-        "source_1/energy",
-        "source_1/photon_energy",
-        "beam/incident_wavelength",
-        "../sample/beam/incident_wavelength",
-    ];
-    let path =
-        names.iter().map(|name| joined(instrument, name)).find(|path| home.file.has(path))?;
-    let value = home.typical(&path).ok()?.filter(|&value| value > 0.0)?;
-    Some((path, value))
 }
 
 impl Survey<'_> {
@@ -193,8 +188,21 @@ impl Survey<'_> {
         }
         let pose = |panels: &Panels| panels.pose(Some(photons), settings.distance.is_some()).ok();
         let pose = self.panels.as_ref().and_then(pose).unwrap_or_default();
-        let own = Setup { beam: photons.hdf5.as_ref().and_then(beam), pose };
+        let beam = photons.hdf5.as_ref().and_then(|home| {
+            let (before, beam) = (home.take_warnings(), wavelength::of_file(home));
+            let is_known = settings.wavelength.or(self.geometry.wavelength).is_some();
+            let of_beam = home.take_warnings().into_iter().filter(|_| !is_known);
+            before.into_iter().chain(of_beam).for_each(|warning| home.warn(warning));
+            beam
+        });
+        let own = Setup { beam, pose };
         let Some(first) = first else {
+            let stated = own.beam.as_ref().map(|(_, metres)| *metres);
+            // A file that only lends its pixels may have been taken in another beam.
+            self.geometry.wavelength = match self.panels {
+                Some(_) => self.geometry.wavelength.or(stated),
+                None => stated.or(self.geometry.wavelength),
+            };
             *first = Some(own);
             return Ok(());
         };

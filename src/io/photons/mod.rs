@@ -18,7 +18,6 @@ use super::settings::InputSettings;
 use super::shapes::FrameLayout;
 use super::{h5, in_file};
 use crate::data::frames::Lit;
-use crate::data::memory;
 use crate::error::{Result, bail, ensure, error};
 
 enum Body {
@@ -84,17 +83,17 @@ impl PhotonFile {
         Ok(())
     }
 
-    /// Marks the frames that the filter picks, if the settings that opened the file have one.
-    pub fn picks(&self, settings: &InputSettings) -> Result<Option<Vec<bool>>> {
-        let Some(name) = &settings.filter else { return Ok(None) };
-        in_file(&self.path, || {
-            let picks = self.hdf5.as_ref().and_then(|home| home.picks.as_deref());
-            let picks = picks.ok_or_else(|| not_hdf5(name))?;
-            let (found, n_frames) = (picks.len(), self.layout.n_frames);
-            let fits = found == n_frames;
-            ensure!(fits, File, "dataset {name} is {found}, but there are {n_frames} frames");
-            memory::copy(picks).map(Some)
-        })
+    /// Requires as many frames as the file had in an earlier run.
+    pub fn expect_frames(&self, n_frames: usize) -> Result<()> {
+        let (found, name) = (self.layout.n_frames, self.path.display());
+        let is_same = found == n_frames;
+        ensure!(is_same, File, "{name}: it has {found} frames, but had {n_frames} in the run");
+        Ok(())
+    }
+
+    /// The HDF5 file, in which this dataset is sought.
+    pub fn home_of(&self, dataset: &str) -> Result<&Home> {
+        self.hdf5.as_ref().ok_or_else(|| not_hdf5(dataset))
     }
 
     /// Passes the picked frames to `visit`, in order.
@@ -130,11 +129,6 @@ fn not_hdf5(dataset: &str) -> crate::Error {
     error!(File, "this is not an HDF5 file, so it has no dataset {dataset}")
 }
 
-fn read_picks(file: &h5::File, name: &str) -> Result<Vec<bool>> {
-    let values = file.dataset(name)?.read::<f64>()?;
-    memory::collect(values.iter().map(|&value| value != 0.0 && !value.is_nan()))
-}
-
 /// Where CXI or NeXus has a file's dense frames, and which of them it is.
 fn usual_frames(file: &h5::File) -> Option<(String, &'static str)> {
     let cxi = CXI_FRAMES.iter().find(|name| file.has(name));
@@ -153,7 +147,6 @@ fn open_hdf5(
     let named = settings.dataset.clone().map(|name| (name, stack::ANY_STACK));
     let frames = named.or_else(|| usual_frames(&file));
     let mut home = Home::new(file, frames.as_ref().map(|(name, _)| name.as_str()));
-    home.picks = settings.filter.as_ref().map(|name| read_picks(&home.file, name)).transpose()?;
     let has = |name| settings.dataset.is_none() && home.file.has(name);
     let (layout, stream) = match frames {
         _ if has("place_ones") => sparse::open_dragonfly(&home.file)?,

@@ -13,7 +13,7 @@ pub use values::Values;
 use super::FileGeometry;
 use crate::error::{Result, bail, ensure};
 use crate::io::photons::PhotonFile;
-use crate::io::{in_file, shape_text, text, units, volume};
+use crate::io::{in_file, shape_text, text, units, volume, wavelength};
 
 const LENGTH: &str = "a length or an HDF5 path";
 
@@ -44,7 +44,7 @@ impl Measure {
     /// `0.1`, `100 mm` or `/path mm`. A number is in metres, and a dataset in `usual` ones.
     fn parse(value: &str, usual: f64) -> Option<Self> {
         if !value.starts_with('/') {
-            return metres(value).map(Self::Metres);
+            return units::length(value).map(Self::Metres);
         }
         let split = value.rsplit_once(char::is_whitespace);
         let with_unit = split.and_then(|(name, unit)| Some((name, units::metres_in(unit)?)));
@@ -94,6 +94,8 @@ pub struct Panels {
     panels: Vec<Panel>,
     bad: Vec<BadRegion>,
     shift: [Option<Measure>; 2],
+    /// The value of `wavelength` or `photon_energy`, and the unit that it has unless it names one.
+    beam: Option<(String, &'static str)>,
     pub dataset: Option<String>,
     pub values: Values,
 }
@@ -110,10 +112,12 @@ pub fn parse(text: &str, folder: &Path) -> Result<Panels> {
     let values = Values::new(&panels, folder)?;
     let shift = |key| panels[0].optional(key, LENGTH, |value| Measure::parse(value, 1.0));
     let shift = [shift("detector_shift_x")?, shift("detector_shift_y")?];
+    let stated = |(key, unit)| Some((panels[0].keys.get(key)?.1.to_owned(), unit));
+    let beam = [("wavelength", "m"), ("photon_energy", "eV")].into_iter().find_map(stated);
     let dataset = datasets.first().map(|&name| name.to_owned());
     let panels = panels.iter().map(Panel::new).collect::<Result<Vec<_>>>()?;
     let bad = bad.iter().map(|block| BadRegion::new(block, &panels)).collect::<Result<_>>()?;
-    Ok(Panels { panels, bad, shift, dataset, values })
+    Ok(Panels { panels, bad, shift, beam, dataset, values })
 }
 
 /// A vector written like `+0.003x -0.999y`.
@@ -129,12 +133,6 @@ fn direction(value: &str) -> Option<[f64; 3]> {
         vector[axis] += sign * if factor.is_empty() { 1.0 } else { text::finite(factor)? };
     }
     (vector != [0.0; 3]).then_some(vector)
-}
-
-fn metres(value: &str) -> Option<f64> {
-    let number = value.trim_end_matches(char::is_alphabetic);
-    let unit = if number == value { 1.0 } else { units::metres_in(&value[number.len()..])? };
-    Some(text::finite(number.trim())? * unit)
 }
 
 impl Panel {
@@ -155,7 +153,7 @@ impl Panel {
             slow_step: step("ss")?,
             pixels_a_metre: block.required("res", "a positive number", text::positive)?,
             camera_length,
-            offset: block.optional("coffset", "a length", metres)?.unwrap_or(0.0),
+            offset: block.optional("coffset", "a length", units::length)?.unwrap_or(0.0),
             edge: block.optional("mask_edge_pixels", "a whole number", text::whole)?.unwrap_or(0),
             is_bad: is_bad.unwrap_or(false),
         })
@@ -280,6 +278,21 @@ impl Panels {
         Ok([self.panels[0].camera_length(photons.filter(|_| !has_distance))?, shift(0)?, shift(1)?])
     }
 
+    /// In metres. It places no pixel, so one that cannot be read stops nothing.
+    fn wavelength(&self, photons: Option<&PhotonFile>, warnings: &mut Vec<String>) -> Option<f64> {
+        let (value, usual) = self.beam.as_ref()?;
+        if value.starts_with('/') {
+            let home = photons?.hdf5.as_ref()?;
+            let (pattern, unit) = value.split_once(char::is_whitespace).unwrap_or((value, usual));
+            return wavelength::of_dataset(home, home.file.expand(pattern).first()?, &[unit]);
+        }
+        let found = wavelength::parse(value, usual);
+        warnings.extend(found.is_none().then(|| {
+            format!("{} is no wavelength or photon energy; give --wavelength", text::quoted(value))
+        }));
+        found
+    }
+
     /// Places each pixel. Where the caller has a distance, that takes the place of clen.
     pub fn place(&self, photons: Option<&PhotonFile>, has_distance: bool) -> Result<FileGeometry> {
         let shape = self.frame_shape(photons)?;
@@ -319,6 +332,7 @@ impl Panels {
         geometry.distance = lengths[0].map(|metres| metres * unit);
         geometry.pixel_size = Some(1.0 / unit);
         geometry.warnings = self.values.warnings.clone();
+        geometry.wavelength = self.wavelength(photons, &mut geometry.warnings);
         if shift.contains(&None) {
             let warning = "detector_shift is in no HDF5 photon file, and is not applied";
             geometry.warnings.push(warning.into());

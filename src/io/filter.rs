@@ -1,0 +1,148 @@
+//! Which frames of the photon files are read: those that meet a filter, or those of an earlier run.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::condition::Condition;
+use super::photons::PhotonFile;
+use super::settings::{Filter, InputSettings};
+use super::{failed, h5, in_file};
+use crate::data::memory;
+use crate::error::{Result, ensure, error};
+
+/// The datasets of a file of flags: one for each frame, and the photon files that those are in.
+pub const FLAGS: &str = "/selected";
+const FILES: &str = "/input/files";
+const FILE_FRAMES: &str = "/input/file_frames";
+
+/// Writes a mark for each frame of these files, which have so many frames.
+pub fn write_flags(path: &Path, marks: &[bool], files: &[String], counts: &[i32]) -> Result<()> {
+    h5::write(path, |file| {
+        file.list(FLAGS, bytemuck::cast_slice::<bool, u8>(marks))?;
+        file.texts(FILES, files)?;
+        file.list(FILE_FRAMES, counts)
+    })
+}
+
+fn read_marks(file: &h5::File, filter: &Filter) -> Result<Vec<bool>> {
+    // A dataset's own name may look like a condition.
+    let whole = Some(Condition::not_zero(&filter.text)).filter(|whole| file.has(&whole.name));
+    let condition = whole.as_ref().unwrap_or(&filter.condition);
+    let values = file.dataset(&condition.name)?.read::<f64>()?;
+    memory::collect(values.iter().map(|&value| condition.holds(value)))
+}
+
+/// A filter's marks from a file that holds no photons.
+struct Outside {
+    path: PathBuf,
+    marks: Vec<bool>,
+    /// The photon files that they are for, each with its marks, if the file says so.
+    parts: Vec<(PathBuf, Range<usize>)>,
+    /// Otherwise they are taken in turn, and so many have been.
+    n_taken: usize,
+}
+
+impl Outside {
+    fn read(path: &Path, filter: &Filter) -> Result<Self> {
+        ensure!(h5::is_hdf5(path)?, File, "a filter's file must be HDF5; text is a --blacklist");
+        let file = h5::File::open(path)?;
+        let (marks, mut parts, mut end) = (read_marks(&file, filter)?, Vec::new(), 0);
+        if let Some(names) = file.first_of(&[FILES])?.map(|names| names.texts()).transpose()? {
+            let counts = file.dataset(FILE_FRAMES)?.read_exactly::<u32>(names.len(), "files")?;
+            for (name, count) in names.into_iter().zip(counts) {
+                parts.push((name.into(), end..end + count as usize));
+                end += count as usize;
+            }
+            let (name, found) = (&filter.condition.name, marks.len());
+            ensure!(
+                end == found,
+                File,
+                "dataset {name} is {found}, but its files have {end} frames"
+            );
+        }
+        Ok(Self { path: path.to_owned(), marks, parts, n_taken: 0 })
+    }
+
+    /// A photon file is known by its path or, if it has moved, by a name that no other has.
+    fn part_of(&self, photons: &Path) -> Result<Range<usize>> {
+        let photons = std::path::absolute(photons).map_err(failed)?;
+        let only = |is_it: &dyn Fn(&Path) -> bool| {
+            let mut found = self.parts.iter().filter(|(path, _)| is_it(path));
+            found.next().filter(|_| found.next().is_none()).map(|(_, range)| range.clone())
+        };
+        let by_name = || only(&|path| path.file_name() == photons.file_name());
+        // Frames that came from memory are those of a file without a name.
+        let nameless = || only(&|path| path.as_os_str().is_empty());
+        only(&|path| path == photons).or_else(by_name).or_else(nameless).ok_or_else(|| {
+            error!(File, "its {FILES} do not tell which flags are for {}", photons.display())
+        })
+    }
+
+    fn take(&mut self, photons: &PhotonFile) -> Result<Vec<bool>> {
+        let (n_frames, name) = (photons.layout.n_frames, photons.path.display());
+        let own = match self.parts.is_empty() {
+            true => self.n_taken..self.marks.len().min(self.n_taken + n_frames),
+            false => self.part_of(&photons.path)?,
+        };
+        let found = own.len();
+        ensure!(
+            found == n_frames,
+            File,
+            "it has {found} values for the {n_frames} frames of {name}"
+        );
+        self.n_taken = own.end;
+        memory::copy(&self.marks[own])
+    }
+}
+
+/// Marks the frames of a run's files, which it is given one after another.
+pub struct Picker {
+    filter: Option<Filter>,
+    outside: Option<Outside>,
+    known: std::vec::IntoIter<Vec<bool>>,
+}
+
+impl Picker {
+    pub fn new(settings: &InputSettings) -> Result<Self> {
+        let filter = settings.filter.clone();
+        let named = filter.as_ref().and_then(|filter| Some((filter.file.as_deref()?, filter)));
+        let outside = named.map(|(path, filter)| in_file(path, || Outside::read(path, filter)));
+        let known = settings.earlier.picks.clone().into_iter();
+        Ok(Self { outside: outside.transpose()?, filter, known })
+    }
+
+    /// None stands for all frames. The file learns of the marks, to judge its lengths by those frames.
+    pub fn pick(&mut self, photons: &mut PhotonFile) -> Result<Option<Vec<bool>>> {
+        let picks = match (self.known.next(), &mut self.outside, &self.filter) {
+            (Some(known), ..) => photons.expect_frames(known.len()).map(|()| known)?,
+            (_, Some(outside), _) => in_file(&outside.path.clone(), || outside.take(photons))?,
+            (_, _, Some(filter)) => in_file(&photons.path, || own_marks(photons, filter))?,
+            _ => return Ok(None),
+        };
+        if let Some(home) = &mut photons.hdf5 {
+            home.picks = Some(memory::copy(&picks)?);
+        }
+        Ok(Some(picks))
+    }
+
+    /// Requires that no marks are left over.
+    pub fn finish(self) -> Result<()> {
+        let Some(Outside { path, marks, parts, n_taken }) = self.outside else { return Ok(()) };
+        ensure!(
+            !parts.is_empty() || n_taken == marks.len(),
+            File,
+            "{}: it has {} values, but the photon files have {n_taken} frames",
+            path.display(),
+            marks.len()
+        );
+        Ok(())
+    }
+}
+
+fn own_marks(photons: &PhotonFile, filter: &Filter) -> Result<Vec<bool>> {
+    let name = &filter.condition.name;
+    let marks = read_marks(&photons.home_of(name)?.file, filter)?;
+    let (found, n_frames) = (marks.len(), photons.layout.n_frames);
+    ensure!(found == n_frames, File, "dataset {name} is {found}, but there are {n_frames} frames");
+    Ok(marks)
+}

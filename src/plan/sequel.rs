@@ -1,0 +1,294 @@
+//! What a run takes over from an earlier result: its files and their settings, its mask and its
+//! backgrounds, and what it found wrong with the detector.
+
+use std::path::{Path, PathBuf};
+
+use ndarray::aview1;
+
+use super::parts::Plan;
+use super::share;
+use crate::data::detector::{BAD, GOOD};
+use crate::data::{Frames, memory};
+use crate::error::{Result, ensure, error};
+use crate::io::geometry::is_same_scale;
+use crate::io::inherit::{Inheritance, inherit};
+use crate::io::input::{Input, Survey};
+use crate::io::result::FrameOrigin;
+use crate::io::settings::{EarlierFrames, InputSettings};
+use crate::io::{background, failed, in_file};
+use crate::options::Scope;
+
+/// Photon files, of which the first may be those of the earlier run.
+pub struct Sources {
+    pub paths: Vec<PathBuf>,
+    pub earlier: EarlierFrames,
+    /// Whether the earlier run's filter applies to the other files.
+    pub with_filter: bool,
+}
+
+impl Sources {
+    /// All the frames of files that the earlier run may not have had.
+    pub fn other(paths: &[PathBuf]) -> Self {
+        Self { paths: paths.to_vec(), earlier: EarlierFrames::default(), with_filter: false }
+    }
+}
+
+/// A result that was loaded from `path`.
+pub struct Earlier<'a> {
+    pub plan: &'a Plan,
+    pub path: &'a Path,
+}
+
+impl Plan {
+    pub(super) fn origin(&self) -> Result<&FrameOrigin> {
+        let origin = self.problem.origin.as_deref();
+        origin.ok_or_else(|| error!(State, "its frames came from no file"))
+    }
+
+    /// The files of this loaded run, with all its frames or only the `kept` ones.
+    pub(super) fn own_sources(&self, moved: &[PathBuf], kept: Option<&[usize]>) -> Result<Sources> {
+        let (origin, values) = (self.origin()?, &self.run.solution.values.frames);
+        let all = memory::collect(0..self.n_frames())?;
+        let excluded = origin.places().zip(values).filter(|(_, frame)| frame.excluded);
+        let earlier = EarlierFrames {
+            picks: origin.marks(kept.unwrap_or(&all))?,
+            excluded: memory::gather(excluded.map(|(place, _)| place))?,
+        };
+        Ok(Sources { paths: origin.paths(moved)?, earlier, with_filter: false })
+    }
+
+    /// Reads some frames of this loaded run again, on its own pixels. `wanted` is ascending.
+    pub(crate) fn read_again(&self, wanted: &[usize], moved: &[PathBuf]) -> Result<Input> {
+        let Sources { paths, earlier, .. } = self.own_sources(moved, None)?;
+        let mut given = InputSettings { earlier, ..InputSettings::default() };
+        given.set("background", "none")?;
+        let Inheritance { settings, .. } = inherit(self.origin()?, &paths[0], &given, false)?;
+        let survey = Survey::new(&paths, &settings, Some(self.detector()?))?;
+        let mut counter = survey.counter()?;
+        let frames = survey.frames(|frame| wanted.binary_search(&frame).is_ok(), &mut counter)?;
+        self.recognise(&frames, wanted.iter().copied().map(Some))?;
+        let origin = survey.origin()?;
+        survey.into_input(origin, None, frames, 0, &counter)
+    }
+
+    /// Requires that each of `frames` has the photons of the frame that it is said to be in this run.
+    fn recognise(&self, frames: &Frames, own: impl Iterator<Item = Option<usize>>) -> Result<()> {
+        let (found, n_pixels) = (frames.n_pixels(), self.n_pixels());
+        let advice = "has its detector or mask file changed?";
+        ensure!(found == n_pixels, File, "its frames had {n_pixels} pixels, not {found}; {advice}");
+        let (geometry, photons, origin) = (self.geometry()?, self.photons()?, self.origin()?);
+        for (lit, frame) in frames.iter().zip(own).filter_map(|(lit, frame)| Some((lit, frame?))) {
+            let found: f64 = geometry.orienting_lit(lit).map(|lit| f64::from(lit.count)).sum();
+            ensure!(
+                found == photons[frame],
+                File,
+                "frame {} of {} has {found} photons, but had {} in the run: that file, or its mask, has changed",
+                origin.source_index[frame],
+                origin.files[origin.source_file[frame] as usize],
+                photons[frame]
+            );
+        }
+        Ok(())
+    }
+
+    /// Reads this rank's share with the settings of `earlier`, wherever `given` has none.
+    pub(super) fn read_after(
+        &self,
+        earlier: &Earlier,
+        sources: Sources,
+        given: &InputSettings,
+    ) -> Result<(Input, Inheritance)> {
+        // Reading may take minutes, so a missing GPU is reported first.
+        self.check_backend()?;
+        let (model, nothing) = (earlier.plan, FrameOrigin::default());
+        let first = sources.paths.get(sources.earlier.picks.len()).or(sources.paths.first());
+        let first = first.ok_or_else(|| error!(Argument, "there is no photon file to read"))?;
+        let given = InputSettings { earlier: sources.earlier, ..given.clone() };
+        let origin = model.origin().unwrap_or(&nothing);
+        let inheritance = inherit(origin, first, &given, sources.with_filter)?;
+        let hints = inheritance.warnings.iter().map(|text| earlier.says(text));
+        let detector = model.detector()?;
+        let mut input =
+            share::read(&sources.paths, &inheritance.settings, Some(detector), &self.cluster)
+                .map_err(|cause| hints.clone().fold(cause, |cause, hint| cause.advised(&hint)))?;
+        input.warnings.extend(hints);
+        if inheritance.keeps_mask && input.detector.has_places_of(detector) {
+            earlier.lend_mask(&mut input)?;
+        }
+        Ok((input, inheritance))
+    }
+
+    /// Starts on `input`, with what `earlier` has learned of the detector and the backgrounds.
+    pub(super) fn start_after(
+        &mut self,
+        earlier: &Earlier,
+        mut input: Input,
+        inheritance: &Inheritance,
+    ) -> Result<()> {
+        let (model, settings) = (earlier.plan, &inheritance.settings);
+        let known = earlier.frames_in(&input, settings)?;
+        if inheritance.keeps_counts
+            && known.iter().any(Option::is_some)
+            && input.detector.mask == model.detector()?.mask
+        {
+            in_file(earlier.path, || model.recognise(&input.frames, known.iter().copied()))?;
+        }
+        let is_given =
+            settings.background.is_some() && !inheritance.taken.contains_key("background");
+        let has_own = !input.backgrounds.is_empty() && !earlier.began_with(&input);
+        let takes_backgrounds = !is_given && (inheritance.keeps_backgrounds || !has_own);
+        if takes_backgrounds {
+            earlier.lend_backgrounds(&mut input)?;
+        }
+        self.start_with(input)?;
+        self.take_optics(earlier);
+        self.take_calibration(earlier, inheritance)?;
+        self.take_held_values(model, &known, takes_backgrounds)
+    }
+
+    fn take_optics(&mut self, earlier: &Earlier) {
+        let (own, theirs) = (self.optics(), earlier.plan.optics());
+        let scales = own.scale().zip(theirs.scale()).or(own.distance.zip(theirs.distance));
+        if scales.is_some_and(|(own, theirs)| !is_same_scale(own, theirs)) {
+            self.warn([earlier
+                .says("it has another distance or wavelength, so its patterns have another size")]);
+        }
+        self.set_optics(own.or(theirs), |_| false);
+    }
+
+    fn take_calibration(&mut self, earlier: &Earlier, inheritance: &Inheritance) -> Result<()> {
+        let calibration = &earlier.plan.run.calibration;
+        if self.detector()?.has_places_of(earlier.plan.detector()?) {
+            self.run.calibration = calibration.clone();
+            return Ok(());
+        }
+        let Inheritance { settings, taken, .. } = inheritance;
+        let is_centre_given = settings.beam_centre.is_some() && !taken.contains_key("beam_centre");
+        let refits = calibration.centre != [0.0; 2]
+            && !is_centre_given
+            && !self.options.is_given("fit_beam_centre");
+        if refits {
+            self.set("fit_beam_centre", true)?;
+        }
+        let centre = if refits { ", and the beam centre is fitted anew" } else { "" };
+        self.warn([earlier.says(&format!(
+            "its pixels lie elsewhere, so its mask, faulty pixels and fitted centre are not taken over{centre}"
+        ))]);
+        Ok(())
+    }
+
+    /// Values that are not fitted stay what they were for the `known` frames.
+    fn take_held_values(
+        &mut self,
+        model: &Self,
+        known: &[Option<usize>],
+        has_backgrounds: bool,
+    ) -> Result<()> {
+        let theirs = &model.run.solution.values;
+        let mut take = |name, value: &dyn Fn(usize, usize) -> f64| {
+            let mut values = memory::collect(self.array(name)?.iter().copied())?;
+            let width = (values.len() / known.len().max(1)).max(1);
+            for (row, frame) in values.chunks_mut(width).zip(known) {
+                let Some(frame) = *frame else { continue };
+                row.iter_mut().enumerate().for_each(|(at, slot)| *slot = value(frame, at));
+            }
+            self.set_array(name, aview1(&values).into_dyn())
+        };
+        let is_any = known.iter().any(Option::is_some);
+        if is_any && !model.options.fit_fluence {
+            take("fluence", &|frame, _| theirs.frames[frame].fluence)?;
+        }
+        if is_any && has_backgrounds && !model.options.fit_background_weights {
+            take("background_weights", &|frame, at| theirs.background_weights[frame][at])?;
+        }
+        Ok(())
+    }
+
+    /// Sets the options that `model` was given, but for those that `is_left_out`.
+    pub(super) fn take_options(
+        &mut self,
+        model: &Self,
+        is_left_out: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let specs = crate::options::OPTIONS.iter();
+        let specs = specs.filter(|spec| matches!(spec.scope, Scope::Fit | Scope::Grid));
+        let mut names = specs.map(|spec| spec.name).filter(|name| !is_left_out(name));
+        names.try_for_each(|name| match model.options.is_given(name) {
+            true => self.set(name, model.get(name)?),
+            false => Ok(()),
+        })
+    }
+}
+
+impl Earlier<'_> {
+    fn says(&self, text: &str) -> String {
+        format!("{}: {text}", self.path.display())
+    }
+
+    /// For each frame of this rank's share, which frame it was in the earlier run.
+    fn frames_in(&self, input: &Input, settings: &InputSettings) -> Result<Vec<Option<usize>>> {
+        if settings.earlier.picks.is_empty() {
+            return memory::filled(input.frames.n_frames(), None);
+        }
+        let theirs = memory::collect(self.plan.origin()?.places())?;
+        let own = input.origin.places().skip(input.first_frame).take(input.frames.n_frames());
+        memory::collect(own.map(|place| theirs.binary_search(&place).ok()))
+    }
+
+    /// Leaves out the pixels that the earlier run left out. The others keep their corrections' unit.
+    fn lend_mask(&self, input: &mut Input) -> Result<()> {
+        let (own, theirs) = (&mut input.detector, self.plan.detector()?);
+        if own.mask.iter().zip(&theirs.mask).all(|(own, theirs)| own >= theirs) {
+            return Ok(());
+        }
+        own.mask.iter_mut().zip(&theirs.mask).for_each(|(own, &theirs)| *own = theirs.max(*own));
+        let can_orient = own.mask.contains(&GOOD);
+        ensure!(can_orient, File, "{}", self.says("its mask leaves these files no pixel"));
+        let total = |correction: &[f64]| own.usable().map(|i| correction[i]).sum::<f64>();
+        let factor = total(&theirs.correction) / total(&own.correction);
+        own.correction.iter_mut().for_each(|value| *value *= factor);
+        if let Some(images) = input.backgrounds.as_slice_mut() {
+            background::clean(images, &own.mask);
+        }
+        input.sum_up_start();
+        Ok(())
+    }
+
+    /// Whether the earlier run started from the backgrounds of `input`, which it may have improved.
+    fn began_with(&self, input: &Input) -> bool {
+        let frames = self.plan.run.solution.values.frames.iter();
+        let checksum = input.start_checksum(frames.map(|frame| frame.excluded));
+        self.plan.origin().is_ok_and(|origin| origin.start_checksum == checksum)
+    }
+
+    fn lend_backgrounds(&self, input: &mut Input) -> Result<()> {
+        let (own, theirs) = (&input.detector, self.plan.detector()?);
+        let images = &self.plan.run.solution.backgrounds;
+        if images.n_rows() == 0 {
+            return Ok(());
+        }
+        let is_covered = |i: usize| {
+            theirs.mask[i] != BAD && (theirs.x[i] - own.x[i]).hypot(theirs.y[i] - own.y[i]) < 0.5
+        };
+        let are_alike = own.n_pixels() == theirs.n_pixels() && own.usable().all(is_covered);
+        // The run's own background file has been read for these pixels, whatever they are.
+        if !are_alike && !input.backgrounds.is_empty() {
+            return Ok(());
+        }
+        ensure!(
+            are_alike,
+            State,
+            "{}",
+            self.says(
+                "its backgrounds are for other pixels; give --background FILE or --background none"
+            )
+        );
+        if images.n_rows() != input.backgrounds.nrows() {
+            input.background_weights = None;
+        }
+        let (shape, values) = ((images.n_rows(), images.width()), memory::copy(images.values())?);
+        input.backgrounds = ndarray::Array2::from_shape_vec(shape, values).map_err(failed)?;
+        input.sum_up_start();
+        Ok(())
+    }
+}
