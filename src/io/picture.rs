@@ -6,7 +6,7 @@ use super::failed;
 use crate::data::memory;
 use crate::error::Result;
 
-const UNSEEN: [u8; 3] = [70, 74, 82];
+pub const UNSEEN: [u8; 3] = [70, 74, 82];
 /// A scale wider than this shows only the noise of the darkest voxels.
 const MAX_DECADES: f64 = 5.0;
 
@@ -31,13 +31,17 @@ impl LogScale {
         Self { low: quantile(0.03).clamp(high / 10f64.powf(MAX_DECADES), high / 10.0), high }
     }
 
+    /// A value's place on the scale, from 0 to 1.
+    pub fn share(self, value: f64) -> f64 {
+        ((value.max(self.low) / self.low).ln() / (self.high / self.low).ln()).clamp(0.0, 1.0)
+    }
+
     /// NaN stands for a place that no pixel sees.
     pub fn colour(self, value: f64) -> [u8; 3] {
         if value.is_nan() {
             return UNSEEN;
         }
-        let share = (value.max(self.low) / self.low).ln() / (self.high / self.low).ln();
-        colorous::MAGMA.eval_continuous(share.clamp(0.0, 1.0)).as_array()
+        colorous::MAGMA.eval_continuous(self.share(value)).as_array()
     }
 }
 
