@@ -4,8 +4,11 @@ use super::parts::{Plan, Timers};
 use super::run::shared;
 use crate::backend::cpu::cost::{self, Shape};
 use crate::cluster::Cluster;
+use crate::data::Frames;
+use crate::data::frames::Lit;
 use crate::emc::faults::{self, Findings};
 use crate::emc::labelling::{self, Prepared};
+use crate::emc::results::Labels;
 use crate::emc::{Context, Engine, Record};
 use crate::error::Result;
 use crate::options::{EngineChoice, Method};
@@ -29,30 +32,53 @@ impl Plan {
             true => self.on_pixels(&Cluster::ALONE, faults::find)?,
             false => Findings::default(),
         };
+        let mut liars = [&found.pixels.hot[..], &found.pixels.erratic].concat();
+        liars.sort_unstable();
         self.atomically(|plan| {
+            // To ignore the pixels themselves would be to change the model.
+            let given = plan.problem.frames.clone();
+            if !liars.is_empty() {
+                plan.problem.frames = Some(shared(plan.frames_without(&liars)?));
+            }
             plan.mark_spoilt(&found)?;
             plan.fit_frames(&Cluster::ALONE, None)?;
             plan.run.progress.reopen();
-            // Steadied frames change with their values, and their model with them.
-            if plan.steadied(&Cluster::ALONE)?.is_some() {
-                return Ok(());
-            }
-            let (engine, prepared) = (plan.labelling_engine()?, &plan.derived.labelling);
-            let results = || {
-                plan.compute(&Cluster::ALONE, |context, backend, solution| {
-                    labelling::results(&Context { engine, ..*context }, backend, prepared, solution)
-                })
-            };
-            plan.derived.labels.get(plan.results_key()?, results).map(drop)
+            let labels = plan.prompt_labels()?;
+            plan.problem.frames = given;
+            let Some(labels) = labels else { return Ok(()) };
+            plan.derived.labels.get(plan.results_key()?, || Ok(labels)).map(drop)
         })?;
-        let liars = [found.pixels.hot, found.pixels.erratic].concat();
-        self.warn(liars.iter().min().map(|first| {
+        self.warn(liars.first().map(|first| {
             format!(
-                "{} pixels seem to lie in these frames, pixel {first} among them; labelling does not ignore them unless the detector's mask does",
+                "{} pixels lie in these frames, pixel {first} among them, so their photons were left out of the labels: mask them in the detector",
                 liars.len()
             )
         }));
         Ok(())
+    }
+
+    /// None for steadied frames, which change with their values, and their model with them.
+    fn prompt_labels(&self) -> Result<Option<Labels>> {
+        let (engine, prepared) = (self.labelling_engine()?, &self.derived.labelling);
+        let results = || {
+            self.compute(&Cluster::ALONE, |context, backend, solution| {
+                labelling::results(&Context { engine, ..*context }, backend, prepared, solution)
+            })
+        };
+        self.steadied(&Cluster::ALONE)?.is_none().then(results).transpose()
+    }
+
+    /// The frames without their photons on these pixels, which ascend. One that has no others keeps
+    /// them, and so still takes part.
+    fn frames_without(&self, pixels: &[usize]) -> Result<Frames> {
+        let (geometry, mut cleaned) = (self.geometry()?, Frames::empty(self.n_pixels())?);
+        let is_sound = |lit: &Lit| pixels.binary_search(&(lit.pixel as usize)).is_err();
+        for frame in self.frames()?.iter() {
+            let has_others = geometry.orienting_lit(frame.clone()).any(|lit| is_sound(&lit));
+            let kept = frame.filter(|lit| !has_others || is_sound(lit));
+            cleaned.push_sparse(kept.map(|lit| (lit.pixel.into(), lit.count.into())))?;
+        }
+        Ok(cleaned)
     }
 
     fn mark_spoilt(&mut self, found: &Findings) -> Result<()> {

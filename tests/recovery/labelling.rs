@@ -153,12 +153,13 @@ fn frames_that_were_never_fitted_bring_a_warning() {
 }
 
 #[test]
-fn a_flood_is_in_no_class_and_a_new_hot_pixel_is_named() {
+fn a_flood_is_in_no_class_and_a_new_hot_pixel_is_named_and_left_out() {
     let (mut plan, mut counts) = (model(&[]), COUNTS.clone());
     counts.row_mut(7).fill(30.0);
     assert_eq!(labels(&mut plan, &counts, 2 * HITS)[7], -1);
-    counts.column_mut(400).fill(20.0);
-    labels(&mut plan, &counts, 2 * HITS);
+    counts.column_mut(400).fill(200.0);
+    assert_right(&labels(&mut plan, &counts, 2 * HITS), 3);
+    assert_eq!(plan.counts(0).unwrap(), counts.row(0));
     assert!(plan.take_warnings().concat().contains("pixel 400 "));
     assert_eq!(plan.array("faulty_pixels").unwrap().sum(), 0.0);
 }
