@@ -38,8 +38,6 @@ pub struct Run {
     /// Start from the classes of a result file or a Dragonfly model
     #[arg(long, value_name = "FILE")]
     start: Option<PathBuf>,
-    #[command(flatten)]
-    sequel: Sequel,
     /// Go on from the result file if it exists, with its inputs and settings
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
@@ -48,6 +46,8 @@ pub struct Run {
     overwrite: bool,
     #[command(flatten)]
     pace: Pace,
+    #[command(flatten)]
+    sequel: Sequel,
     #[command(flatten)]
     input: InputFlags,
     #[command(flatten)]

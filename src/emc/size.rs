@@ -23,9 +23,11 @@ const SPREADS: [f64; 4] = [0.01, 0.04, 0.1, 0.25];
 /// Rings for each voxel of radius.
 const FINENESS: usize = 2;
 /// A size counts only if it leaves less than this share of the overlap to be had, and less than this
-/// share of what a ball leaves that is too large to show a fringe.
-const WORST_LOSS: f64 = 0.05;
-const DISTINCT: f64 = 0.6;
+/// share of what a power law leaves, which has no size. A cube seen face on leaves 0.06 and 0.8.
+const WORST_LOSS: f64 = 0.08;
+const DISTINCT: f64 = 0.9;
+/// The intensity of such a law falls with the radius to a power of so many quarters.
+const QUARTERS: std::ops::RangeInclusive<i32> = 4..=18;
 
 /// A ball's intensity at `u = π × fringes`, once its size has this spread.
 fn ball(u: f64, spread: f64) -> f64 {
@@ -82,7 +84,7 @@ pub fn fringe_widths(
     let (widest, narrowest) = (radii[n_rings - 1] / LEAST_FRINGES, NARROWEST * grid.voxel_size);
     let narrower = |width: &f64| Some(width / STEP).filter(|&width| width > narrowest);
     let widths = Vec::from_iter(std::iter::successors(Some(widest), narrower));
-    let mut best = vec![(WORST_LOSS, 0); profiles.len()];
+    let mut best = vec![(1.0, 0); profiles.len()];
     for (at, width) in widths.iter().enumerate() {
         for spread in SPREADS {
             let amplitude = |radius: &f64| ball(PI * radius / width, spread).sqrt();
@@ -93,10 +95,17 @@ pub fn fringe_widths(
             }
         }
     }
-    let endless = Vec::from_iter(radii.iter().map(|radius| radius.max(radii[1]).powi(-2)));
+    let law = |quarters: i32| {
+        let amplitude = |radius: &f64| radius.max(radii[1]).powf(f64::from(-quarters) / 8.0);
+        Vec::from_iter(radii.iter().map(amplitude))
+    };
+    let laws = Vec::from_iter(QUARTERS.map(law));
     let width = |((&(loss, at), profile), &is_empty): ((&(f64, usize), &Profile), &bool)| {
         let is_inside = at > 0 && at + 1 < widths.len();
-        let is_told = is_inside && !is_empty && loss < DISTINCT * profile.loss(&endless);
+        let is_told = is_inside
+            && !is_empty
+            && loss < WORST_LOSS
+            && laws.iter().all(|law| loss < DISTINCT * profile.loss(law));
         if is_told { widths[at] } else { 0.0 }
     };
     Ok(best.iter().zip(&profiles).zip(&evidence.empty).map(width).collect())

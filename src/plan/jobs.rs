@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use ndarray::aview1;
 
 use super::parts::Plan;
-use super::sequel::{Earlier, Sources};
+use super::rereading::Sources;
+use super::sequel::Earlier;
 use super::share;
 use crate::error::{Result, error};
 use crate::io::in_file;
@@ -83,7 +84,7 @@ impl Plan {
         if given.filter.is_some() {
             sources.earlier.picks.clear();
         }
-        let (mut input, _) =
+        let (mut input, inheritance) =
             self.read_after(&Earlier { plan: self, path: result }, sources, given)?;
         if let Ok(origin) = self.origin() {
             // The result has the backgrounds and exclusions, so their files matter only if named.
@@ -100,7 +101,7 @@ impl Plan {
             Some(difference) => {
                 let cause =
                     error!(State, "{place}: {difference} from the input that it was made with");
-                let hints = input.warnings.iter().filter(|hint| hint.contains("cannot serve"));
+                let hints = inheritance.warnings.iter();
                 Err(hints.fold(cause, |cause, hint| cause.advised(hint)))
             }
         }

@@ -19,6 +19,7 @@ mod matching;
 mod parts;
 mod pool;
 mod ranks;
+mod rereading;
 mod run;
 mod saving;
 pub(crate) mod schema;

@@ -102,6 +102,7 @@ fn spheres_and_cubes_have_their_sizes_and_only_particles_a_resolution() {
         radii[blank] == 0.0 && radii.iter().any(|&radius| radius > 10.0),
         "{blank} of {radii:?}"
     );
+    assert_eq!(of_classes("size_nm")[blank], 0.0);
 }
 
 #[test]
