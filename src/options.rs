@@ -287,6 +287,11 @@ impl Options {
         self.find_blanks && self.prior > 0.0
     }
 
+    /// Whether frames that fit badly count for less.
+    pub fn heeds_misfits(&self) -> bool {
+        self.fit_classes && self.prior > 0.0
+    }
+
     /// Backgrounds that the run starts by itself are learned, unless the user says otherwise.
     pub fn learns_backgrounds(&self) -> bool {
         self.fit_backgrounds

@@ -16,6 +16,8 @@ pub struct Shot {
     pub beta: f32,
     /// Multiplies its posterior, and so all that it adds to the sums.
     pub weight: f32,
+    /// Its probability of being a hit. The weight is less if it fits badly.
+    pub hit: f32,
     /// See [`super::polar::lift`]. Shots of one level should lie together.
     pub level: u8,
 }

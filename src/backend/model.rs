@@ -73,7 +73,7 @@ pub struct Purpose {
     pub background_sums: bool,
     /// Whether each shot's photons from the backgrounds are wanted.
     pub background_photons: bool,
-    /// Whether narrow posteriors must reach the classes without the harmonic engine's blur.
+    /// Whether narrow posteriors must be scored, and reach the classes, without the harmonic engine's blur.
     pub keeps_detail: bool,
 }
 
@@ -209,7 +209,7 @@ impl<'a> Model<'a> {
             typical,
             purpose,
             backgrounds,
-            background_totals: backgrounds.rows().map(|image| geometry.orient_sum(image)).collect(),
+            background_totals: geometry.orient_sums(backgrounds),
             reference: ring_reference(geometry, &patterns)?,
             pattern_factors,
             patterns,
@@ -279,11 +279,17 @@ impl<'a> Model<'a> {
         self.patterns.rows().any(|pattern| pattern.iter().enumerate().any(is_dark))
     }
 
-    /// On each ring, the typical shot's background over its `signal · c`.
-    pub fn typical_background(&self) -> Vec<f64> {
-        let (geometry, Typical { background_weights, signal, .. }) = (self.geometry, self.typical);
-        let sums = geometry.ring_sums(|i| self.background(background_weights, i));
-        let unit = signal / geometry.mean_correction;
+    /// The typical shot's photons from the backgrounds.
+    pub fn typical_background(&self) -> f64 {
+        let weights = self.typical.background_weights.iter().zip(&self.background_totals);
+        weights.map(|(weight, total)| weight * total).sum()
+    }
+
+    /// On each ring, the typical background over `c`, for one photon of it.
+    pub fn background_profile(&self) -> Vec<f64> {
+        let (geometry, weights) = (self.geometry, &self.typical.background_weights);
+        let sums = geometry.ring_sums(|i| self.background(weights, i));
+        let unit = self.typical_background() / geometry.mean_correction;
         sums.iter().zip(&geometry.ring_exposure).map(|(b, c)| ratio(*b, unit * c)).collect()
     }
 }

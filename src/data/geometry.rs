@@ -6,7 +6,7 @@ use std::fmt;
 use super::cache::Stamp;
 use super::chunk::{Lit, LitPixels};
 use super::detector::{BAD, Detector, GOOD, MERGE_ONLY};
-use super::memory;
+use super::{Stack, memory};
 use crate::error::{Result, ensure};
 
 pub const MIN_IMAGE_SIZE: usize = 7;
@@ -268,6 +268,10 @@ impl Geometry {
     /// The sum of a detector image over the pixels that orient.
     pub fn orient_sum(&self, image: &[f64]) -> f64 {
         self.orienting().map(|i| image[i]).sum()
+    }
+
+    pub fn orient_sums(&self, images: &Stack) -> Vec<f64> {
+        images.rows().map(|image| self.orient_sum(image)).collect()
     }
 
     /// Sums `value(pixel)` onto the rings, each used pixel sharing itself between its two.

@@ -43,15 +43,10 @@ pub struct Curve {
 }
 
 impl Population {
-    /// From each frame's signal, and its probability of being a hit if it has been scored.
-    pub fn new(
-        context: &Context,
-        frames: impl Iterator<Item = (f64, Option<f64>)>,
-    ) -> Result<Self> {
-        // Until some have been scored, the others stand in with even odds.
-        let sums = context.sum(frames.map(|(signal, hit)| {
-            let (say, hit, log) =
-                (if hit.is_some() { 1.0 } else { 1e-9 }, hit.unwrap_or(0.5), signal.ln());
+    /// From each frame's signal, its probability of being a hit, and its say.
+    pub fn new(context: &Context, frames: impl Iterator<Item = [f64; 3]>) -> Result<Self> {
+        let sums = context.sum(frames.map(|[signal, hit, say]| {
+            let log = signal.ln();
             [1.0, hit, hit * log, hit * log * log].map(|term| say * term)
         }))?;
         let [share, mean, square] = [(1, 0), (2, 1), (3, 1)].map(|(a, b)| ratio(sums[a], sums[b]));
@@ -150,6 +145,17 @@ impl<'a> Blanks<'a> {
                 .sum()
         };
         logs - photons.iter().sum::<f64>()
+    }
+
+    /// The photons and the log-likelihood of some frames.
+    pub fn totals(&self, frames: impl Iterator<Item = usize>, weights: &Stack) -> Result<[f64; 2]> {
+        let (frames, mut totals) = (memory::gather(frames)?, [0.0; 2]);
+        let terms = |frame: usize| {
+            [self.context.photons[frame], self.log_likelihood(frame, &weights[frame])]
+        };
+        let terms = parallel::tabulate(frames.len(), |at| terms(frames[at]))?;
+        terms.iter().for_each(|terms| stack::add(&mut totals, terms));
+        Ok(totals)
     }
 
     /// Adds frames to the tally in so far as they are blank, which is given with each.

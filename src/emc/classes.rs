@@ -3,17 +3,23 @@
 use std::f64::consts::TAU;
 
 use super::context::{Context, Engine};
-use super::passes;
+use super::passes::{self, Gathered};
 use super::prior::{Halves, Merged, NoiseSource};
 use super::shots::Shots;
 use crate::backend::monitor::Stage;
 use crate::backend::{Backend, Mixture, Model, Purpose, Shot, Sums};
-use crate::data::geometry::{Grid, Turn};
+use crate::data::geometry::{Grid, Turn, at_radius, ratio, spread_on_rings};
 use crate::data::{Geometry, Pose, Stack, memory};
 use crate::error::{Result, ensure};
 
 /// A class with fewer photons than this, or under the classic method less probability, keeps its image.
 pub const STARVED: f64 = 1e-6;
+
+/// The share of a ring's mean background that a step makes up for. Streaks raise the mean above what
+/// most pixels have, and too long a step would swing.
+const STRIDE: f64 = 0.6;
+/// The broad part of a step is a line through so many radii.
+const KNOTS: usize = 6;
 
 pub const OVERFLOW: &str = "the iteration overflowed: the classes, fluences, corrections or backgrounds are too large or too small for float32";
 
@@ -59,7 +65,7 @@ pub fn map_merged<const N: usize>(
     model: &Model,
     mut halves: [Sums; 2],
     width: usize,
-    work: impl Fn(usize, &Halves, &mut [f64]) -> Result<[f64; N]> + Sync,
+    work: impl Fn(usize, &mut Halves, &mut [f64]) -> Result<[f64; N]> + Sync,
 ) -> Result<(Stack, Vec<[f64; N]>)> {
     let (space, mixture, n_voxels) = (model.space, model.mixture, model.patterns.width());
     let spectra = model.harmonic.as_ref();
@@ -124,10 +130,40 @@ pub fn map_merged<const N: usize>(
             }
             Ok(merged)
         };
-        let halves = Halves([merged(0)?, merged(1)?]);
+        let mut halves = Halves([merged(0)?, merged(1)?]);
         clock.lap(Stage::Compress);
-        work(class, &halves, row)
+        work(class, &mut halves, row)
     })
+}
+
+/// Under a background β, a step of expectation-maximisation takes a voxel I only `I / (I + β)` of
+/// its way. This makes up for a β of `factor` times the profile.
+///
+/// The frames' weights answer the broad, round part of the step at the same time. That part is left
+/// as it is, or the two would overshoot together.
+fn lengthen_step(
+    grid: Grid,
+    profile: &[f64],
+    factor: f64,
+    old: &[f64],
+    sums: &mut Halves,
+) -> Result<()> {
+    let radii = memory::collect((0..old.len()).map(|voxel| grid.radius(voxel)))?;
+    let per_voxel = (KNOTS - 1) as f64 / profile.len() as f64;
+    let (mut found, mut expected) = ([0.0; KNOTS], [0.0; KNOTS]);
+    for (voxel, (radius, old)) in radii.iter().zip(old).enumerate() {
+        spread_on_rings(&mut found, per_voxel * radius, sums.counts(voxel));
+        spread_on_rings(&mut expected, per_voxel * radius, sums.exposure(voxel) * old);
+    }
+    let broad: [f64; KNOTS] = std::array::from_fn(|knot| ratio(found[knot], expected[knot]));
+    for (voxel, (&radius, &old)) in radii.iter().zip(old).enumerate() {
+        let more = ratio(factor * at_radius(profile, radius), old);
+        let level = old * at_radius(&broad, per_voxel * radius);
+        for Merged { counts, exposure } in &mut sums.0 {
+            counts[voxel] += more * (counts[voxel] - exposure[voxel] * level);
+        }
+    }
+    Ok(())
 }
 
 /// The most likely images for a `strength` of 0, and otherwise those images under the prior.
@@ -135,19 +171,28 @@ pub fn map_merged<const N: usize>(
 pub fn estimate(
     context: &Context,
     model: &Model,
-    halves: [Sums; 2],
+    Gathered { halves, dilutions, .. }: Gathered,
     source: NoiseSource,
     strength: f64,
     finish: impl Fn(usize, &mut [f64]) + Sync,
 ) -> Result<Estimate> {
     let prior = (strength > 0.0).then(|| context.tables.prior(context.geometry)).transpose()?;
     let n_voxels = model.patterns.width();
+    let profile = (!dilutions.is_empty()).then(|| model.background_profile());
     let (images, numbers) = map_merged(context, model, halves, n_voxels, |class, sums, image| {
         image.copy_from_slice(&model.mixture.images[class]);
         let (photons, mut noise) = (sums.photons(), 0.0);
         match &prior {
             _ if photons < STARVED => {}
-            Some(prior) => noise = prior.apply(sums, source, strength, image)?,
+            Some(prior) => {
+                if let Some(profile) = &profile {
+                    // Where the background outshines the particle, a long step is mostly noise.
+                    let dilution = dilutions[class].min(dilutions[class].recip());
+                    let factor = STRIDE * dilution / model.pattern_factors[class];
+                    lengthen_step(context.geometry.grid, profile, factor, image, sums)?;
+                }
+                noise = prior.apply(sums, source, strength, image)?;
+            }
             None => {
                 for voxel in (0..image.len()).filter(|&voxel| sums.exposure(voxel) > 0.0) {
                     image[voxel] = sums.counts(voxel).max(0.0) / sums.exposure(voxel);
@@ -173,5 +218,6 @@ pub fn from_members(
     let (members, poses) = shots.posed(context, members)?;
     let model = passes::model(context, mixture, &members, Engine::Direct, Purpose::CLASS_SUMS)?;
     let halves = passes::merge(backend, &model, &members, &poses)?;
-    Ok(estimate(context, &model, halves, NoiseSource::Photons, strength, |_, _| ())?.images)
+    let gathered = Gathered { halves, ..Gathered::default() };
+    Ok(estimate(context, &model, gathered, NoiseSource::Photons, strength, |_, _| ())?.images)
 }

@@ -77,7 +77,8 @@ pub fn iterate(
     drop(scorer);
     drop(model);
     let [n_shots, beta] = context.sum(shots.list.iter().map(|shot| [1.0, shot.beta.into()]))?;
-    let pass = Pass { shots: shots.list, fits, beta: beta / n_shots, passed_over: [0.0; 2] };
+    let pass =
+        Pass { shots: shots.list, fits, beta: beta / n_shots, settled: 0.0, passed_over: [0.0; 2] };
     Ok(Step { solution: new, pass, moves: 0 })
 }
 

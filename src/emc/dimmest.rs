@@ -19,11 +19,23 @@ struct DimFrame {
     group: usize,
 }
 
+/// That share of the active frames, but at least `count`: their places among those of all ranks,
+/// and their photons.
+pub fn frames(
+    context: &Context,
+    values: &FrameValues,
+    share: f64,
+    count: usize,
+) -> Result<Vec<(usize, f64)>> {
+    let mut frames = context.gather_active(values, |frame| context.photons[frame])?;
+    frames.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+    frames.truncate(((share * frames.len() as f64) as usize).max(count));
+    Ok(frames)
+}
+
 pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
     let (geometry, count) = (context.geometry, context.options.background_count);
-    let mut dimmest = context.gather_active(values, |frame| context.photons[frame])?;
-    dimmest.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
-    dimmest.truncate(((DIMMEST * dimmest.len() as f64) as usize).max(count));
+    let dimmest = frames(context, values, DIMMEST, count)?;
     let mut members = Vec::new();
     memory::reserve(&mut members, dimmest.len())?;
     members.extend(dimmest.iter().enumerate().filter_map(|(place, &(frame, _))| {

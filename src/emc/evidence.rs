@@ -68,12 +68,13 @@ pub fn gather(
 
     let (prior, n_voxels) = (context.tables.prior(geometry)?, geometry.grid.n_voxels());
     let width = n_voxels + n_rings(geometry.grid.size);
-    let typical_background = model.typical_background();
+    let (profile, dilution) =
+        (model.background_profile(), model.typical_background() / model.typical.signal);
     let (rows, found) = map_merged(context, &model, halves, width, |class, sums, row| {
         let ((coverage, rings), image) = (row.split_at_mut(n_voxels), &mixture.images[class]);
         coverage.iter_mut().enumerate().for_each(|(voxel, slot)| *slot = sums.exposure(voxel));
         let background =
-            typical_background.iter().map(|&lift| ratio(lift, model.pattern_factors[class]));
+            profile.iter().map(|lift| ratio(dilution * lift, model.pattern_factors[class]));
         let background = Vec::from_iter(background);
         let Agreement { last_ring, information } =
             Agreement::new(geometry.grid, sums, image, &background, rings)?;

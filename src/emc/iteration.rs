@@ -2,7 +2,7 @@
 
 use super::classes::OVERFLOW;
 use super::context::Context;
-use super::passes::Step;
+use super::passes::{Record, Step};
 use super::progress::Progress;
 use super::solution::Solution;
 use super::{auto, classic, start};
@@ -12,18 +12,6 @@ use crate::data::geometry::ratio;
 use crate::error::{Result, bail, ensure};
 use crate::options::Method;
 use crate::parallel;
-
-/// One iteration, as the history keeps it.
-#[derive(Clone, Copy, Default)]
-pub struct Record {
-    pub log_likelihood: f64,
-    pub mutual_information: f64,
-    pub model_change: f64,
-    pub changed_share: f64,
-    pub beta: f64,
-    pub moves: f64,
-    pub seconds: f64,
-}
 
 /// The solution and the progress after one more iteration. The old ones are left as they were.
 pub fn iterate(
@@ -75,7 +63,7 @@ pub fn iterate(
     };
     let is_finite = [log_likelihood, weights, record.model_change].iter().all(|x| x.is_finite());
     ensure!(is_finite, Argument, "{OVERFLOW}");
-    progress.note_iteration(options, &solution, record.beta, log_likelihood, photons);
+    progress.note_iteration(options, &solution, &pass, &record, photons);
     Ok((solution, progress, record))
 }
 

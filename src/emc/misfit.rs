@@ -7,7 +7,8 @@
 use super::context::Context;
 use super::sectors::N_CELLS;
 use super::shots::Shots;
-use crate::backend::Mixture;
+use super::solution::FrameValues;
+use crate::backend::{Fit, Mixture};
 use crate::data::geometry::ratio;
 use crate::data::{Pose, memory, stack};
 use crate::error::Result;
@@ -15,6 +16,10 @@ use crate::parallel;
 
 /// The model is not expected to be more exact than this in a cell, however bright the frame.
 const TOLERANCE: f64 = 0.05;
+/// Noise gives misfits up to this. One that is greater by about the second has as much variance
+/// from its particle as from its photons.
+const CHANCE: f32 = 2.0;
+const HALF_TRUST: f32 = 8.0;
 /// Shots in one task.
 const RUN: usize = 64;
 
@@ -26,14 +31,28 @@ pub struct Departure {
     pub squared_error: f64,
 }
 
-/// For each shot, in the pose given for it.
+/// What a frame of this misfit weighs in a class. Where kinds form a continuum, a bright frame
+/// tells much of itself and no more of the others, and this keeps it from taking the class.
+pub fn trust(misfit: f32, usual: f32) -> f32 {
+    (1.0 + (misfit - CHANCE).max(0.0) / HALF_TRUST.max(usual)).recip()
+}
+
+/// The geometric mean over the hits. Where all are bright and fit badly, none is singled out for it.
+pub fn usual(context: &Context, values: &FrameValues) -> Result<f32> {
+    let frames = context.active(values).map(|frame| &values.frames[frame]);
+    let terms = frames.map(|frame| [frame.hit * f64::from(frame.misfit.max(1.0).ln()), frame.hit]);
+    context.sum(terms).map(|[logs, hits]| ratio(logs, hits).exp() as f32)
+}
+
+/// For each shot, in its likeliest pose.
 pub fn misfits(
     context: &Context,
     mixture: &Mixture,
     shots: &Shots,
-    poses: &[Pose],
+    fits: &[Fit],
 ) -> Result<Vec<f64>> {
-    memory::collect(departures(context, mixture, shots, poses)?.iter().map(|found| found.misfit))
+    let poses = memory::collect(fits.iter().map(|fit| fit.pose))?;
+    memory::collect(departures(context, mixture, shots, &poses)?.iter().map(|found| found.misfit))
 }
 
 /// For each shot, in the pose given for it.

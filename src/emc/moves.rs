@@ -8,13 +8,13 @@
 use super::classes::{self, Estimate};
 use super::context::Context;
 use super::misfit::misfits;
-use super::passes;
+use super::passes::{self, Expectation};
 use super::progress::Progress;
 use super::pruning::Pruning;
-use super::sample::{Need, Sample};
 use super::search::{Search, class_weights, update_classes};
 use super::shots::Shots;
-use crate::backend::{Backend, Fit, Mixture, Purpose};
+use super::suspects::Suspects;
+use crate::backend::{Backend, Fit, Mixture, Purpose, Shot};
 use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
 
@@ -32,52 +32,10 @@ const CHILD_FRAMES: usize = 2;
 const CHILDREN: (usize, usize) = (6, 16);
 /// The prior's strength for a child's first image, which must keep some detail to win frames by.
 const CHILD_PRIOR: f64 = 0.75;
-const TRIAL: Need = Need { frames: 120.0, photons: 2e5 };
-/// A rare kind would miss a sample, so each also has the frames that fit worst, up to this share.
-const SUSPECTS: f64 = 0.1;
 /// A round must gain this many times the spread of its frames' gains, which one alone never does.
 const SIGNIFICANT: f64 = 2.0;
-/// One that gains less for each photon is kept, but is no reason for more.
+/// One that gains less for each signal photon is kept, but is no reason for more.
 const SLIGHT_GAIN: f64 = 5e-4;
-
-/// The frames that are in every trial.
-pub struct Suspects {
-    sample: Sample,
-    /// Ascending.
-    frames: Vec<usize>,
-}
-
-impl Suspects {
-    pub fn new(context: &Context, search: &Search, progress: &Progress) -> Result<Self> {
-        let values = &search.solution.values;
-        let sample = Sample::new(context, values, search.solution.n_classes(), TRIAL, 0)?;
-        if sample.is_all() {
-            return Ok(Self { sample, frames: Vec::new() });
-        }
-        let pose =
-            |frame: usize| Some(&values.frames[frame]).filter(|frame| !frame.is_blank())?.pose;
-        let shots = search.shots(context, progress, |frame| pose(frame).is_some())?;
-        let poses = memory::gather(shots.list.iter().filter_map(|shot| pose(shot.frame)))?;
-        let own = misfits(context, &search.mixture, &shots, &poses)?;
-        let (mut all, _) = context.gather(&own)?;
-        let count = (SUSPECTS * sample.share * all.len() as f64) as usize;
-        let limit = (count < all.len())
-            .then(|| *all.select_nth_unstable_by(count, |a, b| b.total_cmp(a)).1);
-        let worst = shots.list.iter().zip(own).filter(|&(_, misfit)| Some(misfit) > limit);
-        let mut frames = memory::gather(worst.map(|(shot, _)| shot.frame))?;
-        frames.sort_unstable();
-        Ok(Self { sample, frames })
-    }
-
-    fn has(&self, frame: usize) -> bool {
-        self.frames.binary_search(&frame).is_ok()
-    }
-
-    /// The frames that one of a sample stands for.
-    fn standing(&self, frame: usize) -> f64 {
-        if self.has(frame) { 1.0 } else { self.sample.share.recip() }
-    }
-}
 
 pub struct Round {
     /// The new classes, if they are kept, and how many have moved.
@@ -102,9 +60,13 @@ fn step(
     shots: &Shots,
 ) -> Result<Outcome> {
     let model = passes::model(context, mixture, shots, context.engine, Purpose::CLASS_SUMS)?;
-    let found = passes::expect(context, backend, &model, shots)?;
-    let estimate = update_classes(context, &model, found.halves, &shots.solution.frozen, 0.0, 1.0)?;
-    Ok(Outcome { estimate, frames: found.class_frames, fits: found.fits })
+    let Expectation { fits, gathered, .. } = passes::expect(context, backend, &model, shots)?;
+    let (frames, frozen) = (gathered.frames.clone(), &shots.solution.frozen);
+    Ok(Outcome {
+        estimate: update_classes(context, &model, gathered, frozen, 0.0, 1.0)?,
+        frames,
+        fits,
+    })
 }
 
 impl Outcome {
@@ -112,6 +74,12 @@ impl Outcome {
         let rotates = context.rotates(self.frames.len());
         context.mixture(self.estimate.images.into(), class_weights(&self.frames), rotates)
     }
+}
+
+/// What a frame counts for in the choice of moves. By its weight, frames that fit nothing would be
+/// left to crowd the classes of others. By its photons alone, they would take most classes.
+fn say(shot: &Shot) -> f64 {
+    f64::from(shot.hit * shot.weight).sqrt()
 }
 
 pub fn round(
@@ -124,9 +92,11 @@ pub fn round(
     let (old, number) = (&search.mixture, progress.rounds as usize);
     let draw = |number: usize| {
         let sample = suspects.sample.renumbered(context, number);
-        search.shots(context, progress, |frame| {
-            search.may_be_hit(frame) && (sample.has(context, frame) || suspects.has(frame))
-        })
+        let is_chosen =
+            |frame| search.may_be_hit(frame) && (sample.has(context, frame) || suspects.has(frame));
+        let misfit =
+            |frame| suspects.misfit(&search.solution.values.frames[frame], context.photons[frame]);
+        search.shots(context, progress, is_chosen, misfit)
     };
     let mut round = Round {
         mixture: None,
@@ -152,16 +122,17 @@ pub fn round(
     };
     let ((_, before), (moved, after)) = (settle(&control)?, settle(&moved)?);
     let terms = judges.list.iter().zip(before.iter().zip(&after)).map(|(shot, (before, after))| {
-        let weight = f64::from(shot.weight) * suspects.standing(shot.frame);
-        let gain = weight * (after.log_likelihood - before.log_likelihood);
-        [gain, gain * gain, weight * shot.photons]
+        let standing = suspects.standing(shot.frame);
+        let [hit, weight] = [shot.hit.into(), say(shot)].map(|say| say * standing);
+        let gain = after.log_likelihood - before.log_likelihood;
+        [hit * gain, weight * gain, (weight * gain).powi(2), weight * shot.signal]
     });
-    let [gain, squares, photons] = context.sum(terms)?;
-    if gain > SIGNIFICANT * squares.sqrt() {
+    let [plain_gain, gain, squares, signal] = context.sum(terms)?;
+    if plain_gain > 0.0 && gain > SIGNIFICANT * squares.sqrt() {
         round = Round {
             mixture: Some(moved),
             moves,
-            is_worth_more: gain > SLIGHT_GAIN * photons,
+            is_worth_more: gain > SLIGHT_GAIN * signal,
             ..round
         };
     }
@@ -179,10 +150,9 @@ fn propose(
     number: usize,
 ) -> Result<Option<(Mixture, usize)>> {
     let n_classes = old.space.n_classes;
-    let poses = memory::collect(control.fits.iter().map(|fit| fit.pose))?;
-    let (misfits, own) = context.gather(&misfits(context, old, shots, &poses)?)?;
-    let (classes, _) =
-        context.gather(&memory::collect(poses.iter().map(|pose| pose.class() as f64))?)?;
+    let (misfits, own) = context.gather(&misfits(context, old, shots, &control.fits)?)?;
+    let (classes, _) = context
+        .gather(&memory::collect(control.fits.iter().map(|fit| fit.pose.class() as f64))?)?;
     let children = choose_children(n_classes, &classes, &misfits, number)?;
     if children.is_empty() {
         return Ok(None);
@@ -192,7 +162,7 @@ fn propose(
     for (index, child) in children.iter().enumerate() {
         let own_members = child.members.iter().filter(|shot| own.contains(shot));
         for shot in own_members.map(|shot| shot - own.start) {
-            let pose = Pose::new(index, poses[shot].rotation());
+            let pose = Pose::new(index, control.fits[shot].pose.rotation());
             memory::push(&mut members, (shots.list[shot], pose))?;
         }
     }
@@ -217,10 +187,10 @@ fn propose(
     // Classes are priced by all the frames that theirs stand for.
     let mut standing = vec![[1e-9; 2]; rotates.len()];
     for (shot, fit) in shots.list.iter().zip(&trial.fits) {
-        let signal = f64::from(shot.weight) * shot.signal;
         stack::add(
             &mut standing[fit.pose.class()],
-            &[signal * suspects.standing(shot.frame), signal],
+            &[say(shot) * suspects.standing(shot.frame), shot.weight.into()]
+                .map(|say| say * shot.signal),
         );
     }
     context.add_up(standing.as_flattened_mut())?;

@@ -8,8 +8,10 @@ use super::solution::Solution;
 use crate::backend::monitor::Stage;
 use crate::backend::polar::Spectra;
 use crate::backend::polar::lift::Ground;
+use crate::backend::rules::FLOOR;
 use crate::backend::{Backend, Batch, Fit, Mixture, Model, Purpose, Scorer, Shot, Sums};
-use crate::data::{Pose, Stack, memory};
+use crate::data::geometry::ratio;
+use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
 use crate::parallel;
 
@@ -68,9 +70,18 @@ pub struct Expectation {
     pub fits: Vec<Fit>,
     /// `[shot][l]`: the photons put down to each background.
     pub background_photons: Stack,
-    /// `[t]`: the probabilities at beta 1, summed by weight over the shots of all ranks.
-    pub class_frames: Vec<f64>,
+    pub gathered: Gathered,
+}
+
+/// What the classes are updated from.
+#[derive(Default)]
+pub struct Gathered {
+    /// Over this rank's shots.
     pub halves: [Sums; 2],
+    /// `[t]`: the probabilities at beta 1, summed over the hits of all ranks.
+    pub frames: Vec<f64>,
+    /// `[t]`, if the step is to be lengthened: each class's [`dilutions`].
+    pub dilutions: Vec<f64>,
 }
 
 /// Scores every shot in every state, and shares its photons out by its tempered posterior.
@@ -82,7 +93,7 @@ pub fn expect(
 ) -> Result<Expectation> {
     let (mut fits, mut halves): (Vec<Fit>, [Sums; 2]) = Default::default();
     let mut background_photons = Stack::zeros(0, model.n_backgrounds())?;
-    let mut class_frames = vec![0.0; model.space.n_classes];
+    let mut frames = vec![0.0; model.space.n_classes];
     memory::reserve(&mut fits, shots.list.len())?;
     let mut scorer = backend.set_model(model)?;
     for (half, sums) in shots.halves().into_iter().zip(&mut halves) {
@@ -90,8 +101,8 @@ pub fn expect(
             let scored = scorer.posteriors()?;
             fits.extend(scored.fits);
             for (shot, shares) in shots.list[batch.clone()].iter().zip(scored.occupancy.rows()) {
-                let sums = class_frames.iter_mut().zip(shares);
-                sums.for_each(|(sum, share)| *sum += f64::from(shot.weight * share));
+                let sums = frames.iter_mut().zip(shares);
+                sums.for_each(|(sum, share)| *sum += f64::from(shot.hit * share));
             }
             if model.purpose.class_sums || model.purpose.background_photons {
                 return background_photons.append(&scorer.accumulate()?);
@@ -100,8 +111,33 @@ pub fn expect(
         })?;
         *sums = scorer.take_sums()?;
     }
-    context.add_up(&mut class_frames)?;
-    Ok(Expectation { fits, background_photons, class_frames, halves })
+    context.add_up(&mut frames)?;
+    Ok(Expectation {
+        fits,
+        background_photons,
+        gathered: Gathered { halves, frames, dilutions: Vec::new() },
+    })
+}
+
+/// The background over the signal in each class's shots; none without a background. The mean is a
+/// harmonic one, by signal, since the shots with the least background tell the most.
+pub fn dilutions(
+    context: &Context,
+    model: &Model,
+    shots: &Shots,
+    fits: &[Fit],
+) -> Result<Vec<f64>> {
+    if model.n_backgrounds() == 0 {
+        return Ok(Vec::new());
+    }
+    let mut sums = vec![[0.0; 2]; model.space.n_classes];
+    for (shot, fit) in shots.list.iter().zip(fits) {
+        let background = model.expected_photons(&shots.all(), shot, 0.0).max(FLOOR);
+        let signal = f64::from(shot.weight) * shot.signal;
+        stack::add_scaled(&mut sums[fit.pose.class()], signal, &[1.0, shot.signal / background]);
+    }
+    context.add_up(sums.as_flattened_mut())?;
+    Ok(sums.iter().map(|&[signal, over]| ratio(signal, over)).collect())
 }
 
 /// The sums of each half set, with every shot in the pose that is given for it.
@@ -128,6 +164,8 @@ pub struct Pass {
     pub fits: Vec<Fit>,
     /// The mean over all ranks.
     pub beta: f64,
+    /// The share of the hits that are sure of the class that they had before.
+    pub settled: f64,
     /// The photons and the log-likelihood of this rank's blanks that were not scored.
     pub passed_over: [f64; 2],
 }
@@ -138,4 +176,16 @@ pub struct Step {
     /// Over all frames.
     pub pass: Pass,
     pub moves: usize,
+}
+
+/// One iteration, as the history keeps it.
+#[derive(Clone, Copy, Default)]
+pub struct Record {
+    pub log_likelihood: f64,
+    pub mutual_information: f64,
+    pub model_change: f64,
+    pub changed_share: f64,
+    pub beta: f64,
+    pub moves: f64,
+    pub seconds: f64,
 }

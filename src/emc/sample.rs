@@ -5,6 +5,9 @@ use super::random::scramble;
 use super::solution::FrameValues;
 use crate::error::Result;
 
+/// A larger sample would save too little.
+const GREATEST_SHARE: f64 = 0.7;
+
 /// What each class needs in a sample, of both.
 #[derive(Clone, Copy)]
 pub struct Need {
@@ -22,25 +25,23 @@ pub struct Sample {
 impl Sample {
     pub const ALL: Self = Self { seed: 0, share: 1.0 };
 
-    /// The samples of one `number` lie within each other. One that would save little is all.
+    /// Samples of different sizes lie within each other, unless they are renumbered.
     pub fn new(
         context: &Context,
         values: &FrameValues,
         n_classes: usize,
         need: Need,
-        number: usize,
     ) -> Result<Self> {
         let terms = context.active(values).map(|index| {
             let frame = &values.frames[index];
-            // The frames that have been scored tell how many are hits.
-            let say = if frame.pose.is_some() { 1.0 } else { 1e-9 };
+            let say = frame.say_on_hits();
             [1.0, say, say * frame.hit, say * frame.hit * context.photons[index]]
         });
         let [n_frames, scored, hits, photons] = context.sum(terms)?;
         let share =
             n_classes as f64 * (need.frames / hits).max(need.photons / photons) * scored / n_frames;
-        Ok(Self { seed: 0, share: if share < 0.7 { share } else { 1.0 } }
-            .renumbered(context, number))
+        let share = if share < GREATEST_SHARE { share } else { 1.0 };
+        Ok(Self { seed: 0, share }.renumbered(context, 0))
     }
 
     /// Another of the same size.

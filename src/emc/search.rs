@@ -9,21 +9,24 @@
 //!
 //! Each step raises the likelihood, and the prior then trades some of it for sense. Where a frame
 //! may be blank, `n` and `b` are those that it would have as a hit, and it counts by that probability.
+//! It counts for less still if it fits its class badly.
 
 use std::sync::Arc;
 
 use super::backgrounds::Tally;
 use super::blanks::{Blanks, Population};
 use super::classes::{self, Estimate, restrain};
-use super::context::{Context, Engine};
-use super::passes::{self, Expectation, Pass};
+use super::context::Context;
+use super::misfit;
+use super::passes::{self, Expectation, Gathered, Pass};
 use super::prior::NoiseSource;
 use super::progress::{COOL, Progress};
 use super::sample::Sample;
 use super::shots::{Shots, Values};
 use super::solution::Solution;
 use super::weights::{Fitter, LEAST_SHARE, fill_up};
-use crate::backend::{Backend, Brightness, Mixture, Model, Purpose, Sums};
+use crate::backend::{Backend, Brightness, Fit, Mixture, Model, Purpose, Shot};
+use crate::data::geometry::ratio;
 use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
 use crate::options::Options;
@@ -39,8 +42,8 @@ const LEAST_FRAMES: f64 = 1e-3;
 /// A frame that is less likely than this to be a hit is scored only in one step of so many.
 const SURELY_BLANK: f64 = 0.02;
 const BLANK_PERIOD: u64 = 4;
-/// From this [roughness](Mixture::roughness) on, the blur of the harmonic engine's rings shows.
-const ROUGH: f64 = 0.05;
+/// From this mean beta on, a frame's misfit tells more of the frame than of the annealing.
+const FORMED: f64 = 0.2;
 
 pub struct Search {
     /// Its classes, their weights and the fitted fluences are out of date until [`Self::close`].
@@ -49,10 +52,8 @@ pub struct Search {
     /// Each frame's `n`.
     pub signals: Vec<f64>,
     pub heeds_blanks: bool,
-}
-
-fn background_totals(context: &Context, solution: &Solution) -> Vec<f64> {
-    solution.backgrounds.rows().map(|image| context.geometry.orient_sum(image)).collect()
+    /// See [`misfit::usual`].
+    pub usual_misfit: f32,
 }
 
 /// A class that is dark says nothing about the fluence of the frames that it takes.
@@ -81,7 +82,7 @@ impl Search {
             )?;
         }
         let (mixture, totals) =
-            (context.mixture_of(&solution)?, background_totals(context, &solution));
+            (context.mixture_of(&solution)?, context.geometry.orient_sums(&solution.backgrounds));
         let (heeds_blanks, mean_total) =
             (options.heeds_blanks() && has_backgrounds, mixture.mean_total());
         let mut signals = memory::copy(context.photons)?;
@@ -111,7 +112,8 @@ impl Search {
                 }
             }
         }
-        Ok(Self { solution, mixture, signals, heeds_blanks })
+        let usual_misfit = misfit::usual(context, &solution.values)?;
+        Ok(Self { solution, mixture, signals, heeds_blanks, usual_misfit })
     }
 
     /// How far a frame counts as a hit.
@@ -125,9 +127,12 @@ impl Search {
 
     /// The solution, in which a frame's weights are their means over hit and blank.
     pub fn close(self, context: &Context) -> Result<Solution> {
-        let Self { mut solution, mixture, signals, heeds_blanks } = self;
-        let (options, totals, mean_total) =
-            (context.options, background_totals(context, &solution), mixture.mean_total());
+        let Self { mut solution, mixture, signals, heeds_blanks, .. } = self;
+        let (options, totals, mean_total) = (
+            context.options,
+            context.geometry.orient_sums(&solution.backgrounds),
+            mixture.mean_total(),
+        );
         for index in memory::gather(context.active(&solution.values))? {
             let frame = &mut solution.values.frames[index];
             frame.fluence_known |= options.fit_fluence;
@@ -155,22 +160,34 @@ impl Search {
         Ok(solution)
     }
 
-    /// The chosen frames as hits, at the betas that the search has come to.
+    /// The chosen frames as hits, at the betas that the search has come to, each weighed by the
+    /// `misfit` that is given for it.
     pub fn shots<'a>(
         &'a self,
         context: &Context<'a>,
         progress: &Progress,
         is_chosen: impl Fn(usize) -> bool,
+        misfit: impl Fn(usize) -> f32 + Sync,
     ) -> Result<Shots<'a>> {
-        let (beta, values, unit) =
-            (progress.beta(context.options), &self.solution.values, self.mixture.mean_total());
-        let is_profiled = context.options.fit_fluence;
+        let (options, values) = (context.options, &self.solution.values);
+        let (beta, unit) = (progress.beta(options), self.mixture.mean_total());
+        let is_profiled = options.fit_fluence;
         let brightness = if is_profiled { Brightness::Profiled } else { Brightness::Held { unit } };
         let frames = context.active(values).filter(|&frame| is_chosen(frame));
         Shots::new(context, &self.solution, frames, brightness, |index| {
             let frame = &values.frames[index];
             let signal = if is_profiled { self.signals[index] } else { unit * frame.fluence };
-            Values { signal, beta: beta(context.photons[index]), weight: self.say(index) as f32 }
+            let trust = if options.heeds_misfits() {
+                misfit::trust(misfit(index), self.usual_misfit)
+            } else {
+                1.0
+            };
+            Values {
+                signal,
+                beta: beta(context.photons[index]),
+                hit: self.say(index) as f32,
+                trust,
+            }
         })
     }
 
@@ -187,100 +204,110 @@ impl Search {
             self.may_be_hit(frame)
                 || context.draw(1, frame) % BLANK_PERIOD == u64::from(progress.steps) % BLANK_PERIOD
         };
+        let is_chosen = |frame| sample.has(context, frame) && is_due(frame);
         let shots =
-            self.shots(context, progress, |frame| sample.has(context, frame) && is_due(frame))?;
+            self.shots(context, progress, is_chosen, |frame| values.frames[frame].misfit)?;
         let has_backgrounds = self.solution.backgrounds.n_rows() > 0;
         let purpose = Purpose {
             class_sums: options.fit_classes,
             background_sums: has_backgrounds && options.learns_backgrounds(),
             background_photons: has_backgrounds,
-            keeps_detail: progress.formed
-                && context.engine == Engine::Harmonic
-                && self.mixture.roughness(context.geometry.grid.size)? > ROUGH,
+            keeps_detail: progress.is_detailed && sample.is_all(),
             ..Purpose::SCORES
         };
         let model = passes::model(context, &self.mixture, &shots, context.engine, purpose)?;
-        let Expectation { mut fits, background_photons, class_frames, mut halves } =
+        let Expectation { mut fits, background_photons, mut gathered } =
             passes::expect(context, backend, &model, &shots)?;
 
+        let seeks_blanks = options.find_blanks && has_backgrounds;
         let blanks = || Blanks::new(context, model.backgrounds, &model.background_totals);
-        let blanks = (options.find_blanks && has_backgrounds).then(blanks).transpose()?;
-        let known = context.active(values).map(|index| {
-            let frame = &values.frames[index];
-            (self.signals[index], frame.pose.map(|_| frame.hit))
-        });
-        let population = blanks.is_some().then(|| Population::new(context, known)).transpose()?;
-        let fitter = Fitter {
-            context,
-            model: &model,
-            batch: shots.all(),
-            judges: blanks.as_ref().zip(population),
-        };
+        let blanks = seeks_blanks.then(blanks).transpose()?;
+        let population = || self.population(context);
+        let judges = blanks.as_ref().zip(seeks_blanks.then(population).transpose()?);
+        let fitter = Fitter { context, model: &model, batch: shots.all(), judges };
         let fitted = fitter.fit(&mut fits, &background_photons)?;
 
         let drawn = || context.active(values).filter(|&frame| sample.has(context, frame));
-        let mut tally =
-            purpose.background_sums.then(|| Tally::new(&model, &mut halves)).transpose()?;
-        if let Some(tally) = &mut tally {
-            tally.n_frames = drawn().count() as f64;
-            for (shot, weights) in shots.list.iter().zip(fitted.background_weights.rows()) {
-                stack::add_scaled(&mut tally.exposures, shot.weight.into(), weights);
+        let mut tally = None;
+        if purpose.background_sums {
+            let weights = shots.list.iter().zip(fitted.background_weights.rows());
+            let tally =
+                tally.insert(Tally::new(&model, &mut gathered.halves, weights, drawn().count())?);
+            if let Some(blanks) = &blanks {
+                let as_blank = |frame| (frame, 1.0 - f64::from(is_due(frame)) * self.say(frame));
+                blanks.add_to(tally, drawn().map(as_blank), &values.background_weights)?;
             }
         }
-        let mut passed_over = [0.0; 2];
-        if let Some(blanks) = &blanks {
-            if let Some(tally) = &mut tally {
-                let shares =
-                    drawn().map(|frame| (frame, 1.0 - f64::from(is_due(frame)) * self.say(frame)));
-                blanks.add_to(tally, shares, &values.background_weights)?;
-            }
-            let frames =
-                memory::gather(drawn().filter(|&frame| sample.is_all() && !is_due(frame)))?;
-            let terms = |frame: usize| {
-                [
-                    context.photons[frame],
-                    blanks.log_likelihood(frame, &values.background_weights[frame]),
-                ]
-            };
-            let terms = parallel::tabulate(frames.len(), |at| terms(frames[at]))?;
-            terms.iter().for_each(|terms| stack::add(&mut passed_over, terms));
-        }
+        let unscored = drawn().filter(|&frame| sample.is_all() && !is_due(frame));
+        let passed_over = blanks.map(|blanks| blanks.totals(unscored, &values.background_weights));
+        let passed_over = passed_over.transpose()?.unwrap_or_default();
 
-        let [n_shots, beta] = context.sum(shots.list.iter().map(|shot| [1.0, shot.beta.into()]))?;
-        let beta = if n_shots > 0.0 { beta / n_shots } else { 1.0 };
+        let (beta, settled) = self.temper(context, &shots.list, &fits)?;
         let update = || {
             let (frozen, &Options { damping, prior, .. }) = (&self.solution.frozen, options);
-            let estimate = update_classes(context, &model, halves, frozen, damping, prior)?;
             // Classes that have not formed yet must not lose their say.
             let weights = if beta > COOL {
-                class_weights(&class_frames)
+                class_weights(&gathered.frames)
             } else {
                 self.mixture.weights.clone()
             };
+            // Faint detail lasts only under short steps, and classes need it in order to part.
+            if progress.formed && !progress.rounds_remain(options, &self.solution) {
+                gathered.dilutions = passes::dilutions(context, &model, &shots, &fits)?;
+            }
+            let estimate = update_classes(context, &model, gathered, frozen, damping, prior)?;
             context.mixture(estimate.images.into(), weights, self.mixture.rotates.clone())
         };
         let mixture = options.fit_classes.then(update).transpose()?;
         drop(model);
+        let mut misfits = Vec::new();
+        if sample.is_all() && beta > FORMED && progress.measures_misfits(options, &self.solution) {
+            misfits = misfit::misfits(context, &self.mixture, &shots, &fits)?;
+        }
 
         let (shots, values) = (shots.list, &mut self.solution.values);
         for (at, (shot, fit)) in shots.iter().zip(&fits).enumerate() {
             let frame = &mut values.frames[shot.frame];
             (frame.pose, (frame.hit, self.signals[shot.frame])) = (Some(fit.pose), fitted.hits[at]);
+            frame.misfit = misfits.get(at).map_or(frame.misfit, |&misfit| misfit as f32);
             values.background_weights[shot.frame].copy_from_slice(&fitted.background_weights[at]);
         }
         tally.map_or(Ok(()), |tally| tally.update(context, &mut self.solution))?;
         if let Some(mixture) = mixture {
             self.mixture = mixture;
         }
-        Ok(Pass { shots, fits, beta, passed_over })
+        Ok(Pass { shots, fits, beta, settled, passed_over })
+    }
+
+    fn population(&self, context: &Context) -> Result<Population> {
+        let values = &self.solution.values;
+        Population::new(
+            context,
+            context.active(values).map(|index| {
+                let frame = &values.frames[index];
+                [self.signals[index], frame.pose.map_or(0.5, |_| frame.hit), frame.say_on_hits()]
+            }),
+        )
+    }
+
+    /// [`Pass::beta`] and [`Pass::settled`].
+    fn temper(&self, context: &Context, shots: &[Shot], fits: &[Fit]) -> Result<(f64, f64)> {
+        let [n_shots, beta, hits, settled] =
+            context.sum(shots.iter().zip(fits).map(|(shot, fit)| {
+                let before = self.solution.values.frames[shot.frame].pose;
+                let stays = before.is_some_and(|before| before.class() == fit.pose.class());
+                [1.0, shot.beta, shot.hit, shot.hit * fit.probability * f32::from(stays)]
+                    .map(f64::from)
+            }))?;
+        Ok((if n_shots > 0.0 { beta / n_shots } else { 1.0 }, ratio(settled, hits)))
     }
 }
 
-/// The classes that a pass's sums give.
+/// The classes that a pass gives.
 pub fn update_classes(
     context: &Context,
     model: &Model,
-    halves: [Sums; 2],
+    gathered: Gathered,
     frozen: &[bool],
     damping: f64,
     prior: f64,
@@ -288,7 +315,7 @@ pub fn update_classes(
     let finish = |class: usize, image: &mut [f64]| {
         restrain(damping, frozen.get(class) == Some(&true), &model.mixture.images[class], image);
     };
-    classes::estimate(context, model, halves, NoiseSource::HalfSets, prior, finish)
+    classes::estimate(context, model, gathered, NoiseSource::HalfSets, prior, finish)
 }
 
 pub fn class_weights(class_frames: &[f64]) -> Vec<f64> {

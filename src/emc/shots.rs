@@ -34,7 +34,9 @@ fn in_second_half(context: &Context, frame: usize) -> bool {
 pub struct Values {
     pub signal: f64,
     pub beta: f32,
-    pub weight: f32,
+    pub hit: f32,
+    /// What its weight is of that.
+    pub trust: f32,
 }
 
 impl<'a> Shots<'a> {
@@ -45,20 +47,28 @@ impl<'a> Shots<'a> {
         brightness: Brightness,
         values: impl Fn(usize) -> Values + Sync,
     ) -> Result<Self> {
-        let (frames, images) = (memory::gather(frames)?, solution.backgrounds.rows());
-        let totals: Vec<f64> = images.map(|image| context.geometry.orient_sum(image)).collect();
+        let frames = memory::gather(frames)?;
+        let totals = context.geometry.orient_sums(&solution.backgrounds);
         let of_half =
             |second| frames.iter().copied().filter(move |&d| in_second_half(context, d) == second);
         let frames = memory::gather(of_half(false).chain(of_half(true)))?;
         let half = frames.partition_point(|&frame| !in_second_half(context, frame));
         let mut list = parallel::tabulate(frames.len(), |at| {
-            let (frame, Values { signal, beta, weight }) = (frames[at], values(frames[at]));
+            let (frame, Values { signal, beta, hit, trust }) = (frames[at], values(frames[at]));
             let (signal, weights) =
                 (signal.max(LEAST_SIGNAL), &solution.values.background_weights[frame]);
             let background =
                 weights.iter().zip(&totals).map(|(weight, total)| weight * total).sum();
             let level = if totals.is_empty() { 0 } else { level_of(signal, background) };
-            Shot { frame, photons: context.photons[frame], signal, beta, weight, level }
+            Shot {
+                frame,
+                photons: context.photons[frame],
+                signal,
+                beta,
+                weight: hit * trust,
+                hit,
+                level,
+            }
         })?;
         let mut on_levels = [0.0; N_LEVELS];
         if !totals.is_empty() {
@@ -100,7 +110,7 @@ impl<'a> Shots<'a> {
         let unit = mixture.mean_total();
         Self::new(context, solution, frames, Brightness::Held { unit }, |frame| {
             let signal = unit * solution.values.frames[frame].fluence;
-            Values { signal, beta: beta(context.photons[frame]), weight: 1.0 }
+            Values { signal, beta: beta(context.photons[frame]), hit: 1.0, trust: 1.0 }
         })
     }
 

@@ -53,6 +53,8 @@ pub struct FrameValue {
     pub pose: Option<Pose>,
     /// The probability that it holds a particle, as of the last time that it was scored.
     pub hit: f64,
+    /// Its [misfit](super::misfit) when the search last measured that.
+    pub misfit: f32,
     /// Where its beam was, from the centre, in the detector's unit.
     pub shift: [f32; 2],
     pub excluded: bool,
@@ -69,6 +71,11 @@ impl FrameValue {
     pub fn is_blank(&self) -> bool {
         self.hit < 0.5
     }
+
+    /// Its weight in figures about the hits. Unscored frames count only while there are no others.
+    pub fn say_on_hits(&self) -> f64 {
+        if self.pose.is_some() { 1.0 } else { 1e-9 }
+    }
 }
 
 #[derive(Default)]
@@ -84,6 +91,7 @@ impl FrameValues {
             fluence: 1.0,
             pose: None,
             hit: 1.0,
+            misfit: 0.0,
             shift: [0.0; 2],
             excluded: false,
             spoilt: false,

@@ -2,10 +2,11 @@
 
 use super::classes;
 use super::context::Context;
-use super::dimmest;
 use super::random::scramble;
 use super::shots::Shots;
 use super::solution::{FrameValue, FrameValues, Solution};
+use super::tally::summed_frames;
+use super::{dimmest, mismatch};
 use crate::backend::Backend;
 use crate::backend::rules::FLOOR;
 use crate::data::geometry::{at_radius, extend_profile, ratio};
@@ -37,6 +38,8 @@ pub fn complete(context: &Context, backend: &mut dyn Backend, old: &Solution) ->
     if old.backgrounds.n_rows() == 0 && options.background_count > 0 {
         new.backgrounds = dimmest::backgrounds(context, &old.values)?.into();
         new.values.reset_background_weights(options.background_count)?;
+    } else if !old.has_classes() && options.learns_backgrounds() {
+        mismatch::mend(context, &mut new)?;
     }
     let is_unknown = |frame: usize| unknowns(context, &new.values.frames[frame]).contains(&true);
     let is_guessing = options.method == Method::Auto
@@ -74,28 +77,6 @@ fn unknowns(context: &Context, frame: &FrameValue) -> [bool; 2] {
     ]
 }
 
-/// Each pixel's mean count over the active frames of all ranks.
-fn mean_frame(context: &Context, values: &FrameValues, n_active: f64) -> Result<Vec<f64>> {
-    let (n_pixels, active) = (context.geometry.n_pixels(), memory::gather(context.active(values))?);
-    let mut mean: Vec<f64> = memory::zeros(n_pixels)?;
-    // The sums are whole numbers, so how they are cut changes no bit.
-    let runs: Vec<&[usize]> =
-        active.chunks(RUN.max(active.len() / rayon::current_num_threads())).collect();
-    let sum = |frames: &&[usize]| {
-        let mut sum: Vec<f64> = memory::zeros(n_pixels)?;
-        let lit = frames.iter().flat_map(|&frame| context.frames.frame(frame));
-        lit.for_each(|lit| sum[lit.pixel as usize] += f64::from(lit.count));
-        Ok(sum)
-    };
-    parallel::in_waves(&runs, size_of::<f64>() * n_pixels, sum, |sums| {
-        sums.iter().for_each(|sum| stack::add(&mut mean, sum));
-        context.monitor.check()
-    })?;
-    context.add_up(&mut mean)?;
-    mean.iter_mut().for_each(|sum| *sum /= n_active);
-    Ok(mean)
-}
-
 /// The mean frame as one round particle over the backgrounds. Whatever in a background is not
 /// round fixes its weight.
 struct RoundParticle {
@@ -103,6 +84,8 @@ struct RoundParticle {
     profile: Vec<f64>,
     /// Its photons on the pixels that orient.
     total: f64,
+    /// Their share on each pixel.
+    shape: Vec<f64>,
     /// Those of the mean frame.
     mean_signal: f64,
     background_weights: Vec<f64>,
@@ -120,9 +103,9 @@ impl RoundParticle {
             [1.0, f64::from(!no_fluence), fluence, no_weights.into()]
         });
         let [n_active, n_fluences, fluence, n_unweighted] = context.sum(terms)?;
-        let (mean, is_free) = (mean_frame(context, values, n_active)?, n_unweighted > 0.0);
-        let background_totals: Vec<f64> =
-            backgrounds.rows().map(|image| geometry.orient_sum(image)).collect();
+        let mut mean = summed_frames(context, &memory::gather(context.active(values))?)?;
+        mean.iter_mut().for_each(|sum| *sum /= n_active);
+        let (background_totals, is_free) = (geometry.orient_sums(backgrounds), n_unweighted > 0.0);
         let mut weights = vec![0.0; backgrounds.n_rows()];
         for frame in context.active(values) {
             stack::add(&mut weights, &values.background_weights[frame]);
@@ -166,7 +149,15 @@ impl RoundParticle {
         profile.iter_mut().for_each(|value| *value = value.max(least) / fluence);
         let total: f64 = geometry.orienting().map(|i| signal(&profile, i)).sum();
         let mean_signal = total * fluence;
-        Ok(Self { profile, total, mean_signal, background_weights: weights, background_totals })
+        let shape = parallel::tabulate(geometry.n_pixels(), |i| signal(&profile, i) / total)?;
+        Ok(Self {
+            profile,
+            total,
+            shape,
+            mean_signal,
+            background_weights: weights,
+            background_totals,
+        })
     }
 
     /// Fits the unknown weights of each frame against the round particle. `unit` is the photons
@@ -192,7 +183,7 @@ impl RoundParticle {
                 }
                 if is_free.contains(&true) && !weights.is_empty() {
                     signal = if is_free[0] { self.mean_signal } else { signal };
-                    self.refine(context, backgrounds, *index, is_free, &mut signal, weights);
+                    self.refine(context, backgrounds, *index, is_free, &mut signal, weights)?;
                 }
                 if is_free[0] {
                     (frame.fluence, frame.pose) = (signal / unit, None);
@@ -210,21 +201,26 @@ impl RoundParticle {
         is_free: [bool; 2],
         signal: &mut f64,
         weights: &mut [f64],
-    ) {
-        let geometry = context.geometry;
+    ) -> Result<()> {
+        // The particle's shape and then the backgrounds, on the lit pixels.
+        let lit = memory::gather(context.geometry.orienting_lit(context.frames.frame(frame)))?;
+        let images = std::iter::once(&self.shape[..]).chain(backgrounds.rows());
+        let on_lit =
+            |image: &[f64]| memory::collect(lit.iter().map(|lit| image[lit.pixel as usize]));
+        let (parts, mut ratios) =
+            (images.map(on_lit).collect::<Result<Vec<_>>>()?, memory::zeros(lit.len())?);
         for _ in 0..FRAME_STEPS {
-            let (mut signal_gain, mut gains) = (0.0, vec![0.0; weights.len()]);
-            for lit in geometry.orienting_lit(context.frames.frame(frame)) {
-                let i = lit.pixel as usize;
-                let shape = geometry.correction[i] * at_radius(&self.profile, geometry.radii[i])
-                    / self.total;
-                let background = backgrounds.weighted(weights, i);
-                let ratio = f64::from(lit.count) / (*signal * shape + background).max(FLOOR);
-                signal_gain += ratio * shape;
-                for (gain, image) in gains.iter_mut().zip(backgrounds.rows()) {
-                    *gain += ratio * image[i];
-                }
+            ratios.fill(FLOOR);
+            for (part, &weight) in parts.iter().zip(std::iter::once(&*signal).chain(&*weights)) {
+                stack::add_scaled(&mut ratios, weight, part);
             }
+            ratios
+                .iter_mut()
+                .zip(&lit)
+                .for_each(|(ratio, lit)| *ratio = f64::from(lit.count) / *ratio);
+            let gain = |part: &Vec<f64>| part.iter().zip(&ratios).map(|(a, b)| a * b).sum();
+            let (signal_gain, gains): (f64, Vec<f64>) =
+                (gain(&parts[0]), parts[1..].iter().map(gain).collect());
             *signal *= if is_free[0] { signal_gain.max(STEEPEST_FALL) } else { 1.0 };
             for (l, &total) in self.background_totals.iter().enumerate() {
                 if is_free[1] && total > 0.0 {
@@ -232,6 +228,7 @@ impl RoundParticle {
                 }
             }
         }
+        Ok(())
     }
 }
 

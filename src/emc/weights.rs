@@ -3,7 +3,7 @@
 use super::blanks::{Blanks, Curve, Population};
 use super::context::Context;
 use crate::backend::{Batch, Fit, Model, Shot};
-use crate::data::{Stack, memory};
+use crate::data::{Stack, memory, stack};
 use crate::error::Result;
 use crate::parallel;
 
@@ -85,6 +85,11 @@ impl Fitter<'_> {
             return (hit, found);
         }
         if options.fit_fluence && options.fit_background_weights {
+            // The signal's long step and the backgrounds' answer the same photons, so of several
+            // backgrounds each takes only half of its own.
+            if weights.len() > 1 {
+                stack::add(weights, self.batch.weights(shot));
+            }
             fill_up(weights, totals, shot.photons - signal);
         }
         fit.log_likelihood -= (1.0 - hit) * height;

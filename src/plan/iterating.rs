@@ -120,6 +120,9 @@ impl Plan {
             warnings.extend(self.idle_input()?);
         }
         warnings.extend(self.aim(cluster)?);
+        if self.history.is_empty() {
+            warnings.extend(self.on_pixels(cluster, emc::mismatch::warning)?);
+        }
         if matches!(goal, Goal::Converged(_)) && self.only_labels(cluster)? {
             return self.label_all(cluster).map(|(record, timers)| (warnings, record, timers));
         }

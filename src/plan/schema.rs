@@ -152,6 +152,7 @@ pub const SCHEMA: &[Dataset] = {
 
         dataset("search/classes_given", &[], Flags, field!(progress.formed)),
         dataset("search/annealing_step", &[], Counts, field!(progress.annealing_step)),
+        dataset("search/is_detailed", &[], Flags, field!(progress.is_detailed)).optional(),
         dataset("search/steps", &[], Counts, field!(progress.steps)).optional(),
         dataset("search/since_round", &[], Counts, field!(progress.since_round)),
         dataset("search/rounds", &[], Counts, field!(progress.rounds)),
@@ -164,6 +165,7 @@ pub const SCHEMA: &[Dataset] = {
         dataset("search/background_known", &[Frame], Flags, column!(solution.values.frames, background_known)),
         dataset("search/spoilt", &[Frame], Flags, column!(solution.values.frames, spoilt)).optional(),
         dataset("search/screened", &[Frame], Flags, column!(solution.values.frames, screened)).optional(),
+        dataset("search/misfit", &[Frame], Reals, column!(solution.values.frames, misfit)).optional(),
         dataset("search/idle_weights", &[Idle], Amounts, IDLE_WEIGHTS).optional(),
     ]
 };

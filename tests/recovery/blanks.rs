@@ -90,6 +90,34 @@ fn blanks_are_told_under_two_backgrounds_a_measured_one_and_a_learned_one() {
 }
 
 #[test]
+fn a_noisy_or_drifted_background_is_warned_of_and_mended_when_learned() {
+    let hits = hits();
+    let noisy = blanks(25, 3).counts.mean_axis(Axis(0)).unwrap();
+    let right = &hits.diffuse + &hits.streak;
+    let drifted = &hits.diffuse + &(0.6 * &hits.streak);
+    let is_warned =
+        |plan: &mut Plan| plan.take_warnings().iter().any(|text| text.contains("noisy"));
+    for (what, background) in [("noisy", noisy), ("drifted", drifted), ("right", right)] {
+        let given =
+            |plan: &mut Plan| plan.set_backgrounds(background.view().insert_axis(Axis(0))).unwrap();
+        for (mut held, has_blanks) in [(plan(&hits, &[]), true), (hits.plan(3, &[]), false)] {
+            given(&mut held);
+            held.iterate(1).unwrap();
+            assert_eq!(
+                is_warned(&mut held),
+                what == "noisy" || (has_blanks && what == "drifted"),
+                "{what}"
+            );
+        }
+        let mut learned = plan(&hits, &[("fit_backgrounds", "1")]);
+        given(&mut learned);
+        let mut learned = converged(learned);
+        assert!(!is_warned(&mut learned));
+        assert_told(&hits, &mut learned, what);
+    }
+}
+
+#[test]
 fn without_the_prior_blanks_are_labelled_and_the_fit_is_the_same() {
     let hits = hits();
     let start = converged(plan(&hits, &[])).array("classes").unwrap();

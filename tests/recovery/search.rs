@@ -204,6 +204,44 @@ fn one_frame_cannot_take_a_class_however_bright() {
     assert_eq!(plan.array("history_moves").unwrap().sum(), 0.0);
 }
 
+/// The strangers have as many photons as all the others.
+#[test]
+fn bright_frames_that_fit_nothing_hardly_bend_a_class() {
+    let mixture = Mixture::new(&Recipe::new(&[300], 600.0));
+    let strangers = Mixture::new(&Recipe { seed: 9, ..Recipe::new(&[1; 4], 3.5e4) });
+    let right = converged(mixture.plan(1, &[])).array("classes").unwrap();
+    for &engine in engines() {
+        let [wary, plain] = ["1", "0"].map(|prior| {
+            let options = [("engine", engine), ("find_faults", "0"), ("prior", prior)];
+            let mut plan = mixture.plan(1, &options);
+            plan.add_frames(strangers.frames()).unwrap();
+            plan.set_array("classes", right.view()).unwrap();
+            plan.iterate(4).unwrap();
+            let (found, coverage) =
+                (plan.array("classes").unwrap(), plan.array("coverage").unwrap());
+            let seen = right.iter().zip(&found).zip(&coverage).filter(|pair| *pair.1 > 100.0);
+            1.0 - correlation(seen.map(|((&right, &found), _)| (right, found)))
+        });
+        assert!(wary < 0.005 && plain > 5.0 * wary, "{engine}: {wary} against {plain}");
+    }
+}
+
+/// A step that is too long makes the classes and the frames' weights swing, or wipes out faint detail.
+#[test]
+fn kinds_part_and_settle_under_heavy_backgrounds() {
+    for (photons, background_photons) in [(400.0, 400.0), (600.0, 1500.0)] {
+        let mixture =
+            Mixture::new(&Recipe { background_photons, ..Recipe::new(&[300; 3], photons) });
+        let mut plan = mixture.plan(3, &[]);
+        plan.set_backgrounds(ndarray::stack![Axis(0), mixture.diffuse, mixture.streak].view())
+            .unwrap();
+        let mut plan = converged(plan);
+        mixture.assert_sorted(&mut plan, 0.85);
+        let change = plan.array("history_model_change").unwrap().into_iter().last().unwrap();
+        assert!(change < 0.03, "{photons} photons: {change}");
+    }
+}
+
 /// With fewer classes than kinds, there is always another way to cut them.
 #[test]
 fn moves_end_by_themselves_and_never_lose_ground() {

@@ -6,7 +6,7 @@ use super::simd::{Isa, LANES, Lanes, floats, floats_mut, grow, vectorised};
 use super::tables::{Tables, Taps};
 use crate::backend::monitor::Stage;
 use crate::backend::rules::{BRIGHT, FLOOR};
-use crate::backend::{Batch, Member, Shot, Sums};
+use crate::backend::{Accuracy, Batch, Member, Shot, Sums};
 use crate::data::detector::{GOOD, MERGE_ONLY};
 use crate::data::geometry::Turn;
 use crate::data::{Stack, memory, stack};
@@ -84,7 +84,7 @@ impl Sampler {
     /// The exact `logR` of the shot that is unpacked.
     pub fn log_likelihood(&self, tables: &Tables, batch: Batch, shot: &Shot, state: usize) -> f64 {
         let model = tables.model;
-        let sum = if shot.photons > BRIGHT {
+        let sum = if shot.photons > BRIGHT && model.purpose.accuracy != Accuracy::Search {
             let (tomogram, weights) = (model.tomogram(state), batch.weights(shot));
             let expected = |pixel| shot.signal * tomogram(pixel) + model.background(weights, pixel);
             let lit = model.geometry.orienting_lit(batch.lit(shot));

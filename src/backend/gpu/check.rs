@@ -74,6 +74,7 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
             signal: photons,
             beta: 0.5,
             weight: 0.25 + (frame % 4) as f32,
+            hit: 1.0,
             level: 0,
         }
     };

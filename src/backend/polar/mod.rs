@@ -20,7 +20,7 @@ mod spectra;
 mod transform;
 
 pub use grid::{Polar, PolarPixel, Spectrum};
-pub use rings::Rings;
+pub use rings::{Rings, Stencil};
 pub use rotations::Rotations;
 pub use spectra::Spectra;
 pub use transform::Samples;

@@ -7,10 +7,10 @@
 use std::ops::Range;
 
 use super::lattice::{Block, Cell, Lattice};
-use super::tally::{RUN, tally};
 use crate::data::geometry::ratio;
 use crate::data::{Stack, memory};
 use crate::emc::context::Context;
+use crate::emc::tally::{RUN, tally};
 use crate::error::Result;
 use crate::parallel;
 

@@ -8,6 +8,5 @@ mod lattice;
 mod neighbours;
 mod pixels;
 mod search;
-mod tally;
 
 pub use search::{Findings, find};

@@ -1,9 +1,9 @@
 //! Pixels that count far more than those next to them: in the summed frames, or in single ones.
 
 use super::neighbours::{Buckets, NEIGHBOURS};
-use super::tally::tally;
 use crate::data::{Geometry, memory};
 use crate::emc::context::Context;
+use crate::emc::tally::{summed_frames, tally};
 use crate::error::Result;
 use crate::parallel;
 
@@ -69,13 +69,7 @@ pub struct Liars {
 
 pub fn find(context: &Context, buckets: &Buckets, frames: &[usize]) -> Result<Liars> {
     let (geometry, n_used) = (context.geometry, context.geometry.used().count() as f64);
-    let sums = tally(context, frames, geometry.n_pixels(), |run, sums| {
-        for &frame in run {
-            let lit = context.frames.frame(frame);
-            lit.for_each(|lit| sums[lit.pixel as usize] += f64::from(lit.count));
-        }
-        Ok(())
-    })?;
+    let sums = summed_frames(context, frames)?;
     let mut is_faulty = memory::zeros(geometry.n_pixels())?;
     let table = Table::new(geometry, buckets, &sums, &is_faulty)?;
     let hot = table.standing_out(&sums, &mut is_faulty)?;

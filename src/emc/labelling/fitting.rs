@@ -11,7 +11,7 @@ use crate::data::{Stack, memory};
 use crate::emc::blanks::{Blanks, Population};
 use crate::emc::classes::OVERFLOW;
 use crate::emc::context::Context;
-use crate::emc::iteration::Record;
+use crate::emc::passes::Record;
 use crate::emc::progress::Progress;
 use crate::emc::results::Labels;
 use crate::emc::search::Search;
@@ -119,7 +119,8 @@ impl<'a> Fitting<'a> {
         };
         let heeds_blanks = own.options.heeds_blanks() && old.backgrounds.n_rows() > 0;
         let signals = memory::copy(own.photons)?;
-        let mut search = Search { solution: old, mixture, signals, heeds_blanks };
+        let mut search =
+            Search { solution: old, mixture, signals, heeds_blanks, usual_misfit: 0.0 };
         let frames = search.solution.values.frames.iter_mut().zip(&is_open);
         frames.filter(|pair| *pair.1).for_each(|(frame, _)| (frame.pose, frame.hit) = (None, 1.0));
         let fits = memory::zeros(is_open.len())?;
@@ -132,7 +133,7 @@ impl<'a> Fitting<'a> {
 
     fn shots(&self) -> Result<Shots<'_>> {
         let is_open = |frame: usize| self.is_open[frame];
-        self.search.shots(self.own, &Progress::default(), is_open).map(by_level)
+        self.search.shots(self.own, &Progress::default(), is_open, |_| 0.0).map(by_level)
     }
 
     /// Fits each frame to the classes' round mean.
@@ -249,7 +250,7 @@ impl<'a> Fitting<'a> {
         let count = if self.all.cluster.rank() == 0 { IMAGINED } else { 0 };
         let unit = self.background.max(LEAST_BACKGROUND);
         let imagined = IMAGINED_SIGNALS.iter().cycle().take(count).map(|times| (0.5, times * unit));
-        Population::new(self.all, hits.chain(imagined).map(|(hit, signal)| (signal, Some(hit))))
+        Population::new(self.all, hits.chain(imagined).map(|(hit, signal)| [signal, hit, 1.0]))
     }
 
     fn fit_clear_hits(

@@ -27,6 +27,9 @@ const GROUPS_A_THREAD: usize = 12;
 const LIKELY: f32 = 1e-5;
 /// A posterior of more states blurs a frame more than the rings do.
 const FEW_STATES: usize = 12;
+/// A cache that could not hold one frame in so many would hardly speed a pass. It then takes only
+/// that part of its room, which serves the search's samples.
+const SLIVER: usize = 8;
 
 /// What one task holds of its frames, between scoring and adding them.
 #[derive(Default)]
@@ -118,9 +121,17 @@ impl<'a> Harmonic<'a> {
             groups.clear();
             parallel::map(firsts, |first| score(first, &mut Group::default()))?
         };
+        let needed = batch.frames.n_frames()
+            * size_of::<Complex32>()
+            * layer.polar.rings().spectrum_length();
+        let limit = if needed / SLIVER > self.cache_limit {
+            self.cache_limit / SLIVER
+        } else {
+            self.cache_limit
+        };
         let spectra = groups.iter_mut().flat_map(|group| &mut group.spectra);
         for (shot, spectrum) in batch.shots.iter().zip(spectra).filter(|_| !layer.is_lifted()) {
-            cache.offer(shot.frame, spectrum, self.cache_limit);
+            cache.offer(shot.frame, spectrum, limit);
         }
         let left_over = memory::gather(parts.iter().flat_map(|part| part.1.iter().copied()))?;
         Ok((parts.into_iter().map(|part| part.0).collect(), left_over))
@@ -221,6 +232,11 @@ impl Group {
                     left_over.push(index as u32);
                     continue;
                 };
+                weigher.scores.replace(&leaders);
+            } else if purpose.keeps_detail
+                && let Some(leaders) = weigher.leaders(index, 0.0, FEW_STATES)?
+            {
+                // A class that is merged exactly must be scored so, or its detail would seem a loss.
                 weigher.scores.replace(&leaders);
             }
             clock.lap(Stage::Score);

@@ -13,11 +13,11 @@ use crate::backend::cpu::simd::{
 };
 use crate::backend::cpu::tables::{Tables, by_state};
 use crate::backend::polar::lift::{Ground, Lift};
-use crate::backend::polar::{Polar, PolarPixel, Samples, Spectra, Spectrum};
+use crate::backend::polar::{Polar, PolarPixel, Samples, Spectra, Spectrum, Stencil};
 use crate::backend::rules::FLOOR;
 use crate::backend::{Batch, Model, Shot};
 use crate::data::chunk::Lit;
-use crate::data::geometry::at_radius;
+use crate::data::geometry::{at_radius, ratio};
 use crate::data::memory;
 use crate::error::Result;
 use crate::parallel;
@@ -30,6 +30,7 @@ pub struct Layer<'a> {
     pub polar: &'a Polar,
     pub index: usize,
     lifted: Option<(&'a Ground, &'a Lift)>,
+    lifted_pixels: Arc<Vec<LiftedPixel>>,
     /// `[line of classes][m, ring]`
     waves: Arc<Vec<Wave>>,
     /// What each state adds to its score, for each signal photon.
@@ -38,6 +39,32 @@ pub struct Layer<'a> {
     log_reference: Vec<f64>,
     /// `Σ c · reference` over the pixels that orient.
     reference_total: f64,
+}
+
+/// All that a lit pixel needs under one background, in half a cache line. Waiting for memory is
+/// most of the cost of a spectrum.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+#[repr(align(32))]
+struct LiftedPixel {
+    /// Times the pixel's worth.
+    stencil: Stencil,
+    /// `c · reference`, with a minus sign if the pixel does not orient.
+    particle: f32,
+    /// Its share of the first background.
+    background: f32,
+}
+
+impl LiftedPixel {
+    fn all(model: &Model, polar: &Polar, (ground, lift): (&Ground, &Lift)) -> Result<Vec<Self>> {
+        let (image, per_sum) = (&model.backgrounds[0], ratio(1.0, ground.sums[0]));
+        parallel::tabulate(image.len(), |i| {
+            let PolarPixel { mut stencil, orients, .. } = polar.pixels[i];
+            stencil.weights = stencil.weights.map(|pair| pair.map(|share| share * lift.worth[i]));
+            let particle = ground.pixels[i][0].copysign(orients - 0.5);
+            let background = if model.geometry.uses(i) { image[i] * per_sum } else { 0.0 };
+            Self { stencil, particle, background: background as f32 }
+        })
+    }
 }
 
 /// One task's room for making spectra.
@@ -76,8 +103,20 @@ impl<'a> Layer<'a> {
             model.geometry.orienting().map(|i| f64::from(ground.pixels[i][0])).sum()
         });
         let (waves, slope) = Default::default();
-        let mut layer =
-            Self { model, polar, index, lifted, waves, slope, log_reference, reference_total };
+        let all_pixels =
+            || lifted.map_or(Ok(Vec::new()), |lifted| LiftedPixel::all(model, polar, lifted));
+        let lifted_pixels = spectra.shelf.get(index, all_pixels)?;
+        let mut layer = Self {
+            model,
+            polar,
+            index,
+            lifted,
+            lifted_pixels,
+            waves,
+            slope,
+            log_reference,
+            reference_total,
+        };
         layer.slope = spectra.shelf.get(index, || layer.find_slope(tables, spectra))?;
         Ok(Self { waves: kept_waves(spectra, index)?, ..layer })
     }
@@ -134,32 +173,35 @@ impl<'a> Layer<'a> {
             (bench, batch.lit(shot), &self.polar.pixels[..]);
         grow(lit, frame.len())?;
         let lit = &mut lit[..frame.len()];
+        let table: *const PolarPixel =
+            if self.is_lifted() { self.lifted_pixels.as_ptr().cast() } else { pixels.as_ptr() };
         // The pixels' table does not stay in cache, so all are asked for before any is used.
         for (slot, found) in lit.iter_mut().zip(frame) {
-            prefetch(pixels.as_ptr().wrapping_add(found.pixel as usize));
+            prefetch(table.wrapping_add(found.pixel as usize));
             *slot = found;
         }
         let (values, mut log_sum) = (&mut samples.values[..], 0.0);
         let lit_pixels = lit.iter().map(|lit| (lit.pixel as usize, lit.count as i32 as f32));
         let share = |pixel: &PolarPixel| if merging { 1.0 } else { pixel.orients };
-        if let Some((ground, lift)) = self.lifted {
+        if let Some((ground, _)) = self.lifted {
             let n_lines = lit.len().div_ceil(LANES);
             for (terms, padding) in terms.iter_mut().zip([1.0, 0.0]) {
                 grow(terms, n_lines)?;
                 floats_mut(&mut terms[..n_lines])[lit.len()..].fill(padding);
             }
-            let ([expected, counts], signal) = (terms, shot.signal as f32);
-            for (expected, (i, _)) in floats_mut(expected).iter_mut().zip(lit_pixels.clone()) {
-                *expected = signal * ground.pixels[i][0] + FLOOR as f32;
+            let ([expected, counts], weights) = (terms, batch.weights(shot));
+            let (signal, first) = (shot.signal as f32, (weights[0] * ground.sums[0]) as f32);
+            let slots = floats_mut(expected).iter_mut().zip(floats_mut(counts));
+            for ((expected, orienting), (i, count)) in slots.zip(lit_pixels.clone()) {
+                let pixel = &self.lifted_pixels[i];
+                *expected = signal * pixel.particle.abs() + first * pixel.background + FLOOR as f32;
+                *orienting = if pixel.particle.is_sign_positive() { count } else { 0.0 };
+                pixel.stencil.spread(if merging { count } else { *orienting }, values);
             }
-            for (image, weight) in self.model.backgrounds.rows().zip(batch.weights(shot)) {
+            for (image, weight) in self.model.backgrounds.rows().zip(weights).skip(1) {
                 for (expected, (i, _)) in floats_mut(expected).iter_mut().zip(lit_pixels.clone()) {
                     *expected += (weight * image[i]) as f32;
                 }
-            }
-            for (orienting, (i, count)) in floats_mut(counts).iter_mut().zip(lit_pixels) {
-                *orienting = count * pixels[i].orients;
-                pixels[i].stencil.spread(count * lift.worth[i] * share(&pixels[i]), values);
             }
             out.log_sum = vectorised!(tables.level, sum_logs(&expected[..n_lines], counts));
         } else {

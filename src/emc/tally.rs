@@ -1,7 +1,7 @@
 //! Sums of whole numbers over the frames of all ranks.
 
+use super::context::Context;
 use crate::data::{memory, stack};
-use crate::emc::context::Context;
 use crate::error::Result;
 use crate::parallel;
 
@@ -30,4 +30,13 @@ pub fn tally(
         Ok(())
     })?;
     context.add_up(&mut all).map(|()| all)
+}
+
+/// Each pixel's photons in those frames.
+pub fn summed_frames(context: &Context, frames: &[usize]) -> Result<Vec<f64>> {
+    tally(context, frames, context.geometry.n_pixels(), |run, sums| {
+        let lit = run.iter().flat_map(|&frame| context.frames.frame(frame));
+        lit.for_each(|lit| sums[lit.pixel as usize] += f64::from(lit.count));
+        Ok(())
+    })
 }

@@ -1,0 +1,135 @@
+//! Holding the backgrounds that were given against the frames that seem to be blank.
+//!
+//! A background that is noisy, or has drifted since it was measured, fits a blank worse than some
+//! class does, and blanks then pass for hits. The dimmest frames are taken for blanks if they fall
+//! off with radius as the backgrounds do. What is left to compare is the detail round each ring.
+
+use super::context::Context;
+use super::dimmest;
+use super::solution::Solution;
+use super::tally::summed_frames;
+use super::weights::fill_up;
+use crate::data::geometry::{at_radius, ratio};
+use crate::data::{Geometry, Stack, memory, stack};
+use crate::error::Result;
+
+/// The share of the frames that are looked at.
+const DIM: f64 = 0.3;
+/// Steps that share their photons among several backgrounds.
+const SHARING_STEPS: usize = 30;
+/// Their profile may be this far from the backgrounds', in nats a photon.
+const SAME_PROFILE: f64 = 0.02;
+/// Noise may make the profiles differ by so many times what it does on average.
+const RING_NOISE: f64 = 3.0;
+/// A class gains nothing by fewer nats a frame than this, beside so many standard errors.
+const HARMFUL: (f64, f64) = (1.0, 5.0);
+/// A background's holes are filled to this share of their ring, since no factor could lift a 0.
+const FILLING: f64 = 0.1;
+
+struct Mismatch {
+    /// The log-likelihood that the backgrounds cost a blank frame.
+    nats: f64,
+    /// The mean of the dim frames, and the backgrounds' weights in it.
+    mean: Vec<f64>,
+    weights: Vec<f64>,
+}
+
+/// An image as it would be without detail round its rings.
+fn rounded(geometry: &Geometry, image: &[f64]) -> Result<Vec<f64>> {
+    let sums = geometry.ring_sums(|i| image[i]).into_iter().zip(&geometry.ring_exposure);
+    let profile: Vec<f64> = sums.map(|(sum, &exposure)| ratio(sum, exposure)).collect();
+    let pixels = geometry.correction.iter().zip(&geometry.radii);
+    memory::collect(pixels.map(|(correction, &radius)| correction * at_radius(&profile, radius)))
+}
+
+fn weighted(backgrounds: &Stack, weights: &[f64]) -> Result<Vec<f64>> {
+    memory::collect((0..backgrounds.width()).map(|i| backgrounds.weighted(weights, i)))
+}
+
+/// The weights at which the backgrounds alone come closest to a mean frame, with all its photons.
+fn share_out(geometry: &Geometry, backgrounds: &Stack, mean: &[f64]) -> Vec<f64> {
+    let (totals, photons) = (geometry.orient_sums(backgrounds), geometry.orient_sum(mean));
+    let mut weights: Vec<f64> = totals.iter().map(|&total| ratio(1.0, total)).collect();
+    for _ in 0..if totals.len() > 1 { SHARING_STEPS } else { 0 } {
+        let old = weights.clone();
+        for ((weight, image), &total) in weights.iter_mut().zip(backgrounds.rows()).zip(&totals) {
+            let gain = |i: usize| mean[i] * ratio(image[i], backgrounds.weighted(&old, i));
+            *weight *= ratio(geometry.orienting().map(gain).sum(), total);
+        }
+    }
+    fill_up(&mut weights, &totals, photons);
+    weights
+}
+
+fn find(context: &Context, solution: &Solution) -> Result<Option<Mismatch>> {
+    let (geometry, backgrounds) = (context.geometry, &*solution.backgrounds);
+    if !context.options.heeds_blanks() || backgrounds.n_rows() == 0 {
+        return Ok(None);
+    }
+    // Two halves have no noise in common, so the product of their departures has no bias.
+    let dim = dimmest::frames(context, &solution.values, DIM, 0)?;
+    let n_each = dim.len() / 2;
+    let half = |half: usize| {
+        let places = dim.iter().skip(half).step_by(2).take(n_each);
+        let own = memory::gather(places.filter_map(|&(place, _)| context.own_frame(place)))?;
+        let mut sums = summed_frames(context, &own)?;
+        sums.iter_mut().for_each(|sum| *sum = ratio(*sum, n_each as f64));
+        Ok(sums)
+    };
+    let (first, second) = (half(0)?, half(1)?);
+    let mean = memory::collect(first.iter().zip(&second).map(|(a, b)| 0.5 * (a + b)))?;
+    let weights = share_out(geometry, backgrounds, &mean);
+    let given = weighted(backgrounds, &weights)?;
+    let (round, given_round) = (rounded(geometry, &mean)?, rounded(geometry, &given)?);
+
+    let mut sums = [0.0; 5];
+    for i in geometry.orienting().filter(|&i| round[i] > 0.0) {
+        let [a, b, detail] = [first[i] - round[i], second[i] - round[i], given[i] - given_round[i]];
+        let (profile, expected) = (round[i] - given_round[i], round[i].max(given[i]));
+        let variance = (mean[i] / n_each as f64).powi(2) / (2.0 * expected);
+        let terms = [profile * profile, a * b, detail * (a + b) / 2.0, detail * detail, variance];
+        stack::add_scaled(&mut sums, 0.5 / expected, &terms);
+    }
+    let [profile, found, shared, expected, variance] = sums;
+    // Particles may have diluted the detail. Not so if most of it is noise, which the frames lack
+    // at any scale, and if that noise explains how the profiles differ.
+    let error = variance.sqrt();
+    let is_noise = shared * shared < 0.5 * expected * found.max(HARMFUL.1 * error);
+    let ring_noise = expected * geometry.n_rings() as f64 / geometry.orienting().count() as f64;
+    let is_pure = is_noise && profile < RING_NOISE * ring_noise;
+    let share = if is_pure { 1.0 } else { ratio(shared, expected).clamp(0.0, 1.0) };
+    let nats = found - 2.0 * share * shared + share * share * expected;
+    let is_harmful =
+        profile < SAME_PROFILE * geometry.orient_sum(&mean) && nats > HARMFUL.0 + HARMFUL.1 * error;
+    Ok(is_harmful.then_some(Mismatch { nats, mean, weights }))
+}
+
+/// For backgrounds that are held.
+pub fn warning(context: &Context, solution: &Solution) -> Result<Option<String>> {
+    if context.options.learns_backgrounds() {
+        return Ok(None);
+    }
+    Ok(find(context, solution)?.map(|Mismatch { nats, .. }| format!(
+        "the background is noisy or has drifted: it misses the dimmest frames by {nats:.0} nats each, so blanks may pass for hits. Set fit_backgrounds to mend it"
+    )))
+}
+
+/// Gives backgrounds that are to be learned the dim frames' detail, if their own is wrong. They
+/// keep their profiles, which the frames alone cannot tell from a particle's.
+pub fn mend(context: &Context, solution: &mut Solution) -> Result<()> {
+    let Some(Mismatch { mean, weights, .. }) = find(context, solution)? else { return Ok(()) };
+    let (geometry, mut backgrounds) = (context.geometry, solution.backgrounds.duplicate()?);
+    for image in backgrounds.rows_mut() {
+        let round = rounded(geometry, image)?;
+        geometry.used().for_each(|i| image[i] = image[i].max(FILLING * round[i]));
+    }
+    let given = weighted(&backgrounds, &weights)?;
+    let (round, given_round) = (rounded(geometry, &mean)?, rounded(geometry, &given)?);
+    for image in backgrounds.rows_mut() {
+        for i in geometry.used() {
+            image[i] *= ratio(mean[i], round[i]).max(FILLING) * ratio(given_round[i], given[i]);
+        }
+    }
+    solution.backgrounds = backgrounds.into();
+    Ok(())
+}
