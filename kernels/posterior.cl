@@ -41,7 +41,7 @@ KERNEL normalise(Sizes z, IN(ShotHeader, shots), IN(float, log_prior), IN(double
         float sum = 0.0f;
         for (u32 state = t; state < z.n_states; state += z.n_classes)
             sum += weight_of(scores[state] - top, log_prior[state]);
-        occupancy[t] = sum / plain;
+        occupancy[t] = fmin(sum / plain, 1.0f);
         if (sum > greatest) greatest = sum, best = t;
     }
     u32 best_class = group_best(scratch, greatest, best);
@@ -55,7 +55,7 @@ KERNEL normalise(Sizes z, IN(ShotHeader, shots), IN(float, log_prior), IN(double
     best = group_best(scratch, greatest, best);
     if (ITEM == 0) {
         PackedFit fit = {offsets[GROUP_ID] + top + log((double)plain), best,
-                         fmin(occupancy[best_class], 1.0f), fmax(score_sum / plain - log(plain), 0.0f), 0.0f};
+                         occupancy[best_class], fmax(score_sum / plain - log(plain), 0.0f), 0.0f};
         fits[GROUP_ID] = fit;
     }
 

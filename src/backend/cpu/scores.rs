@@ -70,7 +70,7 @@ impl Scores {
         let rotation = first_greatest(space.states_of(class).map(|state| &weights[state]));
         let fit = Fit {
             pose: Pose::new(class, rotation),
-            probability: floats(&self.classes)[class].min(1.0),
+            probability: floats(&self.classes)[class],
             log_likelihood: self.offset + f64::from(plain.peak) + f64::from(plain.sum).ln(),
             mutual_information: (plain.score_sum / plain.sum - plain.sum.ln()).max(0.0),
         };
@@ -192,7 +192,7 @@ fn sum_classes<S: Isa>(
         for rotation in 0..space.n_rotations {
             sum = sum + isa.load_from(&weights[space.state(line * LANES, rotation)..]);
         }
-        *class_sums = (sum * isa.splat(1.0 / total)).line();
+        *class_sums = (sum * isa.splat(1.0 / total)).min(isa.splat(1.0)).line();
     }
 }
 
