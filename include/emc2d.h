@@ -94,6 +94,10 @@ extern "C" {
 #endif // __cplusplus
 
 // Makes a plan that sorts frames into `n_classes` classes, trying `n_rotations` angles of each.
+//
+// With 0 for either the run is automatic: it chooses that number from the frames, and so too the
+// grid, the background and the beam centre, unless they are given. Read the facts "n_classes" and
+// "image_size" after iterating; "choices" says what it chose and why.
 int emc2d_plan_create(int64_t n_classes, int64_t n_rotations, emc2d_plan **plan);
 
 // Frees a plan. NULL is allowed. If a call is using the plan, as it is during a callback, that

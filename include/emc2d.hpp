@@ -144,6 +144,7 @@ inline std::vector<double> compute_correction(View<double> x, View<double> y, Vi
 // One classification: its detector, frames, options and model. It can be moved but not copied.
 class Plan {
   public:
+    // With 0 for either number the run is automatic, and the fact "choices" says what it chose.
     Plan(std::int64_t n_classes, std::int64_t n_rotations) : Plan() {
         detail::check(emc2d_plan_create(n_classes, n_rotations, &state_->handle));
     }

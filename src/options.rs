@@ -10,6 +10,7 @@ use crate::error::{Result, ensure, error};
 use crate::names::unknown;
 
 pub const MAX_CLASSES: usize = 4096;
+pub const MAX_STATES: usize = 1 << 22;
 pub const MAX_BACKGROUNDS: usize = 1024;
 
 /// The value of an option or a fact.
@@ -198,6 +199,7 @@ options! {
     beta_growth: f64 = 1.3, Fit, Real("1 or more", |x| x >= 1.0), "Multiplies beta after each period";
     beta_period: usize = 1, Fit, Whole(1, 1_000_000), "Iterations between rises of beta";
     split_merge: bool = true, Fit, Switch, "Split mixed classes and merge duplicates";
+    max_classes: usize = 64, Fit, Whole(1, MAX_CLASSES as i64), "The most classes that an automatic run may use";
     prior: f64 = 1.0, Fit, FROM_ZERO, "Strength of the pull toward the radial mean, relative to the default; 0 is none";
     damping: f64 = 0.0, Fit, Real("0 to under 1", |x| (0.0..1.0).contains(&x)), "The share of the old model that an iteration keeps";
     tolerance: f64 = 1e-5, Fit, FROM_ZERO, "A gain in log-likelihood for each photon below which an iteration counts as idle";
@@ -207,14 +209,14 @@ options! {
     fit_classes: bool = true, Fit, Switch, "Update the classes; 0 only labels frames, at beta 1";
     find_blanks: bool = true, Fit, Switch, "With a background, a frame may hold no particle";
     find_faults: bool = true, Fit, Switch, "Find lying pixels and spoilt frames, and keep them out of the model; method=classic never does";
-    fit_beam_centre: bool = false, Fit, Switch, "Move the beam centre to where the frames put it";
+    fit_beam_centre: bool = false, Fit, Switch, "Move the beam centre to where the frames put it; an automatic run does so by default";
     fit_shifts: bool = false, Fit, Switch, "Give each frame its own small shift of the beam centre";
     background_count: usize = 0, Fit, Whole(0, MAX_BACKGROUNDS as i64), "If no backgrounds are given, start so many from the dimmest frames and learn them";
     orient_min_radius: f64 = 0.0, Fit, FROM_ZERO, "Pixels nearer the beam are merged but do not orient; in the unit of x and y";
     orient_max_radius: f64 = 0.0, Fit, FROM_ZERO, "Likewise for pixels further out; 0 is no limit";
     symmetry: usize = 1, Grid, Whole(1, 360), "n-fold symmetry of the classes; 2 is Friedel's. The rotations then span 2 pi / n";
     fixed_classes: usize = 0, Grid, Whole(0, MAX_CLASSES as i64), "So many of the classes, the last ones, do not rotate";
-    voxel_size: f64 = 1.0, Grid, POSITIVE, "The side of a class voxel, in the unit of x and y";
+    voxel_size: f64 = 1.0, Grid, POSITIVE, "The side of a class voxel, in the unit of x and y; an automatic run chooses it";
     model_size: usize = 0, Grid, Whole(0, MAX_IMAGE_SIZE as i64), "The side of a class image in voxels, at least 7; 0 covers the detector";
     wavelength: f64 = 0.0, Units, Real("0, or 1e-12 to 1e-6", |x| x == 0.0 || WAVELENGTHS.contains(&x)), "In metres; with distance it gives the classes' lengths in nm. 0 is unknown, or what the files say";
     distance: f64 = 0.0, Units, FROM_ZERO, "From the sample to the detector, in the unit of x and y; 0 likewise";

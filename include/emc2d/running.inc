@@ -5,7 +5,7 @@ function version_text() result(version)
   call from_address(c_version(), version)
 end function
 
-! Makes the plan, in place of any that the variable held.
+! Makes the plan, in place of any that the variable held. With 0 for either number the run is automatic.
 subroutine create(plan, n_classes, n_rotations, status)
   class(emc2d_plan), intent(inout) :: plan
   integer, intent(in) :: n_classes, n_rotations

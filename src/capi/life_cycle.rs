@@ -8,6 +8,10 @@ use super::handle::Handle;
 use crate::plan::Plan;
 
 /// Makes a plan that sorts frames into `n_classes` classes, trying `n_rotations` angles of each.
+///
+/// With 0 for either the run is automatic: it chooses that number from the frames, and so too the
+/// grid, the background and the beam centre, unless they are given. Read the facts "n_classes" and
+/// "image_size" after iterating; "choices" says what it chose and why.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn emc2d_plan_create(
     n_classes: i64,

@@ -370,6 +370,9 @@ fn describe_result(result: &ResultFile, sheet: &mut Sheet) -> Result<()> {
     sheet.row("classes", shape_text(result.images("classes")?.shape()));
     sheet.row("rotations", result.int("n_rotations")?);
     sheet.row("backgrounds", result.n_backgrounds()?);
+    for line in snapshot.text("choices").iter().flat_map(|text| text.lines()) {
+        sheet.row("chose", line);
+    }
     let state = if result.int("converged")? == 1 { "converged" } else { "not converged" };
     sheet.row("iterations", format_args!("{}, {state}", result.int("iteration")?));
     if let Some(last) = result.history("log_likelihood")?.last() {

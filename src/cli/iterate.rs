@@ -58,6 +58,10 @@ impl Meter {
     }
 
     fn show(&self, plan: &mut Plan, iteration: usize) -> Result<()> {
+        let count = match plan.counts_classes() {
+            true => format!("  classes {}", plan.get("n_classes")?),
+            false => String::new(),
+        };
         let mut last =
             |name| plan.array(name).map(|history| history.last().copied().unwrap_or(0.0));
         let moved = match last("history_moves")? as usize {
@@ -66,7 +70,7 @@ impl Meter {
             count => format!("  moved {count} classes"),
         };
         let state = format!(
-            "log-likelihood {:.7e}  beta {:.3}  changed {:5.1} %  {:.2} s{moved}",
+            "log-likelihood {:.7e}  beta {:.3}  changed {:5.1} %  {:.2} s{count}{moved}",
             last("history_log_likelihood")?,
             last("history_beta")?,
             100.0 * last("history_changed_share")?,
@@ -94,7 +98,8 @@ impl Drop for Meter {
 }
 
 impl Pace {
-    /// Describes the input and meets the other ranks, which is when the plans take up a saved run.
+    /// Describes the input and meets the other ranks, which is when the plans take up a saved run,
+    /// or make their choices.
     pub fn prepare(&self, plan: &mut Plan) -> Result<()> {
         let limit = self.iterations.map_or("not given".into(), |total| total.to_string());
         plan.cluster().require_same(&format!("--iterations is {limit}"))?;
@@ -102,7 +107,11 @@ impl Pace {
         if !self.quiet {
             say(input);
         }
-        plan.iterate(0)
+        plan.iterate(0)?;
+        for line in plan.get("choices")?.to_string().lines().filter(|_| !self.quiet) {
+            say(format_args!("chose {line}"));
+        }
+        Ok(())
     }
 
     pub fn is_finished(&self, plan: &Plan) -> Result<bool> {
@@ -196,6 +205,9 @@ impl Pace {
             )]);
         }
         if !self.quiet {
+            if let Some(line) = plan.about_classes().filter(|_| converged) {
+                say(format_args!("chose {line}"));
+            }
             let ending = if converged { "converged" } else { "ended" };
             say(format_args!("{ending} after {done} iterations; wrote {name}"));
         }

@@ -24,13 +24,11 @@ pub struct Run {
     /// A Dragonfly project's config.ini; other flags override it
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The number of classes [default: as many as --start or --from has]
+    /// The number of classes [default: chosen from the frames, or as --start or --from has it]
     #[arg(long, value_name = "N", value_parser = within(1..=i32::MAX as usize))]
-    #[arg(required_unless_present_any = ["config", "start", "from", "resume"])]
     classes: Option<usize>,
-    /// The number of angles about the beam
+    /// The number of angles about the beam [default: chosen from the frames, or as --from has it]
     #[arg(long, value_name = "M", value_parser = within(1..=i32::MAX as usize))]
-    #[arg(required_unless_present_any = ["config", "from", "resume"])]
     rotations: Option<usize>,
     /// The result file [default with --config: result.h5 in its output_folder]
     #[arg(short, long, value_name = "FILE", required_unless_present = "config")]
@@ -130,9 +128,9 @@ impl Run {
         let model = self.start.as_deref().map(model::read).transpose()?;
         let shaped = model.as_ref().filter(|model| model.images.ndim() == 3);
         let n_classes = self.classes.or(shaped.map(|model| model.images.shape()[0]));
-        let Some((n_classes, n_rotations)) = n_classes.zip(self.rotations) else {
-            wrong_usage::<Self>("run", "a new run needs --classes and --rotations")
-        };
+        if model.is_some() && n_classes.is_none() {
+            wrong_usage::<Self>("run", "the file of --start has no shape, so give --classes");
+        }
         if self.photons.is_empty() {
             wrong_usage::<Self>(
                 "run",
@@ -143,7 +141,7 @@ impl Run {
             let message = "--iterations 0 leaves no classes to write, unless --start gives them";
             wrong_usage::<Self>("run", message);
         }
-        let mut plan = Plan::new(n_classes, n_rotations)?;
+        let mut plan = Plan::new(n_classes.unwrap_or(0), self.rotations.unwrap_or(0))?;
         self.configure(&mut plan, cluster)?;
         let start = self.start.as_deref().zip(model);
         plan.start_run((&self.photons, &self.input.0), start, project.scale.as_deref())?;
@@ -152,7 +150,10 @@ impl Run {
 
     fn configure(&self, plan: &mut Plan, cluster: &Cluster) -> Result<()> {
         plan.set_cluster(cluster.clone());
-        if let Some(side) = self.input.0.bin {
+        // An automatic run finds the size of the pixels itself, unless it must fit a model's grid.
+        let is_automatic = plan.get_int("n_classes")? * plan.get_int("n_rotations")? == 0;
+        let is_open = is_automatic && self.start.is_none() && self.sequel.from.is_none();
+        if let Some(side) = self.input.0.bin.filter(|_| !is_open) {
             plan.set("voxel_size", side as f64)?;
         }
         self.options.apply(plan)
@@ -183,11 +184,18 @@ impl Run {
         };
         round.keeps_classes =
             kept.is_none() && sizes.0 == n_classes && options::OPTIONS.iter().all(is_unchanged);
-        if round.keeps_classes {
-            plan = earlier.successor(sizes, &round)?;
-            self.configure(&mut plan, cluster)?;
-        } else if self.pace.iterations == Some(0) {
+        if !round.keeps_classes && self.pace.iterations == Some(0) {
             wrong_usage::<Self>("run", "--iterations 0 leaves no classes to write");
+        }
+        let counts_classes = earlier.counts_classes() && self.classes.is_none();
+        let first_classes = if counts_classes && !round.keeps_classes { 0 } else { sizes.0 };
+        plan = earlier.successor((first_classes, sizes.1), &round)?;
+        plan.let_count_classes(counts_classes);
+        self.configure(&mut plan, cluster)?;
+        // The size that a run chose stood for a radius, which it does not with other voxels.
+        let is_regridded = plan.get("voxel_size")? != earlier.get("voxel_size")?;
+        if is_regridded && earlier.has_chosen("model_size") && !self.options.has("model_size") {
+            plan.set("model_size", 0)?;
         }
         let taken = plan.start_round((&self.photons, settings), &round, earlier, &path)?;
         if !self.pace.quiet {
@@ -206,6 +214,9 @@ impl Run {
             let stored = plan.get_int(&format!("n_{name}"))? as usize;
             let asked = asked.unwrap_or(stored);
             ensure!(asked == stored, State, "{place}: it has {stored} {name}, not {asked}");
+        }
+        if self.classes.is_some() {
+            plan.let_count_classes(false);
         }
         for (name, value) in &self.options.0 {
             let stored = plan.get(name)?;

@@ -6,6 +6,9 @@ use crate::error::{Result, ensure};
 /// The most pixels that a detector may have.
 pub const MAX_PIXELS: usize = 1 << 27;
 
+/// The pixels whose neighbours give the pitch.
+const PITCH_SAMPLES: usize = 9;
+
 /// Mask value of a pixel that is used everywhere.
 pub const GOOD: u8 = 0;
 /// Mask value of a pixel that is merged into the classes but has no say in a frame's state.
@@ -143,6 +146,26 @@ impl Detector {
 
     pub(crate) fn radius(&self, pixel: usize) -> f64 {
         self.x[pixel].hypot(self.y[pixel])
+    }
+
+    /// The radius of the farthest pixel that is not bad.
+    pub(crate) fn reach(&self) -> f64 {
+        // Squares find it for a fifth of the cost of every radius.
+        let square = |&i: &usize| (self.x[i].powi(2) + self.y[i].powi(2)).to_bits();
+        self.usable().max_by_key(square).map_or(0.0, |i| self.radius(i))
+    }
+
+    /// The usual distance from a pixel to its nearest neighbour, or infinity if all lie in one place.
+    pub(crate) fn pitch(&self) -> f64 {
+        let nearest = |i: usize| {
+            let square =
+                |j: usize| (self.x[j] - self.x[i]).powi(2) + (self.y[j] - self.y[i]).powi(2);
+            self.usable().map(square).filter(|&square| square > 0.0).fold(f64::INFINITY, f64::min)
+        };
+        let step = self.usable().count().div_ceil(PITCH_SAMPLES);
+        let mut squares = Vec::from_iter(self.usable().skip(step / 2).step_by(step).map(nearest));
+        squares.sort_by(f64::total_cmp);
+        squares[squares.len() / 2].sqrt()
     }
 
     /// Scales the correction to a mean of 1 over the pixels that are not bad.

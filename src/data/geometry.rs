@@ -35,9 +35,7 @@ pub struct Grid {
 impl Grid {
     /// A `model_size` of 0 covers the detector.
     pub fn new(detector: &Detector, voxel_size: f64, model_size: usize) -> Result<Self> {
-        // Squares find the farthest pixel, for a fifth of the cost of every radius.
-        let square = |&i: &usize| (detector.x[i].powi(2) + detector.y[i].powi(2)).to_bits();
-        let reach = detector.usable().max_by_key(square).map_or(0.0, |i| detector.radius(i));
+        let reach = detector.reach();
         let covering = 2.0 * in_voxels(reach, voxel_size).ceil() + 3.0;
         let size = if model_size == 0 { covering } else { model_size as f64 };
         ensure!(

@@ -5,6 +5,7 @@ use super::context::{Context, Engine};
 use super::moves;
 use super::passes::Step;
 use super::progress::Progress;
+use super::pruning::Moved;
 use super::sample::{Need, Sample};
 use super::search::Search;
 use super::solution::Solution;
@@ -25,6 +26,7 @@ pub fn iterate(
     progress: &mut Progress,
 ) -> Result<Step> {
     let (options, n_classes) = (context.options, old.n_classes());
+    let had_rounds = progress.rounds_remain(options, &old);
     if progress.awaits_strain(options, &old) && !suspects::are_strained(context, &old)? {
         progress.end_rounds();
     }
@@ -47,17 +49,31 @@ pub fn iterate(
         spent += sample.share;
     }
     if may_move && progress.has_settled() {
-        let suspects = Suspects::new(context, &search.solution)?;
+        let mut suspects = Suspects::new(context, &search.solution, progress.counts_classes)?;
         while spent < PASSES && progress.rounds_remain(options, &search.solution) {
+            let mut count = 0;
+            if progress.counts_classes {
+                let thinned = moves::thin(context, backend, &search, &suspects, progress)?;
+                count += adopt(context, thinned, progress, &mut search, &mut suspects)?;
+            }
             let round = moves::round(context, backend, &search, &suspects, progress)?;
-            progress.note_round(round.moves, round.is_worth_more);
-            search.mixture = round.mixture.unwrap_or(search.mixture);
-            (spent, moves) = (spent + round.passes, moves + round.moves);
+            count += adopt(context, round.moved, progress, &mut search, &mut suspects)?;
+            progress.note_round(count, round.is_worth_more);
+            (spent, moves) = (spent + round.passes, moves + count);
             // The next step will show whether there is anything left to try for.
             if progress.idle_rounds == 1 {
                 break;
             }
         }
+    }
+    // The last round may have left two classes that have since grown alike.
+    if progress.counts_classes && had_rounds && !progress.rounds_remain(options, &search.solution) {
+        let mut suspects = Suspects::new(context, &search.solution, progress.counts_classes)?;
+        let thinned = moves::thin(context, backend, &search, &suspects, progress)?;
+        if thinned.is_some() {
+            progress.best_log_likelihood = None;
+        }
+        moves += adopt(context, thinned, progress, &mut search, &mut suspects)?;
     }
     // It is never switched off again, since exact merging makes some classes smoother.
     if progress.formed && !progress.is_detailed && context.engine == Engine::Harmonic {
@@ -65,4 +81,21 @@ pub fn iterate(
     }
     let pass = search.step(context, backend, progress, Sample::ALL)?;
     Ok(Step { solution: search.close(context)?, pass, moves })
+}
+
+/// Takes up the classes of a move, if there was one, and gives its count.
+fn adopt(
+    context: &Context,
+    moved: Option<Moved>,
+    progress: &Progress,
+    search: &mut Search,
+    suspects: &mut Suspects,
+) -> Result<usize> {
+    let Some(Moved { mixture, count, places }) = moved else { return Ok(0) };
+    if progress.counts_classes {
+        search.solution.renumber(&places, mixture.space.n_classes);
+        *suspects = Suspects::new(context, &search.solution, progress.counts_classes)?;
+    }
+    search.mixture = mixture;
+    Ok(count)
 }

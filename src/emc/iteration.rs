@@ -70,8 +70,9 @@ pub fn iterate(
 /// The size of the step, over the size of the new classes. It is not finite if they are not.
 fn change(old: &Stack, new: &Stack) -> Result<f64> {
     let classes = parallel::map(new.rows().enumerate(), |(class, new)| {
-        let old =
-            if old.n_rows() > 0 { &old[class] } else { &[] }.iter().chain(std::iter::repeat(&0.0));
+        let old = if class < old.n_rows() { &old[class] } else { &[] }
+            .iter()
+            .chain(std::iter::repeat(&0.0));
         let add =
             |(step, size), (new, old): (&f64, &f64)| (step + (new - old).powi(2), size + new * new);
         Ok(new.iter().zip(old).fold((0.0, 0.0), add))

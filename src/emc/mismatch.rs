@@ -35,7 +35,7 @@ struct Mismatch {
 }
 
 /// An image as it would be without detail round its rings.
-fn rounded(geometry: &Geometry, image: &[f64]) -> Result<Vec<f64>> {
+pub(super) fn rounded(geometry: &Geometry, image: &[f64]) -> Result<Vec<f64>> {
     let sums = geometry.ring_sums(|i| image[i]).into_iter().zip(&geometry.ring_exposure);
     let profile: Vec<f64> = sums.map(|(sum, &exposure)| ratio(sum, exposure)).collect();
     let pixels = geometry.correction.iter().zip(&geometry.radii);

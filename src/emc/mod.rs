@@ -35,6 +35,7 @@ pub mod size;
 mod solution;
 pub mod speckle;
 mod start;
+pub mod survey;
 mod suspects;
 mod tables;
 mod tally;

@@ -4,17 +4,20 @@
 //! trial iterations. They are then pruned back, and if no new class outlives an old one, the round
 //! is thrown away. Otherwise the new classes settle, the old ones do too, and fresh frames judge
 //! between them. A round is kept only if it pays on those frames.
+//!
+//! Where the number of classes is free, the pruning keeps all that are worth their place.
 
-use super::classes::{self, Estimate};
+use super::classes;
 use super::context::Context;
 use super::misfit::misfits;
 use super::passes::{self, Expectation};
 use super::progress::Progress;
-use super::pruning::Pruning;
+use super::pruning::{Moved, Outcome, Pruning};
 use super::search::{Search, class_weights, update_classes};
 use super::shots::Shots;
 use super::suspects::Suspects;
-use crate::backend::{Backend, Fit, Mixture, Purpose, Shot};
+use crate::backend::{Backend, Mixture, Purpose, Shot};
+use crate::data::geometry::ratio;
 use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
 
@@ -38,19 +41,11 @@ const SIGNIFICANT: f64 = 2.0;
 const SLIGHT_GAIN: f64 = 5e-4;
 
 pub struct Round {
-    /// The new classes, if they are kept, and how many have moved.
-    pub mixture: Option<Mixture>,
-    pub moves: usize,
+    /// The new classes, if they are kept.
+    pub moved: Option<Moved>,
     pub is_worth_more: bool,
     /// About how many times over it has scored all frames.
     pub passes: f64,
-}
-
-/// What a step on a sample makes of some classes.
-struct Outcome {
-    estimate: Estimate,
-    frames: Vec<f64>,
-    fits: Vec<Fit>,
 }
 
 fn step(
@@ -82,6 +77,36 @@ fn say(shot: &Shot) -> f64 {
     f64::from(shot.hit * shot.weight).sqrt()
 }
 
+/// The shots of the sample with this number.
+fn draw<'a>(
+    context: &Context<'a>,
+    search: &'a Search,
+    suspects: &Suspects,
+    progress: &Progress,
+    number: usize,
+) -> Result<Shots<'a>> {
+    let sample = suspects.sample.renumbered(context, number);
+    let is_chosen =
+        |frame| search.may_be_hit(frame) && (sample.has(context, frame) || suspects.has(frame));
+    let misfit =
+        |frame| suspects.misfit(&search.solution.values.frames[frame], context.photons[frame]);
+    search.shots(context, progress, is_chosen, misfit)
+}
+
+/// Merges the classes that are one kind. No frames judge this, since they would favour two copies
+/// that lie half a rotation apart.
+pub fn thin(
+    context: &Context,
+    backend: &mut dyn Backend,
+    search: &Search,
+    suspects: &Suspects,
+    progress: &Progress,
+) -> Result<Option<Moved>> {
+    let shots = draw(context, search, suspects, progress, 2 * progress.rounds as usize + 1)?;
+    let outcome = step(context, backend, &search.mixture, &shots)?;
+    prune(context, &shots, suspects, &[], &search.mixture.rotates, outcome, progress)
+}
+
 pub fn round(
     context: &Context,
     backend: &mut dyn Backend,
@@ -90,24 +115,12 @@ pub fn round(
     progress: &Progress,
 ) -> Result<Round> {
     let (old, number) = (&search.mixture, progress.rounds as usize);
-    let draw = |number: usize| {
-        let sample = suspects.sample.renumbered(context, number);
-        let is_chosen =
-            |frame| search.may_be_hit(frame) && (sample.has(context, frame) || suspects.has(frame));
-        let misfit =
-            |frame| suspects.misfit(&search.solution.values.frames[frame], context.photons[frame]);
-        search.shots(context, progress, is_chosen, misfit)
-    };
-    let mut round = Round {
-        mixture: None,
-        moves: 0,
-        is_worth_more: false,
-        passes: ROUND_PASSES * suspects.sample.share,
-    };
+    let draw = |number| draw(context, search, suspects, progress, number);
+    let mut round =
+        Round { moved: None, is_worth_more: false, passes: ROUND_PASSES * suspects.sample.share };
     let shots = draw(2 * number + 1)?;
     let control = step(context, backend, old, &shots)?;
-    let Some((moved, moves)) = propose(context, backend, old, &shots, &control, suspects, number)?
-    else {
+    let Some(moved) = propose(context, backend, old, &shots, &control, suspects, progress)? else {
         return Ok(round);
     };
 
@@ -120,7 +133,7 @@ pub fn round(
         drop(model);
         Ok((settled, fits))
     };
-    let ((_, before), (moved, after)) = (settle(&control)?, settle(&moved)?);
+    let ((_, before), (mixture, after)) = (settle(&control)?, settle(&moved.mixture)?);
     let terms = judges.list.iter().zip(before.iter().zip(&after)).map(|(shot, (before, after))| {
         let standing = suspects.standing(shot.frame);
         let [hit, weight] = [shot.hit.into(), say(shot)].map(|say| say * standing);
@@ -128,18 +141,20 @@ pub fn round(
         [hit * gain, weight * gain, (weight * gain).powi(2), weight * shot.signal]
     });
     let [plain_gain, gain, squares, signal] = context.sum(terms)?;
-    if plain_gain > 0.0 && gain > SIGNIFICANT * squares.sqrt() {
+    let doubt = SIGNIFICANT * squares.sqrt();
+    // Fewer classes need only be no worse.
+    let is_leaner = mixture.space.n_classes < old.space.n_classes && gain > -doubt;
+    if is_leaner || (plain_gain > 0.0 && gain > doubt) {
         round = Round {
-            mixture: Some(moved),
-            moves,
-            is_worth_more: gain > SLIGHT_GAIN * signal,
+            moved: Some(Moved { mixture, ..moved }),
+            is_worth_more: gain > doubt.max(SLIGHT_GAIN * signal),
             ..round
         };
     }
     Ok(round)
 }
 
-/// The classes after a trial, if it moved some, and how many. `control` is a step from the old ones.
+/// The classes after a trial, if it moved some. `control` is a step from the old ones.
 fn propose(
     context: &Context,
     backend: &mut dyn Backend,
@@ -147,9 +162,9 @@ fn propose(
     shots: &Shots,
     control: &Outcome,
     suspects: &Suspects,
-    number: usize,
-) -> Result<Option<(Mixture, usize)>> {
-    let n_classes = old.space.n_classes;
+    progress: &Progress,
+) -> Result<Option<Moved>> {
+    let (n_classes, number) = (old.space.n_classes, progress.rounds as usize);
     let (misfits, own) = context.gather(&misfits(context, old, shots, &control.fits)?)?;
     let (classes, _) = context
         .gather(&memory::collect(control.fits.iter().map(|fit| fit.pose.class() as f64))?)?;
@@ -184,6 +199,19 @@ fn propose(
     for _ in 1..TRIAL_STEPS {
         trial = advance(trial.estimate.images)?;
     }
+    prune(context, shots, suspects, &parents, &rotates, trial, progress)
+}
+
+/// The trial has the old classes, and then a child for each of `parents`.
+fn prune(
+    context: &Context,
+    shots: &Shots,
+    suspects: &Suspects,
+    parents: &[usize],
+    rotates: &[bool],
+    mut trial: Outcome,
+    progress: &Progress,
+) -> Result<Option<Moved>> {
     // Classes are priced by all the frames that theirs stand for.
     let mut standing = vec![[1e-9; 2]; rotates.len()];
     for (shot, fit) in shots.list.iter().zip(&trial.fits) {
@@ -194,14 +222,27 @@ fn propose(
         );
     }
     context.add_up(standing.as_flattened_mut())?;
-    let Outcome { mut estimate, frames, fits } = trial;
-    estimate
+    trial
+        .estimate
         .photons
         .iter_mut()
         .zip(standing)
         .for_each(|(photons, [all, own])| *photons *= all / own);
-    Pruning::new(context, &shots.solution.frozen, &parents, &rotates, estimate, &frames, &fits)?
+    let signals =
+        progress.counts_classes.then(|| telling_photons(context, shots, &trial)).transpose()?;
+    Pruning::new(context, &shots.solution.frozen, parents, rotates, trial, signals.as_deref())?
         .finish(context)
+}
+
+/// The signal of each class's mean frame, as the photons that would tell as much without background.
+fn telling_photons(context: &Context, shots: &Shots, trial: &Outcome) -> Result<Vec<f64>> {
+    let mut sums = vec![[0.0; 2]; trial.frames.len()];
+    for (shot, fit) in shots.list.iter().zip(&trial.fits) {
+        let photons = shot.signal * (shot.signal / shot.photons).min(1.0);
+        stack::add_scaled(&mut sums[fit.pose.class()], shot.hit.into(), &[photons, 1.0]);
+    }
+    context.add_up(sums.as_flattened_mut())?;
+    Ok(sums.iter().map(|&[photons, hits]| ratio(photons, hits)).collect())
 }
 
 struct Child {

@@ -32,6 +32,8 @@ fn first_beta(photons: f64) -> f64 {
 pub struct Progress {
     /// Whether the classes were given or have been annealed, and so must not be melted.
     pub formed: bool,
+    /// Whether the moves may change the number of classes.
+    pub counts_classes: bool,
     pub annealing_step: u32,
     /// Whether the classes have shown [fine detail](crate::backend::Purpose::keeps_detail).
     pub is_detailed: bool,
@@ -51,8 +53,9 @@ pub struct Progress {
 impl Progress {
     /// Call when the problem has changed under the search.
     pub fn reopen(&mut self) {
-        let Self { formed, annealing_step, is_detailed, steps, .. } = *self;
-        *self = Self { formed, annealing_step, is_detailed, steps, ..Self::default() };
+        let Self { formed, counts_classes, annealing_step, is_detailed, steps, .. } = *self;
+        *self =
+            Self { formed, counts_classes, annealing_step, is_detailed, steps, ..Self::default() };
     }
 
     fn constant_beta(&self, options: &Options) -> Option<f64> {
@@ -79,7 +82,8 @@ impl Progress {
     }
 
     pub(super) fn rounds_remain(&self, options: &Options, solution: &Solution) -> bool {
-        let movable = solution.n_classes() > 1 && solution.frozen.contains(&false);
+        let movable =
+            self.counts_classes || (solution.n_classes() > 1 && solution.frozen.contains(&false));
         let allowed = options.method == Method::Auto && options.split_merge && options.fit_classes;
         allowed && movable && self.idle_rounds < IDLE_ROUNDS && self.rounds < MOST_ROUNDS
     }

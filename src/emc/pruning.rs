@@ -2,6 +2,7 @@
 //!
 //! A merge is priced by the log-likelihood that it loses at the best angle, beyond what noise
 //! explains, so a split earns nothing by fitting noise or by sitting between two rotations.
+//! Where the number is free, the merging ends at a price instead.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,6 +13,7 @@ use super::likeness::{Likeness, Pair};
 use crate::backend::{Fit, Mixture};
 use crate::data::{Stack, memory};
 use crate::error::Result;
+use crate::options::MAX_STATES;
 
 /// To displace an old class, a new one must be worth this many times as much and this much more.
 const ADVANTAGE: (f64, f64) = (1.3, 50.0);
@@ -19,9 +21,38 @@ const ADVANTAGE: (f64, f64) = (1.3, 50.0);
 /// third of a large trial goes, so it is hardly ever left without its best partner.
 const PARTNERS: usize = 24;
 
+/// Where the number is free, two classes are one kind unless they differ by this much beyond noise,
+/// and by so many nats for a frame. Closer ones would share their frames by chance.
+const LEAST_APART: (f64, f64) = (2e-3, 2.0);
+/// A class picks the frames that suit its noise, which adds about so much of that noise again.
+const SELF_CHOSEN: f64 = 1.0;
+/// The prior flattens a class of few photons, and its halves then agree too well. Its noise is at
+/// least this over its photons, as for an image of four times so many free values.
+const LEAST_NOISE: f64 = 30.0;
+/// So many frames make a kind.
+const LEAST_FRAMES: f64 = 3.5;
+
+/// What a step on a sample makes of some classes.
+pub struct Outcome {
+    pub estimate: Estimate,
+    pub frames: Vec<f64>,
+    pub fits: Vec<Fit>,
+}
+
+/// The classes that are left.
+pub struct Moved {
+    pub mixture: Mixture,
+    /// How many have come, gone or been replaced.
+    pub count: usize,
+    /// For each old class, the one that has its frames.
+    pub places: Vec<usize>,
+}
+
 /// A class of the trial.
 struct Candidate {
     alive: bool,
+    /// Once it is not, the class that took its frames.
+    taken_by: usize,
     /// The place in the model that it holds; none for a new class.
     slot: Option<usize>,
     parent: Option<usize>,
@@ -29,16 +60,21 @@ struct Candidate {
     rotates: bool,
     photons: f64,
     frames: f64,
+    /// Only where the number of classes is free.
+    noise: Option<f64>,
     /// Its commonest angle, and what it would lose if all its frames had to take that one.
     angle: f64,
     cost_to_fix: f64,
 }
 
 impl Candidate {
-    /// Of two classes of a kind, the lighter goes.
+    /// Of two classes of a kind, the lighter goes. Where the number is free it is the noisier, since
+    /// a class that is all noise is like every other, and would take them all.
     fn may_join(&self, other: &Self) -> bool {
-        let outweighs =
-            self.photons > other.photons && !other.frozen && self.rotates == other.rotates;
+        let outweighs = match self.noise.zip(other.noise) {
+            Some((own, theirs)) => own < theirs,
+            None => self.photons > other.photons && !other.frozen && self.rotates == other.rotates,
+        };
         self.alive && other.alive && !self.frozen && !outweighs
     }
 }
@@ -63,18 +99,19 @@ pub struct Pruning {
     queue: BinaryHeap<Reverse<(u64, usize)>>,
     images: Stack,
     n_classes: usize,
+    is_count_free: bool,
 }
 
 impl Pruning {
-    /// The trial has the old classes, and then a child for each of `parents`.
+    /// The trial has the old classes, and then a child for each of `parents`. If their number is
+    /// free, `signals` has the photons by which a frame of each tells it from the others.
     pub fn new(
         context: &Context,
         frozen: &[bool],
         parents: &[usize],
         rotates: &[bool],
-        estimate: Estimate,
-        frames: &[f64],
-        fits: &[Fit],
+        Outcome { estimate, frames, fits }: Outcome,
+        signals: Option<&[f64]>,
     ) -> Result<Self> {
         let (geometry, n_classes) = (context.geometry, frozen.len());
         let likeness = Likeness::new(context, &estimate.images)?;
@@ -90,16 +127,30 @@ impl Pruning {
             let offsets = (0..).map(|rotation| geometry.angle(rotation) - angle);
             Ok([likeness.distance_when_turned(class, offsets.zip(members[class].iter().copied()))])
         })?;
+        let is_kind = |class: usize| signals.is_none() || frames[class] >= LEAST_FRAMES;
+        let least_apart = |class: usize| {
+            let least = |signal: f64| LEAST_APART.0.max(LEAST_APART.1 / (2.0 * signal.max(1.0)));
+            signals.map_or(0.0, |signals| least(signals[class]))
+        };
         let candidate = |class: usize| Candidate {
             alive: true,
+            taken_by: class,
             slot: (class < n_classes).then_some(class),
             parent: class.checked_sub(n_classes).map(|child| parents[child]),
             frozen: class < n_classes && frozen[class],
             rotates: rotates[class],
             photons: estimate.photons[class],
             frames: frames[class],
+            noise: signals.map(|signals| match is_kind(class) {
+                _ if frozen.get(class) == Some(&true) => 0.0,
+                true => estimate.noise[class]
+                    .max(LEAST_NOISE / (frames[class] * signals[class]).max(1.0)),
+                // More than any kind's, and than any distance.
+                false => 2.0 * LEAST_NOISE,
+            }),
             angle: commonest_angle(class),
-            cost_to_fix: estimate.photons[class] * blurs[class][0],
+            cost_to_fix: estimate.photons[class]
+                * (blurs[class][0] - 2.0 * least_apart(class)).max(0.0),
         };
         let candidates: Vec<Candidate> = (0..rotates.len()).map(candidate).collect();
         let rank = |class: usize, other: usize, bound: &dyn Fn() -> f64| {
@@ -107,8 +158,17 @@ impl Pruning {
             let is_kin = a.parent == Some(other) || b.parent == Some(class);
             a.may_join(b).then(|| if is_kin { f64::MIN } else { bound() })
         };
-        let pairs = likeness.near_pairs(context, &estimate.noise, PARTNERS, rank)?;
-        Self::with_pairs(candidates, &pairs, estimate.images, n_classes)
+        let noises = candidates.iter().zip(&estimate.noise);
+        let noises = Vec::from_iter(noises.map(|(class, &noise)| class.noise.unwrap_or(noise)));
+        let mut pairs = likeness.near_pairs(context, &noises, PARTNERS, rank)?;
+        if signals.is_some() {
+            for Pair { classes: [a, b], excess } in &mut pairs {
+                let gone = if candidates[*a].may_join(&candidates[*b]) { *a } else { *b };
+                *excess -= least_apart(gone) + SELF_CHOSEN * (noises[*a] + noises[*b]);
+            }
+        }
+        let pruning = Self::with_pairs(candidates, &pairs, estimate.images, n_classes)?;
+        Ok(Self { is_count_free: signals.is_some(), ..pruning })
     }
 
     fn with_pairs(
@@ -131,8 +191,15 @@ impl Pruning {
         }
         let mut room = Vec::new();
         memory::reserve(&mut room, 2 * merges.len())?;
-        let mut pruning =
-            Self { candidates, merges, merges_of, queue: room.into(), images, n_classes };
+        let mut pruning = Self {
+            candidates,
+            merges,
+            merges_of,
+            queue: room.into(),
+            images,
+            n_classes,
+            is_count_free: false,
+        };
         pruning.offer(0..pruning.merges.len());
         Ok(pruning)
     }
@@ -193,22 +260,23 @@ impl Pruning {
         self.queue.push(Reverse((cost.abs().to_bits(), index)));
     }
 
-    fn cheapest(&mut self) -> Option<&Merge> {
+    /// The cheapest merge, unless it costs over `price`.
+    fn cheapest(&mut self, price: f64) -> Option<&Merge> {
         let cost_to_fix = self.cost_to_fix();
         loop {
             let Reverse((queued, index)) = self.queue.pop()?;
             self.merges[index].queued = f64::INFINITY;
             match self.merge_cost(&self.merges[index], cost_to_fix) {
                 Some(cost) if cost > f64::from_bits(queued) => self.enqueue(index, cost),
-                Some(_) => return Some(&self.merges[index]),
+                Some(cost) => return (cost <= price).then_some(&self.merges[index]),
                 None => {}
             }
         }
     }
 
-    fn merge_cheapest(&mut self) -> Option<()> {
-        let (stand_in, &Merge { gone, kept, .. }) = (self.easiest_to_fix(), self.cheapest()?);
-        self.candidates[gone].alive = false;
+    fn merge_cheapest(&mut self, price: f64) -> Option<()> {
+        let (stand_in, &Merge { gone, kept, .. }) = (self.easiest_to_fix(), self.cheapest(price)?);
+        (self.candidates[gone].alive, self.candidates[gone].taken_by) = (false, kept);
         self.candidates[kept].photons += self.candidates[gone].photons;
         self.candidates[kept].frames += self.candidates[gone].frames;
         let slot = self.candidates[gone].slot;
@@ -225,39 +293,69 @@ impl Pruning {
         Some(())
     }
 
-    /// The classes that are left and how many are new, unless none is.
-    pub fn finish(mut self, context: &Context) -> Result<Option<(Mixture, usize)>> {
-        for _ in self.n_classes..self.candidates.len() {
+    /// Merges down to the most classes that there may be, and says whether it got there.
+    fn prune(&mut self, context: &Context) -> Result<bool> {
+        let limit = context.options.max_classes.min(MAX_STATES / context.geometry.n_rotations());
+        let most = if self.is_count_free { limit } else { self.n_classes };
+        for n_alive in (1..=self.candidates.len()).rev() {
             context.monitor.check()?;
-            if self.merge_cheapest().is_none() {
-                return Ok(None);
+            // At this price a new class must be worth something, and an old one anything at all.
+            let price = if n_alive > most { f64::INFINITY } else { ADVANTAGE.1 };
+            if (n_alive <= most && !self.is_count_free) || self.merge_cheapest(price).is_none() {
+                return Ok(n_alive <= most.max(self.n_classes));
             }
         }
-        let mut holders = vec![None; self.n_classes];
+        Ok(true)
+    }
+
+    /// The classes that are left, unless they are the old ones.
+    pub fn finish(mut self, context: &Context) -> Result<Option<Moved>> {
+        if !self.prune(context)? {
+            return Ok(None);
+        }
+        let (all, mut holders) = (&self.candidates, vec![None; self.n_classes]);
         for class in self.alive() {
-            if let Some(slot) = self.candidates[class].slot {
+            if let Some(slot) = all[class].slot {
                 holders[slot] = Some(class);
             }
         }
-        let holder = |slot: usize| holders[slot];
-        let mut newcomers = self.alive().filter(|&class| self.candidates[class].slot.is_none());
-        let rotates = context.rotates(self.n_classes);
-        let is_fixed_anew = |slot: usize, class: usize| !rotates[slot] && class != slot;
-        let has_moved = |&slot: &usize| holder(slot).is_none_or(|class| is_fixed_anew(slot, class));
-        let moved = (0..self.n_classes).filter(has_moved).count();
-        if moved == 0 {
+        let is_fixed_anew = |class: usize| !all[class].rotates && all[class].slot != Some(class);
+        let n_lost = holders.iter().filter(|holder| holder.is_none_or(is_fixed_anew)).count();
+        let count = n_lost + self.alive().count().saturating_sub(self.n_classes);
+        if count == 0 {
             return Ok(None);
         }
-        let choose = |slot| holder(slot).or_else(|| newcomers.next());
-        let chosen: Vec<usize> = (0..self.n_classes).filter_map(choose).collect();
+        // New classes fill the gaps, and the rest of them go before those that do not rotate.
+        let mut newcomers = self.alive().filter(|&class| all[class].slot.is_none());
+        let (rotating, fixed) = holders.split_at(self.n_classes - context.options.fixed_classes);
+        let mut chosen = Vec::from_iter(
+            rotating.iter().filter_map(|holder| holder.or_else(|| newcomers.next())),
+        );
+        chosen.extend(newcomers.chain(fixed.iter().copied().flatten()));
+
         let mut images = self.images.select(chosen.iter().copied())?;
-        for (slot, &class) in chosen.iter().enumerate().filter(|&(at, &t)| is_fixed_anew(at, t)) {
-            let (image, angle) = (&self.images[class], self.candidates[class].angle);
-            images[slot].fill(0.0);
-            add_turned(context.geometry.grid, image, angle, 1.0, &mut images[slot]);
+        for (place, &class) in chosen.iter().enumerate().filter(|&(_, &class)| is_fixed_anew(class))
+        {
+            images[place].fill(0.0);
+            add_turned(
+                context.geometry.grid,
+                &self.images[class],
+                all[class].angle,
+                1.0,
+                &mut images[place],
+            );
         }
-        let weights = chosen.iter().map(|&class| self.candidates[class].frames.max(1.0)).collect();
-        Ok(Some((context.mixture(images.into(), weights, rotates)?, moved)))
+        let mut places = vec![0; all.len()];
+        chosen.iter().enumerate().for_each(|(place, &class)| places[class] = place);
+        let place = |mut class: usize| {
+            while !all[class].alive {
+                class = all[class].taken_by;
+            }
+            places[class]
+        };
+        let weights = chosen.iter().map(|&class| all[class].frames.max(1.0)).collect();
+        let mixture = context.mixture(images.into(), weights, context.rotates(chosen.len()))?;
+        Ok(Some(Moved { mixture, count, places: (0..self.n_classes).map(place).collect() }))
     }
 }
 
@@ -272,12 +370,14 @@ mod tests {
             let random = |index: usize| scramble(seed, index) as f64 / u64::MAX as f64;
             let candidate = |class: usize| Candidate {
                 alive: true,
+                taken_by: class,
                 slot: (class < 12).then_some(class),
                 parent: class.checked_sub(12).map(|child| child % 8),
                 frozen: class == 3,
                 rotates: !(10..12).contains(&class),
                 photons: 1e3 * random(class),
                 frames: 1.0,
+                noise: None,
                 angle: 0.0,
                 cost_to_fix: 30.0 * random(100 + class),
             };
@@ -298,7 +398,7 @@ mod tests {
                 let (_, &Merge { gone, kept, .. }) =
                     priced.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
                 let frames = pruning.candidates[gone].frames + pruning.candidates[kept].frames;
-                pruning.merge_cheapest().unwrap();
+                pruning.merge_cheapest(f64::INFINITY).unwrap();
                 assert!(
                     !pruning.candidates[gone].alive && pruning.candidates[kept].frames == frames
                 );

@@ -35,6 +35,16 @@ impl Solution {
         self.images.n_rows() > 0
     }
 
+    /// Gives what each class has to its place among `n_classes` new ones, but for its image.
+    pub fn renumber(&mut self, places: &[usize], n_classes: usize) {
+        let mut frozen = vec![false; n_classes];
+        places.iter().zip(&self.frozen).for_each(|(&place, &is)| frozen[place] |= is);
+        (self.class_weights, self.frozen) = (Self::new(n_classes).class_weights, frozen);
+        for pose in self.values.frames.iter_mut().filter_map(|frame| frame.pose.as_mut()) {
+            *pose = Pose::new(places[pose.class()], pose.rotation());
+        }
+    }
+
     pub fn duplicate(&self) -> Result<Self> {
         Ok(Self {
             images: Arc::clone(&self.images),

@@ -34,9 +34,9 @@ const RING_PHOTONS: f64 = 1000.0;
 const MARGIN: f64 = 3.0;
 /// Voxels across a speckle. A particle's finest fringes are about three times as close as its mean
 /// ones, and with five voxels each they lose a few per cent of their power to interpolation.
-const VOXELS_A_SPECKLE: f64 = 16.0;
+pub const VOXELS_A_SPECKLE: f64 = 16.0;
 /// Images are never made smaller than this radius in voxels. They cost little by then.
-const LEAST_RADIUS: f64 = 16.0;
+pub const LEAST_RADIUS: f64 = 16.0;
 /// A warning is worth its cost, and the user's time, from this radius in voxels and this factor.
 const WARNED_RADIUS: f64 = 48.0;
 const WARNED_FACTOR: f64 = 3.0;
@@ -59,7 +59,7 @@ pub fn warning(context: &Context, solution: &Solution) -> Result<Option<String>>
     }))
 }
 
-fn two_digits(value: f64) -> f64 {
+pub fn two_digits(value: f64) -> f64 {
     format!("{value:.1e}").parse().unwrap_or(value)
 }
 

@@ -10,6 +10,8 @@ use crate::error::Result;
 const TRIAL: Need = Need { frames: 120.0, photons: 2e5 };
 /// A rare kind would miss a sample, so each also has the frames that fit worst, up to this share.
 const SUSPECTS: f64 = 0.1;
+/// Once it has a class it fits well. Lest it be merged away for want of frames, so many are kept in.
+const RARE_FRAMES: f64 = 40.0;
 /// A class is strained if its mean misfit is over this, beside so many standard errors.
 const STRAIN: (f64, f64) = (0.1, 3.0);
 /// Noise takes a couple of frames over this misfit, and this share of them.
@@ -57,7 +59,7 @@ pub struct Suspects {
 }
 
 impl Suspects {
-    pub fn new(context: &Context, solution: &Solution) -> Result<Self> {
+    pub fn new(context: &Context, solution: &Solution, is_count_free: bool) -> Result<Self> {
         let sample = Sample::new(context, &solution.values, solution.n_classes(), TRIAL)?;
         let sums = class_sums(context, solution)?;
         let strains = sums.iter().map(|&[_, photons, misfit, _]| ratio(misfit, photons)).collect();
@@ -69,7 +71,12 @@ impl Suspects {
         let count = (SUSPECTS * sample.share * all.len() as f64) as usize;
         let limit = (count < all.len())
             .then(|| *all.select_nth_unstable_by(count, |a, b| b.total_cmp(a)).1);
-        let worst = hits(context, solution).filter(|&(_, _, misfit)| Some(misfit) > limit);
+        let is_rare = |frame: usize, class: usize| {
+            let (share, draw) = (RARE_FRAMES / sums[class][0], context.draw(3, frame) as f64);
+            is_count_free && share > sample.share && draw <= share * u64::MAX as f64
+        };
+        let worst = hits(context, solution)
+            .filter(|&(frame, class, misfit)| Some(misfit) > limit || is_rare(frame, class));
         Ok(Self { sample, frames: memory::gather(worst.map(|hit| hit.0))?, strains })
     }
 

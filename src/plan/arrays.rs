@@ -32,6 +32,15 @@ impl Plan {
         }
     }
 
+    pub(super) fn require_count(&self, name: &str) -> Result<()> {
+        ensure!(
+            self.n_classes() > 0,
+            State,
+            "{name} cannot be set while the number of classes is still to be chosen: create the plan with that number"
+        );
+        Ok(())
+    }
+
     /// Sets an array from values that have its shape, or that are flat in row-major order.
     pub fn set_array(&mut self, name: &str, values: ArrayViewD<f64>) -> Result<()> {
         let dataset = find(name)?;
@@ -40,6 +49,9 @@ impl Plan {
         let is_ready =
             !dataset.axes.contains(&Axis::Frame) || self.frames().is_ok() || self.n_frames() > 0;
         ensure!(is_ready, State, "there are no frames yet: set them before {name}");
+        if dataset.axes.contains(&Axis::Class) {
+            self.require_count(name)?;
+        }
         let mut shape = dataset.shape(self)?;
         // Backgrounds may come in any number, and their setter checks them against the mask.
         let are_backgrounds = dataset.axes == [Axis::Background, Axis::Pixel];
@@ -47,7 +59,7 @@ impl Plan {
             shape[0] = values.len().div_ceil(self.detector()?.n_pixels());
         }
         let (length, given) = (shape.iter().product::<usize>(), values.shape());
-        let side = (values.len() / self.n_classes()).isqrt();
+        let side = (values.len() / self.n_classes().max(1)).isqrt();
         ensure!(
             !dataset.axes.contains(&Axis::X)
                 || side == shape[1]

@@ -30,10 +30,9 @@ impl Plan {
     pub(super) fn aim(&mut self, cluster: &Cluster) -> Result<Option<String>> {
         let (options, mut warning) = (&self.options, None);
         let starts_shifts = options.fit_shifts && !self.run.solution.has_classes();
-        if options.fit_beam_centre && self.run.calibration.centre == [0.0; 2] {
-            if self.centre_on_rings(cluster)? {
-                self.run.progress.reopen();
-            }
+        // A run that chose to fit the centre has looked at the rings already.
+        if options.fit_beam_centre && !self.has_chosen("fit_beam_centre") {
+            self.start_centre(cluster)?;
         } else if !options.fit_beam_centre && self.history.is_empty() {
             let given = self.run.calibration.clone();
             warning = self.centre_on_rings(cluster)?.then(|| self.wrong_centre()).transpose()?;
@@ -43,6 +42,15 @@ impl Plan {
             self.run.solution = shared(self.on_pixels(cluster, centring::start_shifts)?);
         }
         self.count_shifts(cluster).map(|()| warning)
+    }
+
+    /// Takes a centre that is free, and has not moved yet, to that of the frames' rings.
+    pub(super) fn start_centre(&mut self, cluster: &Cluster) -> Result<()> {
+        let is_due = self.options.fit_beam_centre && self.run.calibration.centre == [0.0; 2];
+        if is_due && self.centre_on_rings(cluster)? {
+            self.run.progress.reopen();
+        }
+        Ok(())
     }
 
     /// What comes after an iteration.
@@ -106,10 +114,15 @@ impl Plan {
         Ok(is_round)
     }
 
+    /// The decimals that show a hundredth of a voxel.
+    pub(super) fn digits_of_lengths(&self) -> Result<usize> {
+        Ok((2.0 - self.grid()?.voxel_size.log10()).ceil().max(0.0) as usize)
+    }
+
     /// The warning, while the centre is where the rings put it.
     fn wrong_centre(&self) -> Result<String> {
         let [x, y] = self.run.calibration.centre;
-        let digits = (2.0 - self.grid()?.voxel_size.log10()).ceil().max(0.0) as usize;
+        let digits = self.digits_of_lengths()?;
         let remedy = match &self.problem.origin {
             None => "subtract that from the detector's x and y, or set fit_beam_centre".into(),
             Some(origin) => {

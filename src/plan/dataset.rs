@@ -188,6 +188,7 @@ pub struct Loaded {
     pub labels: Labels,
     pub evidence: Evidence,
     pub frames_checksum: u64,
+    pub choices: String,
     /// What it takes to turn angles and states into poses.
     pub angle_step: f64,
     pub space: StateSpace,

@@ -45,8 +45,17 @@ pub const FACTS: &[FactSpec] = &[
     fact("image_size", "The side of a class image in voxels; needs the detector", |plan| {
         count(plan.grid()?.size)
     }),
-    fact("n_classes", "Classes, those that do not rotate included", |plan| count(plan.n_classes())),
-    fact("n_rotations", "Rotations", |plan| count(plan.problem.n_rotations)),
+    fact(
+        "n_classes",
+        "Classes, those that do not rotate included; in an automatic run 0 at first, and any iteration may change it",
+        |plan| count(plan.n_classes()),
+    ),
+    fact("n_rotations", "Rotations; 0 until an automatic run has chosen them", |plan| {
+        count(plan.problem.n_rotations)
+    }),
+    fact("choices", "What an automatic run has chosen and why, a line for each thing", |plan| {
+        Ok(plan.choices().into())
+    }),
     fact("n_backgrounds", "Background images", |plan| count(plan.n_backgrounds())),
     fact("n_frames", "Frames; of several ranks, this one's", |plan| count(plan.n_frames())),
     fact(
@@ -70,7 +79,7 @@ pub const FACTS: &[FactSpec] = &[
 ];
 
 impl Plan {
-    /// An option as it was set, or a fact.
+    /// An option as it was set or chosen, or a fact.
     pub fn get(&self, name: &str) -> Result<Value> {
         if let Some(spec) = OPTIONS.iter().find(|spec| spec.name == name) {
             return Ok((spec.read)(&self.options));

@@ -90,6 +90,10 @@ impl Plan {
         if input.backgrounds.nrows() > 0 || given("background") || given("detector") {
             self.set_backgrounds(input.backgrounds.view())?;
         }
+        // Whoever says that there is no background does not want one chosen.
+        if given("background") && self.n_backgrounds() == 0 {
+            self.rule_out("background_count")?;
+        }
         let arrays =
             [("background_weights", input.background_weights), ("excluded", input.excluded)];
         for (name, values) in arrays {
@@ -110,6 +114,19 @@ impl Plan {
     }
 
     pub(super) fn start_from(&mut self, model: &StartModel) -> Result<()> {
+        self.require_count("classes")?;
+        // The classes that an automatic run starts from bring their grid with them.
+        if self.picks_voxel() {
+            self.set("voxel_size", model.voxel_size.unwrap_or(1.0))?;
+        }
+        if let &[_, size, _] = model.images.shape()
+            && self.run.has_to_choose
+            && self.run.grid.is_none()
+            && model.voxel_size.is_some()
+            && !self.options.is_given("model_size")
+        {
+            self.set("model_size", size as i64)?;
+        }
         let (shape, voxel_size) = (self.shape("classes")?, self.get_real("voxel_size")?);
         let found = model.images.shape();
         let fits = found == shape || found == [shape.iter().product::<usize>()];

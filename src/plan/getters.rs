@@ -43,6 +43,8 @@ impl Plan {
     pub(super) fn require_classes(&self) -> Result<()> {
         let has_classes = self.run.solution.has_classes();
         ensure!(has_classes, State, "there are no classes yet: iterate first, or set them");
+        let has_rotations = self.problem.n_rotations > 0;
+        ensure!(has_rotations, State, "the rotations have not been chosen yet: iterate first");
         Ok(())
     }
 

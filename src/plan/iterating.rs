@@ -63,7 +63,8 @@ pub fn drive(mut driver: impl Driver, goal: Result<Goal>) -> Result<()> {
 }
 
 impl Plan {
-    /// Makes exactly so many iterations, each over all frames.
+    /// Makes exactly so many iterations, each over all frames. Even with none, an automatic run
+    /// makes its choices.
     pub fn iterate(&mut self, n_iterations: usize) -> Result<()> {
         drive((self, |_: &mut Self| Ok(()), |_: &mut Self| Ok(())), Ok(Goal::Exactly(n_iterations)))
     }
@@ -76,20 +77,22 @@ impl Plan {
         )
     }
 
-    /// Checks that the plan is ready, even for no iterations, and gives the most that it may make.
+    /// Makes the plan ready, even for no iterations, and gives the most that it may make.
     fn prepare(&mut self, goal: Goal) -> Result<usize> {
         let (name, most) = match goal {
             Goal::Exactly(most) => ("n_iterations", most),
             Goal::Converged(most) => ("max_iterations", most),
         };
         self.meet(&format!("{name} is {most}"))?;
-        if most > 0 && self.history.is_empty() {
+        self.frames()?;
+        self.choose()?;
+        if most > 0 && self.history.is_empty() && self.run.choices.is_empty() {
             let cluster = self.cluster();
             self.warn(
                 self.compute(&cluster, |context, _, old| emc::speckle::warning(context, old))?,
             );
         }
-        self.frames().map(|_| most)
+        Ok(most)
     }
 
     /// Makes an iteration of a prepared plan, unless it has reached its goal. Says whether it did.

@@ -129,6 +129,10 @@ impl Plan {
             // Classes that are given need no annealing.
             _ => round.keeps_classes && name.starts_with("beta_"),
         })?;
+        if round.kept.is_some() {
+            plan.rule_out("fit_backgrounds")?;
+            plan.rule_out("background_count")?;
+        }
         plan.set("voxel_size", self.get("voxel_size")?)?;
         if round.keeps_classes {
             plan.set("model_size", self.get("image_size")?)?;

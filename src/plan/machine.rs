@@ -37,7 +37,7 @@ impl Plan {
             detector: self.detector()?.stamp(),
             calibration: self.run.calibration.stamp(),
             grid: self.grid()?,
-            n_rotations: self.problem.n_rotations,
+            n_rotations: self.problem.n_rotations.max(1),
             symmetry: self.options.symmetry,
             orient_radii: (least, if most > 0.0 { most } else { f64::INFINITY }),
         })
@@ -165,7 +165,7 @@ impl Plan {
         let shape = Shape {
             n_frames,
             n_entries,
-            n_classes: self.n_classes(),
+            n_classes: self.n_classes().max(1),
             n_backgrounds: self.n_backgrounds().max(options.background_count),
             has_moves: options.split_merge && options.fit_classes,
         };

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod centring;
+mod choosing;
 mod dataset;
 mod derived;
 pub(crate) mod devices;

@@ -12,10 +12,9 @@ use crate::data::{Detector, Frames, StateSpace};
 use crate::emc::Record;
 use crate::error::{Result, ensure, error};
 use crate::io::result::FrameOrigin;
-use crate::options::{MAX_CLASSES, Options};
+use crate::options::{MAX_CLASSES, MAX_STATES, Options};
 
 const MAX_ROTATIONS: usize = 16_384;
-const MAX_STATES: usize = 1 << 22;
 
 /// One classification: its options, its data and its model.
 ///
@@ -38,6 +37,7 @@ pub struct Plan {
 /// What is to be classified. No iteration changes it.
 #[derive(Clone, Default)]
 pub struct Problem {
+    /// 0 until an automatic run has chosen it.
     pub n_rotations: usize,
     pub detector: Option<Shared<Detector>>,
     pub frames: Option<Shared<Frames>>,
@@ -66,22 +66,33 @@ pub struct Census {
 
 impl Plan {
     /// A plan for `n_classes` classes, each tried at `n_rotations` angles.
+    ///
+    /// With 0 for either the run is automatic: it chooses that number from the frames, and so too
+    /// the grid, the background and the beam centre, unless they are given. The fact `choices`
+    /// says what it chose and why.
     pub fn new(n_classes: usize, n_rotations: usize) -> Result<Self> {
         for (name, count, most) in
             [("n_classes", n_classes, MAX_CLASSES), ("n_rotations", n_rotations, MAX_ROTATIONS)]
         {
-            let is_in_range = (1..=most).contains(&count);
-            ensure!(is_in_range, Argument, "{name} is {count}, but must be 1 to {most}");
+            ensure!(
+                count <= most,
+                Argument,
+                "{name} is {count}, but must be 1 to {most}, or 0 to have it chosen"
+            );
         }
         ensure!(
             n_classes * n_rotations <= MAX_STATES,
             Argument,
             "{n_classes} classes at {n_rotations} rotations make more than the limit of {MAX_STATES} states"
         );
+        let (mut options, mut run) = (Options::default(), Run::new(n_classes));
+        run.has_to_choose = n_classes == 0 || n_rotations == 0;
+        (run.progress.counts_classes, options.fit_beam_centre) =
+            (n_classes == 0, run.has_to_choose);
         Ok(Self {
-            options: Options::default(),
+            options,
             problem: Problem { n_rotations, ..Problem::default() },
-            run: Run::new(n_classes),
+            run,
             history: Vec::new(),
             timers: Timers::default(),
             cluster: Cluster::ALONE,
@@ -92,13 +103,13 @@ impl Plan {
         })
     }
 
-    /// Makes several changes to the problem and the run as one: if any is refused, none is made.
+    /// Makes several changes as one: if any is refused, none is made.
     pub(super) fn atomically(
         &mut self,
         change: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let before = (self.problem.clone(), self.run.clone());
-        change(self).inspect_err(|_| (self.problem, self.run) = before)
+        let before = (self.options.clone(), self.problem.clone(), self.run.clone());
+        change(self).inspect_err(|_| (self.options, self.problem, self.run) = before)
     }
 
     /// The warnings since the last call of this.

@@ -113,6 +113,14 @@ impl Plan {
         ] {
             let _ = writeln!(own, "{name} is {}", if holds { "set" } else { "not set" });
         }
+        // So does any option that an automatic run would otherwise choose.
+        for spec in OPTIONS
+            .iter()
+            .filter(|spec| self.run.has_to_choose && matches!(spec.scope, Scope::Fit | Scope::Grid))
+        {
+            let state = if self.options.is_given(spec.name) { "set" } else { "not set" };
+            let _ = writeln!(own, "{} is {state}", spec.name);
+        }
         self.cluster.require_same(&own)
     }
 

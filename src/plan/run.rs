@@ -27,6 +27,10 @@ pub struct Run {
     pub jitter: Shared<Jitter>,
     /// Fixed once classes exist.
     pub grid: Option<Grid>,
+    /// Whether the run is automatic and has yet to look at its frames.
+    pub has_to_choose: bool,
+    /// What it chose then, a line for each thing.
+    pub choices: String,
     /// From loading until the run has its frames, or iterates on others.
     pub saved: Option<SavedRun>,
 }
@@ -82,6 +86,8 @@ impl Run {
             calibration: shared(Calibration::default()),
             jitter: shared(Jitter::default()),
             grid: None,
+            has_to_choose: false,
+            choices: String::new(),
             saved: None,
         }
     }

@@ -131,7 +131,9 @@ impl Plan {
 
     fn restore(file: &ResultFile, with_results: bool) -> Result<Self> {
         let snapshot = &file.snapshot;
-        let mut plan = Self::new(file.n_classes, *snapshot.int("n_rotations")? as usize)?;
+        let n_rotations = *snapshot.int("n_rotations")? as usize;
+        ensure!(n_rotations > 0, File, "dataset n_rotations is 0");
+        let mut plan = Self::new(file.n_classes, n_rotations)?;
         plan.load_options(snapshot)?;
         let (size, n_backgrounds) =
             (length_in(snapshot, Axis::X), length_in(snapshot, Axis::Background));
@@ -149,6 +151,7 @@ impl Plan {
             labels: Default::default(),
             evidence: Default::default(),
             frames_checksum: 0,
+            choices: String::new(),
             angle_step: plan.angle_step(),
             space: plan.space(),
         };
@@ -175,6 +178,8 @@ impl Plan {
             progress: loaded.progress,
             calibration: shared(loaded.calibration),
             grid: Some(grid),
+            has_to_choose: false,
+            choices: loaded.choices,
             saved: Some(SavedRun::new(loaded.frames_checksum)),
         };
         plan.derived.photons.get(plan.data_key()?, || Ok(loaded.photons))?;

@@ -1,6 +1,7 @@
 //! The table of all that a result file holds and that can be fetched by name. Saving, loading and
 //! the joining of ranks follow from it. Its paths and meanings are part of the file format.
 
+use super::choosing::CLASSES;
 use super::dataset::{Axis, Dataset, Holds, Loaded, Place, Reader, dataset};
 use super::fields::{Field, Number};
 use super::parts::Plan;
@@ -67,6 +68,8 @@ pub const SCHEMA: &[Dataset] = {
         dataset("iteration", &[], Counts, FACT),
         dataset("converged", &[], Flags, field!(progress.converged)),
         dataset("frames_checksum", &[], Text, CHECKSUM),
+        dataset("voxel_size", &[], Amounts, FACT).optional(),
+        dataset("choices", &[], Text, CHOICES).optional(),
         dataset("detector/x", &[Pixel], Reals, field!(detector.x))
             .public("pixel_x", "Each pixel's x, as the detector was given or read"),
         dataset("detector/y", &[Pixel], Reals, field!(detector.y))
@@ -151,6 +154,7 @@ pub const SCHEMA: &[Dataset] = {
             .public("stage_seconds", "Iterations' time in: expand, transform frames, score, normalise, accumulate, compress, all else"),
 
         dataset("search/classes_given", &[], Flags, field!(progress.formed)),
+        dataset("search/counts_classes", &[], Flags, field!(progress.counts_classes)).optional(),
         dataset("search/annealing_step", &[], Counts, field!(progress.annealing_step)),
         dataset("search/is_detailed", &[], Flags, field!(progress.is_detailed)).optional(),
         dataset("search/steps", &[], Counts, field!(progress.steps)).optional(),
@@ -195,6 +199,16 @@ const CHECKSUM: Place = Place {
         let text = if let Item::Text(text) = item { text.as_str() } else { "" };
         let checksum = u64::from_str_radix(text, 16).map_err(|cause| error!(File, "{cause}"));
         checksum.map(|checksum| to.frames_checksum = checksum)
+    },
+};
+
+const CHOICES: Place = Place {
+    read: |from| Ok(Some(from.choices()).filter(|text| !text.is_empty()).map(Item::Text)),
+    load: |to, item| {
+        let text = if let Item::Text(text) = item { text.as_str() } else { "" };
+        let settled = text.lines().filter(|line| !line.starts_with(CLASSES));
+        to.choices = settled.flat_map(|line| [line, "\n"]).collect();
+        Ok(())
     },
 };
 

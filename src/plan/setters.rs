@@ -24,7 +24,7 @@ impl Plan {
         Level::named(&options.simd.to_string())?;
         let (fixed, n_classes) = (options.fixed_classes, self.n_classes());
         ensure!(
-            fixed <= n_classes,
+            fixed <= n_classes || n_classes == 0,
             Argument,
             "fixed_classes is {fixed}, but there are only {n_classes} classes"
         );
@@ -56,6 +56,7 @@ impl Plan {
         if has_moved {
             self.run.calibration = shared(Calibration::default());
         }
+        self.suit_voxel(&detector);
         self.problem.detector = Some(shared(detector));
         Ok(())
     }

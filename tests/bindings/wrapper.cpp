@@ -140,7 +140,7 @@ template <class... Counts> void every_form_of_frames_is_the_same() {
 void errors_are_exceptions() {
     Plan plan = with_frames();
     const Reals few(5);
-    REFUSED(Plan(0, 4), ARGUMENT, "n_classes");
+    REFUSED(Plan(5000, 4), ARGUMENT, "n_classes");
     REFUSED(plan.set("voxelsize", 2.0), ARGUMENT, "voxel_size");
     REFUSED(plan.set("method", std::string("auto\0x", 6)), ARGUMENT, "NUL");
     REFUSED(plan.set_detector(x, few), ARGUMENT, "y has 5 values");

@@ -206,7 +206,7 @@ contains
     integer :: number
     call plan%iterate(1, status); call refused(plan, EMC2D_ERROR_ARGUMENT, 'not been created')
     call start(plan)
-    call plan%create(0, 4, status); call refused(plan, EMC2D_ERROR_ARGUMENT, 'n_classes')
+    call plan%create(5000, 4, status); call refused(plan, EMC2D_ERROR_ARGUMENT, 'n_classes')
     call plan%set_detector(x, y(2:), status=status); call refused(plan, EMC2D_ERROR_ARGUMENT, 'y has the shape (179)')
     call plan%set_detector(x, y, mask=256 + 0 * counts(:, 1), status=status)
     call refused(plan, EMC2D_ERROR_ARGUMENT, 'mask')

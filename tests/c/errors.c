@@ -54,7 +54,7 @@ static void wrong_lengths(emc2d_plan *plan) {
 static void negative_numbers(emc2d_plan *plan) {
     emc2d_plan *untouched = plan;
     REFUSED(emc2d_plan_create(-1, 4, &untouched), ARGUMENT, "n_classes is negative");
-    REFUSED(emc2d_plan_create(2, 0, &untouched), ARGUMENT, "rotations");
+    REFUSED(emc2d_plan_create(2, 20000, &untouched), ARGUMENT, "rotations");
     CHECK(untouched == plan);
     REFUSED(emc2d_iterate(plan, -1), ARGUMENT, "n_iterations is negative");
     REFUSED(emc2d_converge(plan, -1), ARGUMENT, "max_iterations is negative");

@@ -183,8 +183,6 @@ fn wrong_usage_exits_with_2() {
     let folder = Folder::with_sample();
     let run = "run photons.emc --detector detector.h5 --rotations 8 -o result.h5";
     for (flags, cause) in [
-        ("", "--classes"),
-        ("--resume", "a new run needs --classes"),
         ("--classes 0", "--classes"),
         ("--classes 2 --iterations 0", "--start"),
         ("--classes 2 --beta 7", "--beta"),

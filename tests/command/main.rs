@@ -1,6 +1,7 @@
 //! The `emc2d` command as a user runs it. One binary, since each takes a while to link.
 #![cfg(feature = "hdf5")]
 
+mod automatic;
 mod backgrounds;
 mod bad_input;
 mod beamline;

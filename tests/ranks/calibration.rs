@@ -1,4 +1,7 @@
-//! What is found wrong with the detector and the frames does not depend on who holds them.
+//! What is found wrong with the frames, and chosen for them, does not depend on who holds them.
+
+use emc2d::Plan;
+use ndarray::Axis;
 
 use crate::mishaps::{HOT, flagged, off_centre, with_faults};
 use crate::mixture::{Mixture, Recipe};
@@ -55,4 +58,38 @@ fn all_ranks_and_threads_fit_the_same_centre_and_shifts() {
             assert_close(found, expected, 1e-2, fit_shifts);
         }
     }
+}
+
+#[test]
+fn all_ranks_and_threads_make_the_same_choices() {
+    let recipe =
+        |counts, photons| Recipe { background_photons: 100.0, ..Recipe::new(counts, photons) };
+    let mut mixture = Mixture::new(&recipe(&[130, 110], 600.0));
+    mixture.counts.append(Axis(0), Mixture::new(&recipe(&[260], 0.0)).counts.view()).unwrap();
+    mixture.streak.fill(0.0);
+    let run = |ends, threads| {
+        let mut plans = on_ranks(ends, |_, rank| {
+            let mut plan =
+                mixture.without_frames(Plan::new(0, 0).unwrap(), &[("threads", threads)]);
+            if !rank.frames.is_empty() {
+                plan.set_frames(mixture.frames_in(rank.frames.clone())).unwrap();
+            }
+            let mut plan = rank.join(plan);
+            plan.converge(100).unwrap();
+            plan
+        });
+        let choices =
+            Vec::from_iter(plans.iter().map(|plan| plan.get("choices").unwrap().to_string()));
+        assert!(choices.iter().all(|own| *own == choices[0]), "{choices:?}");
+        (choices[0].clone(), joined(&mut plans, "label"), plans[0].array("classes").unwrap())
+    };
+    let alone = run(&[500], "1");
+    assert!(
+        alone.0.contains("blank shots, which") && alone.0.contains("classes 2:"),
+        "{}",
+        alone.0
+    );
+    assert_eq!(run(&[500], "3"), alone);
+    let shared = run(&[150, 150, 500], "1");
+    assert_eq!((shared.0, shared.1), (alone.0, alone.1));
 }

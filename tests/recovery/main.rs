@@ -1,5 +1,6 @@
 //! Whole runs on simulated mixtures with known answers.
 
+mod automatic;
 mod blanks;
 mod centring;
 mod engines;

@@ -1,10 +1,11 @@
 # A plan's life, its options and its iterations.
 
 """
-    Plan(n_classes, n_rotations; options...)
+    Plan(n_classes = 0, n_rotations = 0; options...)
 
 One classification: its detector, frames, options and model. It sorts frames into `n_classes`
-classes, trying `n_rotations` angles of each. Inputs are copied. The plan is freed by `close` or by
+classes, trying `n_rotations` angles of each. With 0 for either the run is automatic, and
+`plan[:choices]` says what it chose. Inputs are copied. The plan is freed by `close` or by
 the garbage collector, which does not know how large it is.
 
 `plan[:name]` reads an option, a fact or an array, and `plan[:name] = value` sets an option or an
@@ -35,7 +36,7 @@ mutable struct Plan
     end
 end
 
-Plan(n_classes::Integer, n_rotations::Integer; options...) =
+Plan(n_classes::Integer = 0, n_rotations::Integer = 0; options...) =
     Plan(made -> emc2d_plan_create(n_classes, n_rotations, made), options)
 
 """

@@ -67,7 +67,8 @@ best(scores) = [argmax(vec(frame)) for frame in eachslice(scores; dims = ndims(s
         @test_throws "voxel_size" plan[:voxelsize] = 2
         @test_throws "1:150" expected_counts(plan, 0)
         @test_throws "cannot be copied" deepcopy(plan)
-        @test_throws EMC2DError Plan(0, 4)
+        @test_throws EMC2DError Plan(5000, 4)
+        @test Plan()[:n_classes] == 0
         @test finishes_as_c_did(plan)
         close(plan)
         @test_throws EMC2DError(:state, "the plan is closed") iterate!(plan)

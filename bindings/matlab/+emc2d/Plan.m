@@ -1,6 +1,7 @@
 classdef Plan < handle
     % EMC2D.PLAN  Sort sparse X-ray photon frames into classes by 2D EMC.
     %   PLAN = EMC2D.PLAN(N_CLASSES, N_ROTATIONS, NAME, VALUE, ...) makes a plan with those options.
+    %   With 0 for either number the run is automatic, and the fact 'choices' says what it chose.
     %   PLAN = EMC2D.PLAN(PATH, NAME, VALUE, ...) loads a result file. Given the same frames, the plan
     %   goes on with the run.
     %

@@ -148,7 +148,7 @@ function a_mistake_is_named_and_changes_nothing(data)
     refused(@() plan.expected_counts(0), 'argument', '1:150');
     refused(@() plan.classes(), 'state', 'no classes');
     refused(@() plan.read_files('absent.emc'), 'file', 'absent.emc');
-    refused(@() emc2d.Plan(0, 4), 'argument', 'n_classes');
+    refused(@() emc2d.Plan(5000, 4), 'argument', 'n_classes');
     refused(@() emc2d_mex('iterate'), 'argument', 'not for direct use');
     finish(plan, data);
     delete(plan);

@@ -43,12 +43,13 @@ class States(NamedTuple):
 class Plan:
     """One classification: its detector, frames, options and model.
 
-    It sorts frames into `n_classes` classes, trying `n_rotations` angles of each. The keywords are
+    It sorts frames into `n_classes` classes, trying `n_rotations` angles of each. With 0 for
+    either the run is automatic, and the fact `choices` says what it chose. The keywords are
     options, as for `set`. Inputs are copied. The plan is freed by `close`, at the end of a `with`
     block, or when nothing refers to it. Other threads run while it works.
     """
 
-    def __init__(self, n_classes: int, n_rotations: int, **options: Option) -> None:
+    def __init__(self, n_classes: int = 0, n_rotations: int = 0, **options: Option) -> None:
         sizes = int64("n_classes", n_classes), int64("n_rotations", n_rotations)
         self._start(Handle(library.emc2d_plan_create, *sizes), options)
 

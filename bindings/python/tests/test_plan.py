@@ -47,6 +47,17 @@ def finishes_as_c_did(plan):
     return plan.converge() and np.array_equal(plan.classes(), CLASSES)
 
 
+def test_a_plan_without_numbers_chooses_them():
+    with emc2d.Plan(backend="cpu") as plan:
+        plan.set_detector(X, Y)
+        plan.set_frames(COUNTS)
+        assert plan.converge()
+        count, side = plan.get("n_classes"), plan.get("image_size")
+        assert plan.classes().shape == (count, side, side)
+        assert plan.log_likelihoods().shape == (N_FRAMES, count, plan.get("n_rotations"))
+        assert f"classes {count}:" in plan.get("choices")
+
+
 def test_same_classes_as_c(plan):
     assert finishes_as_c_did(plan)
     found, likeliest = plan.assignments(), plan.posterior(3, range(4, 6))

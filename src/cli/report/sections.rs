@@ -233,6 +233,8 @@ pub fn settings(result: &ResultFile) -> Result<String> {
     let row = |name: &str, value: &str| format!("<dt>{}<dd>{}", escape(name), escape(value));
     let (mut shown, mut folded) = (row("emc2d", result.snapshot.text("version")?), String::new());
     shown.extend(optics_rows(result.optics()).map(|(name, value)| row(name, &value)));
+    let choices = result.snapshot.text("choices").into_iter().flat_map(|text| text.lines());
+    shown.extend(choices.map(|line| row("chose", line)));
     let given = Vec::from_iter(result.snapshot.text("search/options_given")?.split(' '));
     for (path, item) in &result.snapshot.items {
         let value = match item {

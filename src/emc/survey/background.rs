@@ -1,0 +1,213 @@
+//! Whether frames that came without a background have one.
+//!
+//! Frames are compared by the shares `q` and `p` of their photons in sectors of rings, through
+//! `χ² = Σ (q - p)² / p`. The dimmest are blank shots if they are alike, and unlike the brightest.
+
+use std::sync::Arc;
+
+use super::smoothing::smoothed;
+use crate::data::geometry::ratio;
+use crate::data::{memory, stack};
+use crate::emc::context::Context;
+use crate::emc::mismatch::rounded;
+use crate::emc::sectors::{N_CELLS, Sectors};
+use crate::emc::solution::Solution;
+use crate::emc::tally::{summed_frames, tally};
+use crate::error::Result;
+use crate::parallel;
+
+/// The shares of the frames that are tried as blanks, and as hits, since either may be rare.
+const SHARES: [f64; 3] = [0.1, 0.03, 0.01];
+/// Fewer frames or photons say too little about their mean.
+const LEAST_FRAMES: usize = 16;
+const LEAST_PHOTONS: f64 = 1000.0;
+/// The χ² by which blanks may differ from their mean, and by which the hits' mean must.
+const ALIKE: f64 = 0.02;
+/// Of how far hits differ, blanks seem to do so by under the first share, and surely by under the second.
+const CONTRAST: (f64, f64) = (0.03, 0.25);
+/// The χ² from its own rings under which a mean frame is round, and over which it is clearly not.
+const ROUND: f64 = 0.02;
+const LOPSIDED: f64 = 0.05;
+/// Round frames whose log photons spread more are small particles: few hit the beam's middle.
+const STEADY: f64 = 0.35;
+/// Times that the blanks are picked again, by the mean of the last ones.
+const REFINEMENTS: usize = 3;
+/// The share of a particle's photons that a blank may seem to have, however bright it is.
+const TRACE: f64 = 0.01;
+
+pub enum Background {
+    None,
+    /// The mean of so many blank shots.
+    Blanks(Vec<f64>, usize),
+    /// There are no blanks, but light that does not turn with the particles.
+    Fixed,
+}
+
+type Shares = [f64; N_CELLS];
+
+/// Some of this rank's frames, with the mean of those of all ranks.
+struct Group {
+    frames: Vec<usize>,
+    shares: Shares,
+    photons: f64,
+}
+
+struct Survey<'a> {
+    context: &'a Context<'a>,
+    sectors: Arc<Sectors>,
+}
+
+pub fn background(context: &Context, solution: &Solution) -> Result<Background> {
+    let survey = Survey { context, sectors: context.tables.sectors(context.geometry)? };
+    let mut order = context.gather_active(&solution.values, |frame| context.photons[frame])?;
+    order.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+    if order.len() < 4 * LEAST_FRAMES {
+        return Ok(Background::None);
+    }
+    let group = |part: &[(usize, f64)]| {
+        survey.group(memory::gather(part.iter().filter_map(|frame| context.own_frame(frame.0)))?)
+    };
+    let counts = SHARES.map(|share| ((share * order.len() as f64) as usize).max(LEAST_FRAMES));
+    let ends =
+        |count: &usize| Ok([group(&order[..*count])?, group(&order[order.len() - count..])?]);
+    let ends = counts.iter().map(ends).collect::<Result<Vec<_>>>()?;
+
+    let mut hits = (&ends[0][1], 0.0);
+    for [_, bright] in &ends {
+        let unlike = distance(&ends[0][0], bright) + survey.scatter(bright)?.0;
+        hits = if unlike > hits.1 { (bright, unlike) } else { hits };
+    }
+    for [dim, _] in &ends {
+        if survey.are_blanks(dim, hits)? {
+            let blanks = survey.all_like(solution, dim, hits.0)?;
+            let are_particles =
+                survey.spread(&blanks)? > STEADY && survey.lopsidedness(&blanks)? < ROUND;
+            // Faint hits may pass for blanks while they are few.
+            if survey.are_blanks(&blanks, hits)? && !are_particles {
+                return survey.mean_of(&blanks);
+            }
+            break;
+        }
+    }
+    // Aligned particles and a wrong centre are lopsided too, but as much so in bright frames.
+    let [dim, bright] = &ends[0];
+    let (in_dim, in_bright) = (survey.lopsidedness(dim)?, survey.lopsidedness(bright)?);
+    Ok(if in_dim > LOPSIDED.max(2.0 * in_bright) { Background::Fixed } else { Background::None })
+}
+
+/// The χ² between two means, less what their noise gives.
+fn distance(a: &Group, b: &Group) -> f64 {
+    let term = |(p, q): (&f64, &f64)| 2.0 * (p - q).powi(2) / (p + q);
+    let noise = N_CELLS as f64 * (a.photons.recip() + b.photons.recip());
+    a.shares.iter().zip(&b.shares).map(term).sum::<f64>() - noise
+}
+
+/// A frame's χ² from some shares, times its photons. Its noise adds nothing on average.
+fn departure(counts: &Shares, shares: &Shares) -> f64 {
+    let photons: f64 = counts.iter().sum();
+    let pairs = counts.iter().zip(shares).map(|(count, share)| count * (count - 1.0) / share);
+    if photons > 1.0 { pairs.sum::<f64>() / (photons - 1.0) - photons } else { 0.0 }
+}
+
+impl Survey<'_> {
+    fn sums(&self, values: impl Iterator<Item = (usize, f64)>) -> Shares {
+        let sums = self.sectors.sums(values);
+        std::array::from_fn(|cell| sums[cell])
+    }
+
+    fn counts(&self, frame: usize) -> Shares {
+        let lit = self.context.frames.frame(frame);
+        self.sums(lit.map(|lit| (lit.pixel as usize, lit.count.into())))
+    }
+
+    fn group(&self, frames: Vec<usize>) -> Result<Group> {
+        let sums = tally(self.context, &frames, N_CELLS, |run, sums| {
+            run.iter().for_each(|&frame| stack::add(sums, &self.counts(frame)));
+            Ok(())
+        })?;
+        // Half a photon keeps a cell that has seen none from ruling a χ².
+        let photons = sums.iter().sum::<f64>() + 0.5 * N_CELLS as f64;
+        let shares = std::array::from_fn(|cell| (sums[cell] + 0.5) / photons);
+        Ok(Group { frames, shares, photons })
+    }
+
+    /// The χ² of a group's frames from their mean, and its standard error.
+    fn scatter(&self, group: &Group) -> Result<(f64, f64)> {
+        let Group { frames, shares, photons } = group;
+        let each =
+            parallel::tabulate(frames.len(), |at| departure(&self.counts(frames[at]), shares))?;
+        let [sum] = self.context.sum(each.iter().map(|&departure| [departure]))?;
+        let residual = |(departure, &frame): (&f64, &usize)| {
+            [(departure - sum / photons * self.context.photons[frame]).powi(2)]
+        };
+        let [squares] = self.context.sum(each.iter().zip(frames).map(residual))?;
+        // The mean has followed the frames' noise in each of its cells.
+        Ok(((sum + N_CELLS as f64) / photons, squares.sqrt() / photons))
+    }
+
+    /// The χ² of a group's mean from its own rings. Two halves have neither noise nor speckle in common.
+    fn lopsidedness(&self, group: &Group) -> Result<f64> {
+        let context = self.context;
+        let detail = |half: u64| {
+            let own = group.frames.iter().filter(|&&frame| context.draw(0, frame) & 1 == half);
+            let sum = summed_frames(context, &memory::gather(own.copied())?)?;
+            let round = self.sums(rounded(context.geometry, &sum)?.into_iter().enumerate());
+            let found = self.sums(sum.into_iter().enumerate());
+            let photons: f64 = found.iter().sum();
+            Ok(std::array::from_fn(|cell| ratio(found[cell] - round[cell], photons)))
+        };
+        let (first, second): (Shares, Shares) = (detail(0)?, detail(1)?);
+        Ok((0..N_CELLS).map(|cell| first[cell] * second[cell] / group.shares[cell]).sum())
+    }
+
+    /// The standard deviation of the frames' log photons, beyond that of counting them.
+    fn spread(&self, group: &Group) -> Result<f64> {
+        let photons = group.frames.iter().map(|&frame| self.context.photons[frame]);
+        let [count, sum, squares, noise] =
+            self.context.sum(photons.map(|n| [1.0, n.ln(), n.ln().powi(2), n.recip()]))?;
+        Ok((ratio(squares - noise, count) - ratio(sum, count).powi(2)).max(0.0).sqrt())
+    }
+
+    /// The frames that are like `blanks`, with no more of `hits` in them than noise explains. The cut
+    /// is the same to either side, and so leaves their mean as it is.
+    fn alike(&self, frames: &[usize], blanks: &Shares, hits: &Shares) -> Result<Group> {
+        let gains: Shares = std::array::from_fn(|cell| hits[cell] / blanks[cell] - 1.0);
+        let apart: f64 = gains.iter().zip(blanks).map(|(gain, share)| share * gain * gain).sum();
+        let is_blank = parallel::tabulate(frames.len(), |at| {
+            let (counts, photons) = (self.counts(frames[at]), self.context.photons[frames[at]]);
+            let gain: f64 = counts.iter().zip(&gains).map(|(count, gain)| count * gain).sum();
+            let variance = photons * apart + (TRACE * photons * apart).powi(2);
+            let allowed = 4.0 * (2.0 * N_CELLS as f64).sqrt() + 2.0 * ALIKE * photons;
+            gain * gain < 4.0 * variance && departure(&counts, blanks) < allowed
+        })?;
+        self.context.monitor.check()?;
+        let blanks = frames.iter().zip(is_blank).filter_map(|(&frame, is)| is.then_some(frame));
+        self.group(memory::gather(blanks)?)
+    }
+
+    /// `unlike` is how far the hits differ from each other and from the dimmest frames.
+    fn are_blanks(&self, group: &Group, (hits, unlike): (&Group, f64)) -> Result<bool> {
+        let (scatter, error) = self.scatter(group)?;
+        Ok(group.photons >= LEAST_PHOTONS
+            && distance(group, hits) > ALIKE
+            && scatter - 2.0 * error < ALIKE.min(CONTRAST.0 * unlike)
+            && scatter + 3.0 * error < CONTRAST.1 * unlike)
+    }
+
+    fn all_like(&self, solution: &Solution, dim: &Group, hits: &Group) -> Result<Group> {
+        let all = memory::gather(self.context.active(&solution.values))?;
+        let mut blanks = self.alike(&all, &dim.shares, &hits.shares)?;
+        for _ in 1..REFINEMENTS {
+            blanks = self.alike(&all, &blanks.shares, &hits.shares)?;
+        }
+        Ok(blanks)
+    }
+
+    fn mean_of(&self, blanks: &Group) -> Result<Background> {
+        let context = self.context;
+        let [count] = context.sum(blanks.frames.iter().map(|_| [1.0]))?;
+        let mut mean = smoothed(context.geometry, &summed_frames(context, &blanks.frames)?)?;
+        mean.iter_mut().for_each(|sum| *sum /= count);
+        Ok(Background::Blanks(mean, count as usize))
+    }
+}
