@@ -8,6 +8,7 @@ mod demo;
 mod export;
 mod flags;
 mod info;
+mod inspect;
 mod iterate;
 mod output;
 mod ranks;
@@ -33,6 +34,8 @@ enum Command {
     Classify(Box<run::Classify>),
     /// Say what a file is, what it holds and what a run on it would take
     Info(Box<info::Info>),
+    /// Look at photon frames before a run: faults, centre, hit rate, and what it would choose
+    Inspect(Box<inspect::Inspect>),
     /// Write a result as one HTML page
     Report(report::Report),
     /// List or copy the frames of chosen classes, or make a Dragonfly project of them
@@ -60,6 +63,7 @@ pub fn main() -> ExitCode {
         Command::Run(command) => ranks::launched(|cluster| command.run(cluster)),
         Command::Classify(command) => ranks::launched(|cluster| command.run(cluster)),
         Command::Info(command) => command.run(),
+        Command::Inspect(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Select(command) => command.run(),
         Command::Compare(command) => command.run(),

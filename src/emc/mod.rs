@@ -47,4 +47,5 @@ pub use iteration::iterate;
 pub use passes::Record;
 pub use progress::Progress;
 pub use solution::{FrameValues, Solution};
+pub use start::make_round;
 pub use tables::GeometryTables;

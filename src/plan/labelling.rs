@@ -107,7 +107,7 @@ impl Plan {
     }
 
     /// With the plan's own prepared model, unless another is given. Gives the stages' seconds too.
-    fn fit_frames(
+    pub(super) fn fit_frames(
         &mut self,
         cluster: &Cluster,
         prepared: Option<&Prepared>,

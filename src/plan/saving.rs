@@ -81,7 +81,7 @@ impl Plan {
         })
     }
 
-    fn snapshot(&self) -> Result<Snapshot> {
+    pub(super) fn snapshot(&self) -> Result<Snapshot> {
         // A loaded plan without frames has the results of all of them on every rank.
         let cluster = if self.frames().is_ok() { &self.cluster } else { &Cluster::ALONE };
         let evidence = if cluster.is_alone() {

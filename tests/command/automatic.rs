@@ -65,3 +65,46 @@ fn a_flag_overrides_its_part() {
         &["number of classes", "must be given"],
     );
 }
+
+#[test]
+fn inspect_shows_what_a_run_would_choose_and_writes_its_inputs() {
+    let folder = Folder::new();
+    let recipe =
+        "--frames 600 --radius 20 --classes 2 --photons 800 --hot-pixels 4 --centre-error 1.5";
+    folder.ok(&format!("simulate a {recipe} --background-photons 80 --blanks 0.5"));
+    let input = "a/photons.emc --detector a/detector.h5";
+    let said = folder.ok(&format!(
+        "inspect {input} -o page.html --write-mask mask.h5 --write-background blank.h5"
+    ));
+    let run = folder.ok(&format!("run {input} -o result.h5"));
+    let choices =
+        Vec::from_iter(said.lines().filter_map(|line| line.strip_prefix("would choose ")));
+    assert!(choices.len() >= 5, "{said}");
+    assert_has(&run, &choices);
+    let n_faulty: f64 = folder.values("result.h5", "detector/faulty").iter().sum();
+    assert!(n_faulty > 0.0);
+    assert_has(&said, &[&format!("faulty pixels: {n_faulty}"), "the frames put the beam at"]);
+    assert_has(
+        &folder.text("page.html"),
+        &["The mean of all frames", &format!("<p>{n_faulty} of "), "blank shots, which"],
+    );
+    let n_hits =
+        folder.values("result.h5", "frames/label").iter().filter(|&&label| label >= 0.0).count();
+    let rate: f64 = said.split_once(" %").unwrap().0.rsplit(' ').next().unwrap().parse().unwrap();
+    assert!((rate - n_hits as f64 / 6.0).abs() < 2.0, "{rate} % for {n_hits} hits");
+
+    folder.ok(&format!(
+        "run {input} --mask mask.h5 --background blank.h5 --iterations 1 -o again.h5"
+    ));
+    let [mask, faulty] =
+        ["detector/mask", "detector/faulty"].map(|name| folder.values("result.h5", name));
+    let both = Vec::from_iter(mask.iter().zip(faulty).map(|(mask, lies)| mask.max(2.0 * lies)));
+    assert!(folder.values("again.h5", "detector/mask") == both);
+    assert!(folder.values("again.h5", "backgrounds") == folder.values("result.h5", "backgrounds"));
+
+    folder.fails(&format!("inspect {input} --write-mask mask.h5"), &["exists"]);
+    folder.fails(
+        &format!("inspect {input} --background none --write-background none.h5"),
+        &["no background"],
+    );
+}

@@ -2,6 +2,7 @@
 
 mod examples;
 mod gallery;
+pub mod overview;
 mod plot;
 mod raster;
 mod sections;

@@ -192,7 +192,7 @@ pub fn histograms(result: &ResultFile) -> Result<String> {
     Ok(html)
 }
 
-fn legend(scale: LogScale) -> String {
+pub fn legend(scale: LogScale) -> String {
     let rounded = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
     let stop = |step: i32| {
         let [red, green, blue] =
