@@ -185,11 +185,14 @@ pub fn estimate(
         match &prior {
             _ if photons < STARVED => {}
             Some(prior) => {
+                let mut strength = strength;
                 if let Some(profile) = &profile {
                     // Where the background outshines the particle, a long step is mostly noise.
-                    let dilution = dilutions[class].min(dilutions[class].recip());
+                    let dilution = dilutions[class].min(2.0 - dilutions[class]).max(0.0);
                     let factor = STRIDE * dilution / model.pattern_factors[class];
                     lengthen_step(context.geometry.grid, profile, factor, image, sums)?;
+                    // The same detail should last as under short steps, which hide their noise.
+                    strength /= 1.0 + STRIDE * dilution;
                 }
                 noise = prior.apply(sums, source, strength, image)?;
             }

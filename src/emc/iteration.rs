@@ -34,7 +34,7 @@ pub fn iterate(
         bail!(Unsupported, "method=classic cannot learn backgrounds: use method=auto");
     }
 
-    let started = start::complete(context, backend, old)?;
+    let started = start::complete(context, backend, old, &progress)?;
     let Step { solution, pass, moves } = match options.method {
         Method::Auto => auto::iterate(context, backend, started, &mut progress)?,
         Method::Classic => classic::iterate(context, backend, started, &progress)?,

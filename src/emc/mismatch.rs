@@ -12,6 +12,7 @@ use super::weights::fill_up;
 use crate::data::geometry::{at_radius, ratio};
 use crate::data::{Geometry, Stack, memory, stack};
 use crate::error::Result;
+use crate::options::Method;
 
 /// The share of the frames that are looked at.
 const DIM: f64 = 0.3;
@@ -106,7 +107,7 @@ fn find(context: &Context, solution: &Solution) -> Result<Option<Mismatch>> {
 
 /// For backgrounds that are held.
 pub fn warning(context: &Context, solution: &Solution) -> Result<Option<String>> {
-    if context.options.learns_backgrounds() {
+    if context.options.learns_backgrounds() || context.options.method != Method::Auto {
         return Ok(None);
     }
     Ok(find(context, solution)?.map(|Mismatch { nats, .. }| format!(

@@ -261,7 +261,10 @@ impl Search {
         let mixture = options.fit_classes.then(update).transpose()?;
         drop(model);
         let mut misfits = Vec::new();
-        if sample.is_all() && beta > FORMED && progress.measures_misfits(options, &self.solution) {
+        if sample.is_all()
+            && (beta > FORMED || options.beta > 0.0)
+            && progress.measures_misfits(options, &self.solution)
+        {
             misfits = misfit::misfits(context, &self.mixture, &shots, &fits)?;
         }
 

@@ -2,6 +2,7 @@
 
 use super::classes;
 use super::context::Context;
+use super::progress::Progress;
 use super::random::scramble;
 use super::shots::Shots;
 use super::solution::{FrameValue, FrameValues, Solution};
@@ -33,12 +34,17 @@ const DARKEST_RING: f64 = 1e-6;
 const RUN: usize = 512;
 
 /// The solution with whatever the next iteration needs and the user has not given.
-pub fn complete(context: &Context, backend: &mut dyn Backend, old: &Solution) -> Result<Solution> {
+pub fn complete(
+    context: &Context,
+    backend: &mut dyn Backend,
+    old: &Solution,
+    progress: &Progress,
+) -> Result<Solution> {
     let (options, mut new) = (context.options, old.duplicate()?);
     if old.backgrounds.n_rows() == 0 && options.background_count > 0 {
         new.backgrounds = dimmest::backgrounds(context, &old.values)?.into();
         new.values.reset_background_weights(options.background_count)?;
-    } else if !old.has_classes() && options.learns_backgrounds() {
+    } else if progress.steps == 0 && options.learns_backgrounds() {
         mismatch::mend(context, &mut new)?;
     }
     let is_unknown = |frame: usize| unknowns(context, &new.values.frames[frame]).contains(&true);

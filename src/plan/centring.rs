@@ -56,6 +56,9 @@ impl Plan {
     /// What comes after an iteration.
     pub(super) fn follow_beam(&mut self, cluster: &Cluster) -> Result<()> {
         let (is_free, mut step, mut moved_share) = (self.options.fit_beam_centre, [0.0; 2], 0.0);
+        if (is_free || self.options.fit_shifts) && self.on_pixels(cluster, centring::lacks_hits)? {
+            return self.count_shifts(cluster);
+        }
         if self.options.fit_shifts {
             let solution;
             (solution, moved_share, step) = self

@@ -84,7 +84,9 @@ impl Sampler {
     /// The exact `logR` of the shot that is unpacked.
     pub fn log_likelihood(&self, tables: &Tables, batch: Batch, shot: &Shot, state: usize) -> f64 {
         let model = tables.model;
-        let sum = if shot.photons > BRIGHT && model.purpose.accuracy != Accuracy::Search {
+        // In a search, the harmonic engine's shortlist is rougher than float32.
+        let is_rough = model.purpose.accuracy == Accuracy::Search && model.harmonic.is_some();
+        let sum = if shot.photons > BRIGHT && !is_rough {
             let (tomogram, weights) = (model.tomogram(state), batch.weights(shot));
             let expected = |pixel| shot.signal * tomogram(pixel) + model.background(weights, pixel);
             let lit = model.geometry.orienting_lit(batch.lit(shot));

@@ -82,6 +82,13 @@ fn measure(
     Offset::of(context, &pulls, STRAY)
 }
 
+/// Whether nearly all frames are blank. The classes are then noise, and would lead the centre anywhere.
+pub fn lacks_hits(context: &Context, solution: &Solution) -> Result<bool> {
+    let frames = context.active(&solution.values).map(|frame| &solution.values.frames[frame]);
+    let [hits, all] = context.sum(frames.map(|frame| [f64::from(!frame.is_blank()), 1.0]))?;
+    Ok(hits < LEAST_FRAMES.min(0.5 * all))
+}
+
 /// By the classes, with each frame in its last pose.
 pub fn by_classes(context: &Context, solution: &Solution) -> Result<Offset> {
     measure(context, solution, &sample(context, solution)?, EVERYWHERE)
