@@ -109,3 +109,24 @@ fn centre_shifts_and_background_are_fitted_together() {
     let likeness = crate::mixture::correlation(learned.iter().copied().zip(truth));
     assert!(likeness > 0.9, "{likeness}");
 }
+
+fn blanks() -> Mixture {
+    Mixture::new(&Recipe { background_photons: 200.0, seed: 2, ..Recipe::new(&[600], 0.0) })
+}
+
+#[test]
+fn blanks_alone_move_no_centre() {
+    let mut plan = converged(blanks().plan(2, &[("fit_beam_centre", "1")]));
+    let centre = plan.array("beam_centre").unwrap();
+    assert!(centre[0].hypot(centre[1]) < 0.1, "{centre}");
+}
+
+#[test]
+fn a_steady_beam_gets_no_shifts_among_blanks() {
+    let hits = Mixture::new(&Recipe { background_photons: 200.0, ..Recipe::new(&[150; 2], 500.0) });
+    let mut plan = hits.plan(2, &[("fit_shifts", "1")]);
+    plan.add_frames(blanks().frames()).unwrap();
+    let shifts = converged(plan).array("shifts").unwrap();
+    let rms = shifts.slice_axis(Axis(0), (0..300).into()).pow2().mean().unwrap().sqrt();
+    assert!(rms < 0.1, "{rms}");
+}

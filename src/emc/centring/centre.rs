@@ -17,6 +17,8 @@ const FRAMES: (f64, f64) = (500.0, 8000.0);
 const STRAY: f64 = 0.1;
 /// The scatter of fewer frames than this says nothing about their mean.
 const LEAST_FRAMES: f64 = 20.0;
+/// A blank is hardly ever given this probability of being a hit.
+const SURE: f64 = 0.99;
 /// In voxels. A centre that is this far off blurs nothing.
 const LEAST_STEP: f64 = 0.02;
 
@@ -82,10 +84,10 @@ fn measure(
     Offset::of(context, &pulls, STRAY)
 }
 
-/// Whether nearly all frames are blank. The classes are then noise, and would lead the centre anywhere.
+/// Whether hardly any frame is a sure hit. The classes are then noise, and would lead the centre anywhere.
 pub fn lacks_hits(context: &Context, solution: &Solution) -> Result<bool> {
     let frames = context.active(&solution.values).map(|frame| &solution.values.frames[frame]);
-    let [hits, all] = context.sum(frames.map(|frame| [f64::from(!frame.is_blank()), 1.0]))?;
+    let [hits, all] = context.sum(frames.map(|frame| [f64::from(frame.hit > SURE), 1.0]))?;
     Ok(hits < LEAST_FRAMES.min(0.5 * all))
 }
 

@@ -120,8 +120,8 @@ fn centre_classes(
     frames: &[usize],
 ) -> Result<()> {
     let (geometry, grid) = (context.geometry, context.geometry.grid);
-    let posed =
-        frames.iter().filter_map(|&frame| Some((frame, solution.values.frames[frame].pose?)));
+    let hits = frames.iter().filter(|&&frame| !solution.values.frames[frame].is_blank());
+    let posed = hits.filter_map(|&frame| Some((frame, solution.values.frames[frame].pose?)));
     let posed: Vec<(usize, Pose)> = memory::gather(posed)?;
     let mut sums = vec![[0.0; 4]; solution.n_classes()];
     for &(frame, pose) in &posed {
