@@ -118,8 +118,7 @@ fn a_noisy_or_drifted_background_is_warned_of_and_mended_when_learned() {
         let mut started = plan(&hits, &[("fit_backgrounds", "1")]);
         given(&mut started);
         started.set_array("classes", learned.array("classes").unwrap().view()).unwrap();
-        started.iterate(4).unwrap();
-        assert_told(&hits, &mut started, what);
+        assert_told(&hits, &mut converged(started), what);
     }
 }
 

@@ -115,10 +115,11 @@ fn blanks() -> Mixture {
 }
 
 #[test]
-fn blanks_alone_move_no_centre() {
-    let mut plan = converged(blanks().plan(2, &[("fit_beam_centre", "1")]));
-    let centre = plan.array("beam_centre").unwrap();
-    assert!(centre[0].hypot(centre[1]) < 0.1, "{centre}");
+fn classes_without_hits_move_no_centre() {
+    let mut plan = blanks().plan(2, &[("fit_beam_centre", "1")]);
+    plan.iterate(1).unwrap();
+    let first = plan.array("beam_centre").unwrap();
+    assert_eq!(converged(plan).array("beam_centre").unwrap(), first);
 }
 
 #[test]
