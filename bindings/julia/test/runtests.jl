@@ -80,7 +80,7 @@ best(scores) = [argmax(vec(frame)) for frame in eachslice(scores; dims = ndims(s
         @test (plan[:beta], plan[:split_merge], plan[:backend]) === (0.25, 0, "cpu")
         @test set_backgrounds!(plan, COUNTS[:, 1:2])[:backgrounds] == COUNTS[:, 1:2]
         add_frames!(plan, zeros(PANEL))
-        @test_logs (:warn, r"no photon") iterate!(plan)
+        @test_logs (:warn, r"no photon") (:warn, r"background is noisy") iterate!(plan)
         @test last(assignments(plan).classes) == 0
         @test compute_correction([0, 3], [0, 0], 4, 2; polarisation = :y) ≈ [0.125, 0.064]
         @test last(EMC2D.describe(:devices)).backend == "cpu"
