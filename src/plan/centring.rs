@@ -47,6 +47,7 @@ impl Plan {
     /// Takes a centre that is free, and has not moved yet, to that of the frames' rings.
     pub(super) fn start_centre(&mut self, cluster: &Cluster) -> Result<()> {
         let is_due = self.options.fit_beam_centre && self.run.calibration.centre == [0.0; 2];
+        let is_due = is_due && !self.on_pixels(cluster, centring::lacks_hits)?;
         if is_due && self.centre_on_rings(cluster)? {
             self.run.progress.reopen();
         }
