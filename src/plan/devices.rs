@@ -22,11 +22,7 @@ pub fn list() -> Result<Vec<Device>> {
     for (backend, found) in found {
         match found {
             Ok(found) => devices.extend(found.into_iter().enumerate().map(|(index, device)| {
-                let (kind, gigabytes) =
-                    (if device.is_gpu { "GPU" } else { "no GPU" }, device.memory as f64 / 1e9);
-                let name =
-                    format!("{} ({kind}, {gigabytes:.1} GB, {})", device.name, device.software);
-                Device { backend, index: Some(index), name, flaw: device.flaw }
+                Device { backend, index: Some(index), name: device.summary(), flaw: device.flaw }
             })),
             Err(cause) => {
                 let flaw = Some(cause.to_string());

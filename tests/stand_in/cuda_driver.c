@@ -4,6 +4,8 @@
 // It writes each call to the file STAND_IN_LOG, with a line that starts with FAULT for each misuse.
 //   STAND_IN_SM       the architecture. One that NVRTC lacks makes it deliver PTX, which has the
 //                     parameters that each launch is checked against.
+//   STAND_IN_UNITS, STAND_IN_KHZ, STAND_IN_BUS_BITS, STAND_IN_WATCHDOG, STAND_IN_INTEGRATED
+//                     what it says of itself, by default as an H100 does
 //   STAND_IN_DRIVER   the driver's version
 //   STAND_IN_DEVICES  their number
 //   STAND_IN_FREE     the bytes that it says are free, and STAND_IN_MEMORY those that really are
@@ -179,9 +181,20 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) { ENTER(); REQUIRE(device >= 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     ENTER();
     long sm = setting("STAND_IN_SM", 990);
-    REQUIRE(device >= 0 && (attribute == 1 || attribute == 8 || attribute == 75 || attribute == 76));
-    *value = attribute == 1 ? 1024 : attribute == 8 ? 49152 : attribute == 75 ? sm / 10 : sm % 10;
-    return 0;
+    REQUIRE(device >= 0);
+    switch (attribute) {
+    case 1: *value = 1024; return 0;  // threads in a block
+    case 8: *value = 49152; return 0;  // its shared memory
+    case 13: *value = setting("STAND_IN_KHZ", 1980000); return 0;
+    case 16: *value = setting("STAND_IN_UNITS", 132); return 0;
+    case 17: *value = setting("STAND_IN_WATCHDOG", 0); return 0;
+    case 18: *value = setting("STAND_IN_INTEGRATED", 0); return 0;
+    case 36: *value = 2619000; return 0;  // the memory's clock in kHz
+    case 37: *value = setting("STAND_IN_BUS_BITS", 5120); return 0;
+    case 75: *value = sm / 10; return 0;
+    case 76: *value = sm % 10; return 0;
+    }
+    return fault(__func__, "unknown attribute");
 }
 
 int cuDevicePrimaryCtxRetain(Object **out, int device) {

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 
-use super::device::{Description, Device, Launch, Owner, Stream};
+use super::device::{Description, Device, Launch, Owner, Stream, nvidia_lanes};
 use super::nvrtc::Compiler;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 
@@ -117,14 +117,25 @@ fn describe(index: c_int, driver: &str, compiler: &Result<Compiler>) -> Result<D
     let version = compiler.as_ref().map_or("no usable NVRTC", |compiler| &compiler.version);
     let target =
         compiler.as_ref().map_err(Clone::clone).and_then(|compiler| compiler.target(architecture));
+    let number = |which| attribute(device, which).map(|value| value as usize);
+    let hertz = |which| number(which).map(|kilohertz| 1e3 * kilohertz as f64);
+    // The memory moves a word on both edges of its clock.
+    let bus_bytes = number(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? as f64 / 8.0;
+    let bytes_per_second = 2.0 * bus_bytes * hertz(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
     Ok(Description {
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
         software: format!("sm_{architecture}, {driver}, {version}"),
         is_gpu: true,
         memory,
         largest_buffer: memory,
-        largest_group: attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
-        shared_memory: attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
+        largest_group: number(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        shared_memory: number(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?,
+        compute_units: number(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        clock_hz: hertz(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
+        lanes_per_unit: Some(nvidia_lanes(architecture as usize)),
+        bytes_per_second: (bytes_per_second > 0.0).then_some(bytes_per_second),
+        is_integrated: number(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
+        has_watchdog: number(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0,
         flaw: target.err().map(|cause| cause.to_string()),
     })
 }

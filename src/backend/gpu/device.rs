@@ -17,8 +17,49 @@ pub struct Description {
     pub largest_group: usize,
     /// For each group.
     pub shared_memory: usize,
+    /// Multiprocessors, or a CPU's threads.
+    pub compute_units: usize,
+    /// The highest. 0 if the driver does not tell.
+    pub clock_hz: f64,
+    /// The float32 multiply-adds that a unit does in a cycle.
+    pub lanes_per_unit: Option<usize>,
+    /// The peak of its memory.
+    pub bytes_per_second: Option<f64>,
+    /// It shares the host's memory.
+    pub is_integrated: bool,
+    /// A long launch may be killed, for the sake of a display.
+    pub has_watchdog: bool,
     /// Why it cannot be used.
     pub flaw: Option<String>,
+}
+
+impl Description {
+    /// What it is, in a line for people.
+    pub fn summary(&self) -> String {
+        let kind = match (self.is_gpu, self.is_integrated) {
+            (true, true) => "integrated GPU",
+            (true, false) => "GPU",
+            (false, _) => "no GPU",
+        };
+        let (units, gigahertz) = (self.compute_units, self.clock_hz / 1e9);
+        let lanes = self.lanes_per_unit.map(|lanes| format!(" of {lanes} lanes"));
+        let rate = self.bytes_per_second.map(|rate| format!(" at {:.0} GB/s", rate / 1e9));
+        let [lanes, rate] = [lanes, rate].map(Option::unwrap_or_default);
+        let watchdog = if self.has_watchdog { ", watchdog" } else { "" };
+        let (name, gigabytes, software) = (&self.name, self.memory as f64 / 1e9, &self.software);
+        format!(
+            "{name} ({kind}, {units} units{lanes} at {gigahertz:.2} GHz, {gigabytes:.1} GB{rate}{watchdog}, {software})"
+        )
+    }
+}
+
+/// The float32 lanes of a multiprocessor of NVIDIA's, such as of 90 for sm_90. No driver tells them.
+pub fn nvidia_lanes(architecture: usize) -> usize {
+    match architecture {
+        30..50 => 192,
+        60 | 70..=80 => 64,
+        _ => 128,
+    }
 }
 
 /// Work within a stream is done in order.

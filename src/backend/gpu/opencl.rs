@@ -11,12 +11,22 @@ use std::sync::Mutex;
 
 use cl_sys::*;
 
-use super::device::{Description, Device, Launch, Owner, Stream};
+use super::device::{Description, Device, Launch, Owner, Stream, nvidia_lanes};
 use crate::data::memory;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 
 /// What a forwarder returns when there is no library.
 const NO_LIBRARY: cl_int = -30_000;
+
+/// PCI's numbers for the vendors, and the queries that they have added.
+const AMD: usize = 0x1002;
+const INTEL: usize = 0x8086;
+const NVIDIA: usize = 0x10de;
+const COMPUTE_CAPABILITY_MAJOR_NV: u32 = 0x4000;
+const COMPUTE_CAPABILITY_MINOR_NV: u32 = 0x4001;
+const KERNEL_EXEC_TIMEOUT_NV: u32 = 0x4005;
+const SIMD_PER_COMPUTE_UNIT_AMD: u32 = 0x4040;
+const SIMD_WIDTH_AMD: u32 = 0x4041;
 
 static OWNER: Owner = Owner::none();
 
@@ -105,14 +115,34 @@ fn describe(device: cl_device_id) -> Result<Description> {
     } else {
         None
     };
+    let is_gpu = number(CL_DEVICE_TYPE)? as u64 & CL_DEVICE_TYPE_GPU != 0;
+    let vendor = number(CL_DEVICE_VENDOR_ID)?;
+    let both = |first, second| number(first).ok().zip(number(second).ok());
+    let lanes_per_unit = match vendor {
+        _ if !is_gpu => number(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT).ok(),
+        NVIDIA => both(COMPUTE_CAPABILITY_MAJOR_NV, COMPUTE_CAPABILITY_MINOR_NV)
+            .map(|(major, minor)| nvidia_lanes(10 * major + minor)),
+        AMD => both(SIMD_PER_COMPUTE_UNIT_AMD, SIMD_WIDTH_AMD).map(|(simds, width)| simds * width),
+        // Its units are vector engines, of 8 lanes or more.
+        INTEL => Some(8),
+        _ => None,
+    };
+    // Only NVIDIA tells. Any other GPU may drive a display.
+    let is_unwatched = vendor == NVIDIA && number(KERNEL_EXEC_TIMEOUT_NV).is_ok_and(|is| is == 0);
     Ok(Description {
         name: text(info(CL_DEVICE_NAME)?),
         software: format!("{version}, driver {}", text(info(CL_DRIVER_VERSION)?)),
-        is_gpu: number(CL_DEVICE_TYPE)? as u64 & CL_DEVICE_TYPE_GPU != 0,
+        is_gpu,
         memory: number(CL_DEVICE_GLOBAL_MEM_SIZE)?,
         largest_buffer: number(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
         largest_group: number(CL_DEVICE_MAX_WORK_GROUP_SIZE)?,
         shared_memory: number(CL_DEVICE_LOCAL_MEM_SIZE)?,
+        compute_units: number(CL_DEVICE_MAX_COMPUTE_UNITS)?,
+        clock_hz: 1e6 * number(CL_DEVICE_MAX_CLOCK_FREQUENCY)? as f64,
+        lanes_per_unit: lanes_per_unit.filter(|&lanes| lanes > 0),
+        bytes_per_second: None,
+        is_integrated: number(CL_DEVICE_HOST_UNIFIED_MEMORY).is_ok_and(|is| is != 0),
+        has_watchdog: is_gpu && !is_unwatched,
         flaw,
     })
 }

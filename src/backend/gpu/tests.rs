@@ -20,6 +20,12 @@ fn device(is_gpu: bool, flaw: Option<&str>) -> Description {
         largest_buffer: 0,
         largest_group: 1024,
         shared_memory: 48 << 10,
+        compute_units: 1,
+        clock_hz: 1e9,
+        lanes_per_unit: None,
+        bytes_per_second: None,
+        is_integrated: false,
+        has_watchdog: false,
         flaw: flaw.map(String::from),
     }
 }
