@@ -125,8 +125,8 @@ impl Plan {
         };
         let request = Request {
             device: options.device.try_into().ok(),
-            turn: node.local_rank,
-            peers: node.n_local,
+            turn: node.gpu_turn,
+            peers: node.gpu_peers,
             memory_limit: options.memory_limit,
         };
         let open = || {

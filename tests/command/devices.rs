@@ -196,7 +196,9 @@ fn stand_in_fails_the_check_of_auto_and_is_listed_with_reasons() {
     let small = [("STAND_IN_SM", "75"), ("STAND_IN_INTEGRATED", "1"), ("STAND_IN_WATCHDOG", "1")];
     assert_has(
         &stand_in.call(0, "devices", &small).0,
-        &["(integrated GPU, 132 units of 64 lanes at 1.98 GHz, 8.6 GB at 3352 GB/s, watchdog, sm_75"],
+        &[
+            "(integrated GPU, 132 units of 64 lanes at 1.98 GHz, 8.6 GB at 3352 GB/s, watchdog, sm_75",
+        ],
     );
     assert_eq!(count(&stand_in.run(0, "--iterations 1 --device 1", &two).1, "device 1"), 1);
     assert_has(&stand_in.run(1, "--device 2", &two).0, &["there is no device 2"]);

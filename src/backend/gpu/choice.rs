@@ -24,7 +24,7 @@ pub struct Request {
     pub device: Option<usize>,
     /// Processes that differ in this take different devices, as far as there are enough.
     pub turn: usize,
-    /// Processes on this machine that choose likewise, this one included.
+    /// Processes that see the same devices and choose likewise, this one included.
     pub peers: usize,
     /// 0 is none.
     pub memory_limit: usize,
