@@ -1,8 +1,8 @@
-//! Choosing a backend, and the CUDA calls against a stand-in driver that runs no kernel.
+//! Choosing a backend, and the CUDA calls against the stand-in driver of tests/stand_in.
 //! Those need NVRTC, so they are ignored unless asked for, as scripts/test-gpu does.
 
 use std::collections::BTreeSet;
-use std::process::Command;
+use std::path::Path;
 
 use crate::support::{Folder, assert_has, finish, printed};
 
@@ -55,14 +55,15 @@ struct StandIn(Folder);
 impl StandIn {
     fn new(flags: &str) -> Self {
         let folder = project(flags);
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stand_in/cuda_driver.c");
-        let flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-Werror", source, "-o"];
-        let built = finish(Command::new("cc").args(flags).arg(folder.path("libcuda.so")));
-        assert!(built.status.success(), "{}", printed(&built));
+        let built =
+            Path::new(env!("CARGO_BIN_EXE_emc2d")).with_file_name("examples/libstand_in.so");
+        assert!(built.exists(), "first run: cargo build --release --example stand_in");
+        std::os::unix::fs::symlink(built, folder.path("libcuda.so.1")).unwrap();
         Self(folder)
     }
 
-    /// What the command printed, and the driver's log, which must show no fault.
+    /// What the command printed, and the driver's log, which must show no fault. It runs no kernel
+    /// unless the settings say so.
     #[track_caller]
     fn call(&self, status: i32, arguments: &str, settings: &[(&str, &str)]) -> (String, String) {
         let libraries =
@@ -72,6 +73,7 @@ impl StandIn {
         command
             .env("LD_LIBRARY_PATH", libraries)
             .env("STAND_IN_LOG", "log")
+            .env("STAND_IN_IDLE", "1")
             .env("OCL_ICD_VENDORS", self.0.path("data"));
         let output =
             finish(command.env("EMC2D_KERNEL_CACHE", "cache").envs(settings.iter().copied()));
@@ -81,6 +83,8 @@ impl StandIn {
             None,
             "{arguments} {settings:?}"
         );
+        // Such a copy would hold up the host.
+        assert_eq!(count(&log, "pageable copy beside kernels"), 0, "{arguments} {settings:?}");
         assert_eq!(output.status.code(), Some(status), "{arguments} {settings:?}\n{said}");
         (said, log)
     }
@@ -174,7 +178,7 @@ fn stand_in_failures_come_back_as_errors_and_all_is_released() {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn stand_in_fails_the_check_of_auto_and_is_listed_with_reasons() {
+fn stand_in_is_listed_with_reasons_and_fails_the_check_of_auto_if_idle() {
     let stand_in = StandIn::new("");
     let said = stand_in.call(0, &format!("{RUN} --iterations 1"), &[]).0;
     assert_has(
