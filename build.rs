@@ -2,17 +2,29 @@
 
 use std::path::PathBuf;
 
-/// Every call that src/backend/gpu/opencl.rs makes.
+/// Every call that `ocl::core` can make. A static library keeps them all, used or not.
 const OPENCL_CALLS: &str = "
-    clBuildProgram clCreateBuffer clCreateCommandQueue clCreateContext clCreateKernel
-    clCreateProgramWithBinary clCreateProgramWithSource
-    clEnqueueFillBuffer clEnqueueMapBuffer clEnqueueMarkerWithWaitList clEnqueueNDRangeKernel
-    clEnqueueReadBuffer clEnqueueUnmapMemObject clEnqueueWriteBuffer clFinish clFlush clGetDeviceIDs
-    clGetDeviceInfo clGetPlatformIDs clGetProgramBuildInfo clGetProgramInfo clReleaseCommandQueue
-    clReleaseContext clReleaseEvent clReleaseKernel clReleaseMemObject clReleaseProgram
-    clRetainCommandQueue clSetKernelArg clWaitForEvents";
+    clBuildProgram clCompileProgram clCreateBuffer clCreateCommandQueue clCreateContext
+    clCreateContextFromType clCreateFromGLBuffer clCreateFromGLRenderbuffer clCreateFromGLTexture
+    clCreateFromGLTexture2D clCreateFromGLTexture3D clCreateImage clCreateKernel
+    clCreateProgramWithBinary clCreateProgramWithIL clCreateProgramWithSource clCreateSampler
+    clCreateSubBuffer clCreateUserEvent clEnqueueAcquireGLObjects clEnqueueBarrierWithWaitList
+    clEnqueueCopyBuffer clEnqueueCopyBufferRect clEnqueueCopyBufferToImage clEnqueueCopyImage
+    clEnqueueCopyImageToBuffer clEnqueueFillBuffer clEnqueueFillImage clEnqueueMapBuffer
+    clEnqueueMapImage clEnqueueMarkerWithWaitList clEnqueueMigrateMemObjects
+    clEnqueueNDRangeKernel clEnqueueReadBuffer clEnqueueReadBufferRect clEnqueueReadImage
+    clEnqueueReleaseGLObjects clEnqueueTask clEnqueueUnmapMemObject clEnqueueWriteBuffer
+    clEnqueueWriteBufferRect clEnqueueWriteImage clFinish clFlush clGetCommandQueueInfo
+    clGetContextInfo clGetDeviceIDs clGetDeviceInfo clGetEventInfo clGetEventProfilingInfo
+    clGetExtensionFunctionAddressForPlatform clGetImageInfo clGetKernelArgInfo clGetKernelInfo
+    clGetKernelWorkGroupInfo clGetMemObjectInfo clGetPlatformIDs clGetPlatformInfo
+    clGetProgramBuildInfo clGetProgramInfo clGetSamplerInfo clGetSupportedImageFormats
+    clLinkProgram clReleaseCommandQueue clReleaseContext clReleaseDevice clReleaseEvent
+    clReleaseKernel clReleaseMemObject clReleaseProgram clReleaseSampler clRetainCommandQueue
+    clRetainContext clRetainDevice clRetainEvent clRetainKernel clRetainMemObject clRetainProgram
+    clRetainSampler clSetEventCallback clSetKernelArg clSetUserEventStatus clWaitForEvents";
 
-const FORWARDER: &str = "src/backend/gpu/forwarder.h";
+const FORWARDER: &str = "src/backend/gpu/opencl/forwarder.h";
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -34,7 +46,7 @@ fn main() {
             OPENCL_CALLS.split_whitespace().map(|call| format!("FORWARD({call})\n")).collect();
         std::fs::write(&source, format!("#include \"{FORWARDER}\"\n{calls}"))
             .expect("OUT_DIR is writable");
-        // cl-sys asks the linker for this name.
+        // ocl asks the linker for this name.
         cc::Build::new().file(source).include(".").compile("OpenCL");
     }
 }

@@ -1,6 +1,6 @@
 // FORWARD(name) defines a hidden function that passes an OpenCL call on to the real library.
 //
-// No call takes more than ten arguments, all of them integers or pointers, so on 64-bit targets one
+// No call takes more than 14 arguments, all of them integers or pointers, so on 64-bit targets one
 // signature serves for all.
 
 #define _GNU_SOURCE
@@ -26,11 +26,12 @@ static void *find(const char *name) {
 }
 #endif
 
-// opencl.rs knows this code.
+// platforms.rs knows this code.
 #define NO_LIBRARY (-30000)
 
 typedef intptr_t Word;
-#define PARAMETERS Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j
+#define PARAMETERS \
+    Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k, Word l, Word m, Word n
 typedef Word (*Call)(PARAMETERS);
 
 #define FORWARD(name) \
@@ -38,5 +39,5 @@ typedef Word (*Call)(PARAMETERS);
         static _Atomic(Call) known; \
         Call call = known; \
         if (!call) known = call = (Call)find(#name); \
-        return call ? call(a, b, c, d, e, f, g, h, i, j) : NO_LIBRARY; \
+        return call ? call(a, b, c, d, e, f, g, h, i, j, k, l, m, n) : NO_LIBRARY; \
     }
