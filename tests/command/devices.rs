@@ -2,13 +2,13 @@
 //! Those need NVRTC, so they are ignored unless asked for, as scripts/test-gpu does.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::support::{Folder, assert_has, finish, printed};
 
-const RUN: &str = "run --config config.ini -o result.h5 --overwrite --threads 2";
+pub const RUN: &str = "run --config config.ini -o result.h5 --overwrite --threads 2";
 
-fn project(flags: &str) -> Folder {
+pub fn project(flags: &str) -> Folder {
     let folder = Folder::new();
     folder.ok(&format!("simulate . --frames 150 --radius 10 --classes 3 --rotations 50 {flags}"));
     folder
@@ -50,15 +50,18 @@ fn bench_times_every_stage() {
     }
 }
 
+pub fn stand_in_driver() -> PathBuf {
+    let built = Path::new(env!("CARGO_BIN_EXE_emc2d")).with_file_name("examples/libstand_in.so");
+    assert!(built.exists(), "first run: cargo build --release --example stand_in");
+    built
+}
+
 struct StandIn(Folder);
 
 impl StandIn {
     fn new(flags: &str) -> Self {
         let folder = project(flags);
-        let built =
-            Path::new(env!("CARGO_BIN_EXE_emc2d")).with_file_name("examples/libstand_in.so");
-        assert!(built.exists(), "first run: cargo build --release --example stand_in");
-        std::os::unix::fs::symlink(built, folder.path("libcuda.so.1")).unwrap();
+        std::os::unix::fs::symlink(stand_in_driver(), folder.path("libcuda.so.1")).unwrap();
         Self(folder)
     }
 
@@ -66,12 +69,10 @@ impl StandIn {
     /// unless the settings say so.
     #[track_caller]
     fn call(&self, status: i32, arguments: &str, settings: &[(&str, &str)]) -> (String, String) {
-        let libraries =
-            format!("{}:{}", self.0.path("").display(), std::env::var("LD_LIBRARY_PATH").unwrap());
         self.0.write("log", "");
         let mut command = self.0.command(arguments);
         command
-            .env("LD_LIBRARY_PATH", libraries)
+            .env("LD_LIBRARY_PATH", self.0.path(""))
             .env("STAND_IN_LOG", "log")
             .env("STAND_IN_IDLE", "1")
             .env("OCL_ICD_VENDORS", self.0.path("data"));
@@ -210,7 +211,7 @@ fn stand_in_is_listed_with_reasons_and_fails_the_check_of_auto_if_idle() {
         (("STAND_IN_DEVICES", "0"), "no device"),
         (("STAND_IN_FAIL", "cuInit 1 100"), "no device"),
         (("STAND_IN_DRIVER", "10020"), "too old: the driver is for CUDA 10.2"),
-        (("STAND_IN_DRIVER", "12080"), "cannot run what NVRTC 13"),
+        (("STAND_IN_DRIVER", "11020"), "cannot run what NVRTC 13"),
         (("STAND_IN_SM", "30"), "cannot compile for sm_30"),
     ] {
         assert_has(&stand_in.call(0, "devices", &[setting]).0, &[reason]);

@@ -10,6 +10,7 @@ mod checkpoints;
 mod contested;
 mod crystfel;
 mod devices;
+mod drivers;
 mod formats;
 mod geometry;
 mod labels;

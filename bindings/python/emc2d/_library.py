@@ -1,6 +1,7 @@
 """The shared library, and its errors as exceptions."""
 
 import ctypes
+import glob
 import os
 import sys
 from collections.abc import Callable
@@ -60,7 +61,20 @@ def _open() -> ctypes.CDLL:
     return opened
 
 
+def _point_to_nvrtc() -> None:
+    """Tells the library of NVIDIA's wheels, since only Python knows where its packages are."""
+    # An empty entry is the current folder, from which no one expects a library to be loaded.
+    patterns = [
+        f"{glob.escape(str(entry))}/nvidia/*/lib/libnvrtc.so*" for entry in sys.path if entry
+    ]
+    files = [file for pattern in patterns for file in sorted(glob.glob(pattern))]
+    folders = dict.fromkeys(os.path.dirname(file) for file in files)
+    if folders:
+        os.environ.setdefault("EMC2D_NVRTC_PATH", os.pathsep.join(folders))
+
+
 library = _open()
+_point_to_nvrtc()
 
 
 def check(code: int) -> None:

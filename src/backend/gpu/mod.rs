@@ -11,7 +11,6 @@ mod cuda;
 mod device;
 mod feed;
 mod kernels;
-mod nvrtc;
 mod opencl;
 mod pipeline;
 mod records;

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use super::check;
 use super::choice::{Api, Request, pick};
 use super::cuda::Cuda;
+use super::cuda::nvrtc::{Compiler, Release};
 use super::device::{Description, Device};
 use super::kernels::{File, MANY_BACKGROUNDS, Tiling, Variant};
-use super::nvrtc::Compiler;
 
 fn device(is_gpu: bool, flaw: Option<&str>) -> Description {
     Description {
@@ -69,7 +69,7 @@ fn the_device_passes_the_check_of_auto() {
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_every_variant_without_spills() {
-    let compiler = Compiler::find().unwrap();
+    let compiler = Compiler::find(Release { major: 13, minor: 0 }, 90).unwrap();
     let mut programs = HashSet::new();
     for file in File::ALL {
         for backgrounds in 0..=MANY_BACKGROUNDS {

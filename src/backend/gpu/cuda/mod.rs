@@ -1,49 +1,27 @@
-//! CUDA's driver interface, which cudarc loads at run time.
+//! CUDA's driver interface, as cudarc declares it, in libraries that are found at run time.
 //!
-//! cudarc panics at a missing symbol, so only calls that CUDA 11 has are used. They go to the device's
-//! primary context, which a host that uses CUDA itself shares.
+//! Only calls that CUDA 11 has are used. They go to the device's primary context, which a host that
+//! uses CUDA itself shares.
+
+mod driver;
+mod library;
+pub(super) mod nvrtc;
+mod places;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::ptr::{NonNull, null, null_mut};
-use std::sync::{Arc, OnceLock};
+use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
+use cudarc::driver::sys::{self, CUevent_flags, CUstream_flags};
 
-use super::device::{Description, Device, Launch, Owner, Stream, nvidia_lanes};
-use super::nvrtc::Compiler;
-use crate::error::{Error, ErrorKind, Result, ensure, error};
-
-static OWNER: Owner = Owner::none();
-
-fn check(call: &str, result: CUresult) -> Result<()> {
-    let kind = match result {
-        CUresult::CUDA_SUCCESS => return Ok(()),
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::Memory,
-        _ => ErrorKind::Device,
-    };
-    let mut name = null();
-    // SAFETY: the driver leaves NULL, or a string of its own that lasts.
-    let name = unsafe {
-        let _ = sys::cuGetErrorName(result, &raw mut name);
-        if name.is_null() { "unknown".into() } else { CStr::from_ptr(name).to_string_lossy() }
-    };
-    Err(Error::new(kind, format!("{call} failed with error {} ({name})", result as u32)))
-}
-
-/// `call!(context, function(..))` makes the context current for the call.
-macro_rules! call {
-    ($function:ident($($argument:expr),*)) => {
-        // SAFETY: `list` has seen the library, every handle comes from a live `Owned`, and each
-        // pointer is to as much as the call needs.
-        check(stringify!($function), unsafe { sys::$function($($argument),*) })
-    };
-    ($context:expr, $function:ident($($argument:expr),*)) => {
-        $context.within(|| call!($function($($argument),*)))
-    };
-}
+use self::driver::{NO_DEVICE, OWNER, call};
+use self::library::status_of;
+use self::nvrtc::{Compiler, Release};
+use super::device::{Description, Device, Launch, Stream, nvidia_lanes};
+use crate::error::{Result, ensure, error};
 
 struct Context {
     device: sys::CUdevice,
@@ -59,7 +37,7 @@ impl Context {
         done.and(call!(cuCtxPopCurrent_v2(&raw mut popped)))
     }
 
-    fn own(self: &Arc<Self>, handle: usize, release: unsafe fn(usize) -> CUresult) -> Owned {
+    fn own(self: &Arc<Self>, handle: usize, release: fn(usize) -> Result<()>) -> Owned {
         Owned { handle, release, context: Arc::clone(self) }
     }
 }
@@ -72,7 +50,7 @@ impl Drop for Context {
 
 pub struct Owned {
     handle: usize,
-    release: unsafe fn(usize) -> CUresult,
+    release: fn(usize) -> Result<()>,
     context: Arc<Context>,
 }
 
@@ -81,8 +59,7 @@ macro_rules! create {
     ($context:expr, $function:ident($($argument:expr),*), $release:ident) => {{
         let mut handle = 0usize;
         call!($context, $function((&raw mut handle).cast() $(, $argument)*))
-            // SAFETY: `Owned` calls it once, with that handle.
-            .map(|()| $context.own(handle, |handle| unsafe { sys::$release(handle as _) }))
+            .map(|()| $context.own(handle, |handle| call!($release(handle as _))))
     }};
 }
 
@@ -91,8 +68,7 @@ const _: () = assert!(size_of::<usize>() == size_of::<sys::CUdeviceptr>());
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        // SAFETY: `release` is the function for the handle's type.
-        let _ = self.context.within(|| check("release", unsafe { (self.release)(self.handle) }));
+        let _ = self.context.within(|| (self.release)(self.handle));
     }
 }
 
@@ -109,34 +85,36 @@ fn find(index: c_int) -> Result<(sys::CUdevice, c_int)> {
     Ok((device, 10 * major + attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?))
 }
 
-fn describe(index: c_int, driver: &str, compiler: &Result<Compiler>) -> Result<Description> {
+fn describe(index: c_int, driver: Release) -> Result<Description> {
     let (device, architecture) = find(index)?;
     let (mut name, mut memory) = ([0u8; 256], 0);
     call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
     call!(cuDeviceTotalMem_v2(&raw mut memory, device))?;
-    let version = compiler.as_ref().map_or("no usable NVRTC", |compiler| &compiler.version);
-    let target =
-        compiler.as_ref().map_err(Clone::clone).and_then(|compiler| compiler.target(architecture));
+    let compiler = Compiler::find(driver, architecture);
+    let nvrtc = compiler.as_ref().map(|found| format!("NVRTC {}", found.release));
+    let nvrtc = nvrtc.as_deref().unwrap_or("no usable NVRTC");
     let number = |which| attribute(device, which).map(|value| value as usize);
-    let hertz = |which| number(which).map(|kilohertz| 1e3 * kilohertz as f64);
+    // These serve only to estimate speeds, so a driver that withholds them can still be used.
+    let figure = |which| number(which).unwrap_or(0) as f64;
+    let hertz = |which| 1e3 * figure(which);
     // The memory moves a word on both edges of its clock.
-    let bus_bytes = number(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? as f64 / 8.0;
-    let bytes_per_second = 2.0 * bus_bytes * hertz(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+    let bus_bytes = figure(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8.0;
+    let bytes_per_second = 2.0 * bus_bytes * hertz(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
     Ok(Description {
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
-        software: format!("sm_{architecture}, {driver}, {version}"),
+        software: format!("sm_{architecture}, CUDA {driver}, {nvrtc}"),
         is_gpu: true,
         memory,
         largest_buffer: memory,
         largest_group: number(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         shared_memory: number(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?,
         compute_units: number(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-        clock_hz: hertz(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
+        clock_hz: hertz(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
         lanes_per_unit: Some(nvidia_lanes(architecture as usize)),
         bytes_per_second: (bytes_per_second > 0.0).then_some(bytes_per_second),
         is_integrated: number(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
         has_watchdog: number(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0,
-        flaw: target.err().map(|cause| cause.to_string()),
+        flaw: compiler.err().map(|cause| cause.to_string()),
     })
 }
 
@@ -158,42 +136,17 @@ impl Cuda {
 }
 
 impl Device for Cuda {
-    const PRELUDE: &'static str = include_str!("../../../kernels/prelude_cuda.h");
+    const PRELUDE: &'static str = include_str!("../../../../kernels/prelude_cuda.h");
     type Buffer = Owned;
     type Pin = Owned;
     type Event = Owned;
     type Program = Program;
 
     fn list() -> Result<Vec<Description>> {
-        static PRESENT: OnceLock<bool> = OnceLock::new();
-        OWNER.check()?;
-        // SAFETY: loading the driver runs only NVIDIA's own start-up code.
-        let is_present = *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() });
-        ensure!(is_present, Unsupported, "no library: NVIDIA's driver, libcuda.so, was not found");
-        let (mut version, mut count) = (0, 0);
-        // SAFETY: the library is there.
-        let started = unsafe { sys::cuInit(0) };
-        let absent =
-            [CUresult::CUDA_ERROR_NO_DEVICE, CUresult::CUDA_ERROR_STUB_LIBRARY].contains(&started);
-        ensure!(!absent, Unsupported, "no device: NVIDIA's driver found none");
-        check("cuInit", started)?;
-        OWNER.claim();
-        call!(cuDriverGetVersion(&raw mut version))?;
-        let driver = format!("CUDA {}.{}", version / 1000, version % 1000 / 10);
-        let is_recent = version >= 11_020;
-        ensure!(is_recent, Device, "too old: the driver is for {driver}, and 11.2 is needed");
+        let (release, mut count) = (driver::start()?, 0);
         call!(cuDeviceGetCount(&raw mut count))?;
-        ensure!(count > 0, Unsupported, "no device: NVIDIA's driver found none");
-        let compiler = Compiler::find().and_then(|compiler| {
-            let found = &compiler.version;
-            ensure!(
-                compiler.major <= version / 1000,
-                Device,
-                "too old: the driver is for {driver}, and cannot run what {found} makes"
-            );
-            Ok(compiler)
-        });
-        (0..count).map(|index| describe(index, &driver, &compiler)).collect()
+        ensure!(count > 0, Unsupported, "{NO_DEVICE}");
+        (0..count).map(|index| describe(index, release)).collect()
     }
 
     fn open(index: usize) -> Result<Self> {
@@ -212,7 +165,8 @@ impl Device for Cuda {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        Ok(Compiler::find()?.compile(source, self.architecture, &[])?.0)
+        let compiler = Compiler::find(driver::start()?, self.architecture)?;
+        Ok(compiler.compile(source, self.architecture, &[])?.0)
     }
 
     fn load(&self, binary: &[u8]) -> Result<Program> {
