@@ -104,7 +104,7 @@ fn bytes(log: &str, copy: &str) -> usize {
     log.lines().filter_map(|line| line.strip_prefix(copy)?.trim().parse::<usize>().ok()).sum()
 }
 
-fn peak(log: &str) -> usize {
+pub fn peak(log: &str) -> usize {
     log.lines().find_map(|line| line.strip_prefix("peak ")).unwrap().parse().unwrap()
 }
 

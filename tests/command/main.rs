@@ -29,6 +29,7 @@ mod sample;
 mod selecting;
 mod sequels;
 mod shapes;
+mod sharing;
 mod simulation;
 mod storage;
 mod support;
