@@ -3,13 +3,16 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::console::note;
+use super::console::{note, warn};
 use crate::error::{Result, ensure};
 use crate::io::agreement::Agreement;
 use crate::io::condition::Condition;
+use crate::io::originals::Originals;
 use crate::io::result::{OCCUPANCY, ResultFile};
 use crate::io::selection::{Selection, listed};
+use crate::io::witness::Witness;
 use crate::io::{columns, in_file};
+use crate::plan::Plan;
 use crate::range::within;
 
 pub type ClassList = [RangeInclusive<usize>];
@@ -31,6 +34,24 @@ fn condition(text: &str) -> std::result::Result<Condition, &'static str> {
     Condition::parse(text).ok_or(
         "it must be a name, one of < <= > >= == != and a number, in quotes: 'model_error<0.2'",
     )
+}
+
+fn witness(result: &ResultFile, moved: &[PathBuf]) -> Result<Witness> {
+    let witness = Plan::of_result(result, false)?.witness(moved)?;
+    warn(witness.caveat());
+    Ok(witness)
+}
+
+/// Says so if some labels of the result at `path` are no more than guesses.
+fn warn_if_unfitted(result: &ResultFile, path: &Path) -> Result<()> {
+    let count = in_file(path, || result.n_unfitted())?;
+    warn((count > 0).then(|| {
+        format!(
+            "{}: {count} of its frames were saved before they had been fitted, so many of their labels are wrong; label them with `emc2d classify`, or call emc2d_label before saving",
+            path.display()
+        )
+    }));
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -70,10 +91,12 @@ impl Cuts {
         let chosen = in_file(path, || listed(result, classes))?;
         let mut selection = in_file(path, || {
             let least = self.min_probability.unwrap_or(0.0);
-            let mut selection = Selection::new(result, moved, &chosen, least)?;
+            let mut selection =
+                Selection::new(Originals::new(result, moved, witness)?, &chosen, least)?;
             self.conditions.iter().try_for_each(|condition| selection.require(condition))?;
             Ok(selection)
         })?;
+        warn_if_unfitted(result, path)?;
         let Some(other_path) = &self.also else { return Ok(selection) };
         let other = ResultFile::read_without(other_path, &[OCCUPANCY])?;
         let (agreement, theirs) = in_file(other_path, || {
@@ -86,6 +109,7 @@ impl Cuts {
             };
             Ok((agreement, theirs))
         })?;
+        warn_if_unfitted(&other, other_path)?;
         let n_before = selection.frames.len();
         selection.frames.retain(|&frame| agreement.confirms(frame, &theirs));
         note(format_args!(

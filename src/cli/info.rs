@@ -22,7 +22,7 @@ use crate::io::input::{self, Survey};
 use crate::io::photons::{Counter, PhotonFile};
 use crate::io::result::{FORMAT_VERSION, ResultFile};
 use crate::io::settings::InputSettings;
-use crate::io::{failed, h5, in_file, model, npy, selection, shape_text};
+use crate::io::{failed, h5, handover, in_file, model, npy, selection, shape_text};
 use crate::plan::Plan;
 use crate::range::within;
 
@@ -153,7 +153,8 @@ impl Info {
 
     /// Gives the load of a photon file.
     fn describe(&self, path: &Path, sheet: &mut Sheet) -> Result<Option<Load>> {
-        let settings = &self.input.0;
+        let (settings, config) = (&self.input.0, path.join(handover::CONFIG));
+        let path = if config.is_file() { &config } else { path };
         match identify(path, settings.dataset.is_some() || settings.detector.is_some())? {
             Content::Photons => {
                 let sizes = (self.classes, self.rotations);
@@ -185,6 +186,10 @@ impl Info {
                 sheet.row("format", "blacklist");
                 sheet.row("frames", count(excluded.len()));
                 sheet.row("excluded", count_set(&excluded));
+            }
+            Content::Table(columns) => {
+                sheet.row("format", "table of selected frames");
+                sheet.row("columns", columns);
             }
             Content::OtherHdf5(format) => in_file(path, || {
                 sheet.row("format", format);
@@ -229,11 +234,17 @@ impl Info {
     }
 
     fn project(&self, path: &Path, sheet: &mut Sheet) -> Result<()> {
-        let project = Project::read(path)?;
+        let project = Project::read_any(path)?;
         warn(project.warnings.clone());
         let mut settings = self.input.0.clone();
         in_file(path, || project.complete(&mut settings))?;
         sheet.row("format", "Dragonfly project");
+        if let Some(kind) = &project.other_kind {
+            sheet.row(
+                "recon_type",
+                format_args!("{kind}, which is for Dragonfly; emc2d runs only 2d"),
+            );
+        }
         sheet.row("photon files", project.photons.len());
         for (name, value) in &project.options {
             sheet.row(name, value);

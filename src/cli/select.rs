@@ -103,17 +103,18 @@ impl Select {
         let result = self.cuts.read(&self.result, &self.columns)?;
         let selection = self.cuts.apply((&result, &self.result), &self.photons, &self.classes)?;
         let named = self.photons.iter().chain([&self.result]).chain(&self.cuts.also).cloned();
-        let inputs = Vec::from_iter(selection.origin.inputs().chain(named));
+        let inputs = Vec::from_iter(selection.originals.origin.inputs().chain(named));
         if let Some(output) = self.output.as_ref().filter(|_| format != Format::Dragonfly) {
             claim(output, self.overwrite, &inputs)?;
         }
         let left_out = unlabelled(&in_file(&self.result, || result.census())?);
         let mut next_step = None;
         match (format, &self.output) {
-            (Format::Photons, Some(output)) => binary::write(output, &selection.read_photons()?)?,
+            (Format::Photons, Some(output)) => {
+                binary::write(output, &selection.originals.read(&selection.frames)?)?
+            }
             (Format::Flags, Some(output)) => {
-                let (marks, origin) = (selection.marks()?, &selection.origin);
-                filter::write_flags(output, &marks, &origin.files, &origin.file_frames)?;
+                selection.write_flags(output)?;
                 let flag = format!("--filter {}:{}", shell_word(output), filter::FLAGS);
                 next_step = Some(format!("a run reads only these with {flag}"));
             }
@@ -153,7 +154,7 @@ impl Select {
         }
         let (project, table) = in_file(&self.result, || {
             let table = table::csv(selection, &self.columns)?;
-            let plan = Plan::of_result(selection.result, true)?;
+            let plan = Plan::of_result(selection.originals.result, true)?;
             Ok((plan.handover(&selection.frames, &self.photons, self.distance)?, table))
         })?;
         make_folder(&folder.join(handover::OUTPUT))?;

@@ -1,10 +1,9 @@
 //! How far two results agree on the frames that both have.
 
-use std::path::Path;
-
 use ndarray::{Array2, Axis, s};
 
-use super::result::{FrameOrigin, ResultFile};
+use super::counterparts::counterparts;
+use super::result::ResultFile;
 use crate::data::memory;
 use crate::error::Result;
 
@@ -13,38 +12,6 @@ pub struct Agreement {
     labels: Vec<Option<i32>>,
     /// The frames with each label in the first and each in the second. The last is that of no class.
     table: Array2<usize>,
-}
-
-/// For each frame of `first`, the same frame in `second`.
-fn counterparts(first: &ResultFile, second: &ResultFile) -> Result<Vec<Option<usize>>> {
-    let [own, other] = [first, second].map(|result| result.snapshot.text("frames_checksum"));
-    if own? == other? && first.n_frames == second.n_frames {
-        return memory::collect((0..first.n_frames).map(Some));
-    }
-    let Some((own, other)) = first.origin.as_ref().zip(second.origin.as_ref()) else {
-        return memory::filled(first.n_frames, None);
-    };
-    let files = Vec::from_iter((0..own.files.len()).map(|file| same_file(own, file, other)));
-    let sources = memory::collect(other.source_file.iter().zip(&other.source_index))?;
-    let found = |(&file, index)| sources.binary_search(&(&files[file as usize]?, index)).ok();
-    memory::collect(own.source_file.iter().zip(&own.source_index).map(found))
-}
-
-/// A file is known by its frames and its path or, if one of two paths is no more, by its name.
-fn same_file(own: &FrameOrigin, file: usize, other: &FrameOrigin) -> Option<i32> {
-    let path = Path::new(&own.files[file]);
-    let find = |is_it: &dyn Fn(&Path) -> bool| {
-        let is_same = |&at: &usize| {
-            other.file_frames[at] == own.file_frames[file] && is_it(other.files[at].as_ref())
-        };
-        let mut found = (0..other.files.len()).filter(is_same);
-        found.next().filter(|_| found.next().is_none()).map(|at| at as i32)
-    };
-    let has_moved = |other: &Path| {
-        other.file_name() == path.file_name()
-            && other.canonicalize().ok().zip(path.canonicalize().ok()).is_none_or(|(a, b)| a == b)
-    };
-    find(&|other| other == path).or_else(|| find(&has_moved))
 }
 
 fn n_pairs(count: &usize) -> f64 {

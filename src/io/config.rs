@@ -12,6 +12,8 @@ use crate::error::{Result, ensure, error};
 
 #[derive(Debug, Default)]
 pub struct Project {
+    /// Its `recon_type`, if that is not 2d. Such a project can be described, but not run.
+    pub other_kind: Option<String>,
     pub photons: Vec<PathBuf>,
     /// One, or one for each photon file.
     detectors: Vec<PathBuf>,
@@ -194,7 +196,18 @@ impl<'a> Keys<'a> {
 }
 
 impl Project {
+    /// One that emc2d can run.
     pub fn read(path: &Path) -> Result<Self> {
+        let project = Self::read_any(path)?;
+        match &project.other_kind {
+            Some(kind) => {
+                Err(error!(File, "recon_type is {kind}, but emc2d does only 2d").at(path.display()))
+            }
+            None => Ok(project),
+        }
+    }
+
+    pub fn read_any(path: &Path) -> Result<Self> {
         let folder = path.parent().unwrap_or(Path::new(""));
         let mut project = in_file(path, || Self::parse(&text::read(path)?, folder))?;
         for warning in &mut project.warnings {
@@ -206,11 +219,10 @@ impl Project {
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
         let mut keys = Keys::parse(text, folder)?;
         let kind = keys.text("recon_type")?.unwrap_or_else(|| "3d by default".into());
-        let is_2d = kind.eq_ignore_ascii_case("2d");
-        ensure!(is_2d, File, "recon_type is {kind}, but emc2d does only 2d");
         let n_fixed = keys.count("num_nonrot_modes")?.unwrap_or(0);
         let parity = |value: &str| text::one_of(value, [("odd_only", 0), ("even_only", 1)]);
         let mut project = Self {
+            other_kind: Some(kind).filter(|kind| !kind.eq_ignore_ascii_case("2d")),
             photons: keys.paths("in_photons_file", "in_photons_list")?,
             detectors: keys.paths("in_detector_file", "in_detector_list")?,
             backgrounds: keys.paths("background_file", "background_list")?,
@@ -275,6 +287,10 @@ impl Project {
             }
         }
         project.warnings.extend(keys.not_honoured());
+        if project.other_kind.is_some() {
+            // These are about a run in 2D.
+            (project.n_classes, project.options, project.warnings) = Default::default();
+        }
         Ok(project)
     }
 

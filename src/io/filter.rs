@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::cell::read_cells;
 use super::condition::Condition;
 use super::photons::PhotonFile;
 use super::settings::{Filter, InputSettings};
-use super::{failed, h5, in_file};
+use super::witness::{self, Witness};
+use super::{h5, in_file};
 use crate::data::memory;
 use crate::error::{Result, ensure, error};
 
@@ -16,11 +18,17 @@ const FILES: &str = "/input/files";
 const FILE_FRAMES: &str = "/input/file_frames";
 
 /// Writes a mark for each frame of these files, which have so many frames.
-pub fn write_flags(path: &Path, marks: &[bool], files: &[String], counts: &[i32]) -> Result<()> {
+pub fn write_flags(
+    path: &Path,
+    marks: &[bool],
+    (files, counts): (&[String], &[i32]),
+    witness: Option<&Witness>,
+) -> Result<()> {
     h5::write(path, |file| {
         file.list(FLAGS, bytemuck::cast_slice::<bool, u8>(marks))?;
         file.texts(FILES, files)?;
-        file.list(FILE_FRAMES, counts)
+        file.list(FILE_FRAMES, counts)?;
+        witness.map_or(Ok(()), |witness| witness.write(file))
     })
 }
 
@@ -28,8 +36,9 @@ fn read_marks(file: &h5::File, filter: &Filter) -> Result<Vec<bool>> {
     // A dataset's own name may look like a condition.
     let whole = Some(Condition::not_zero(&filter.text)).filter(|whole| file.has(&whole.name));
     let condition = whole.as_ref().unwrap_or(&filter.condition);
-    let values = file.dataset(&condition.name)?.read::<f64>()?;
-    memory::collect(values.iter().map(|&value| condition.holds(value)))
+    let dataset = file.dataset(&condition.name)?;
+    ensure!(dataset.kind().is_number(), File, "dataset {} does not hold numbers", condition.name);
+    read_cells(&dataset, |value| condition.holds(&value))
 }
 
 /// A filter's marks from a file that holds no photons.
@@ -38,6 +47,7 @@ struct Outside {
     marks: Vec<bool>,
     /// The photon files that they are for, each with its marks, if the file says so.
     parts: Vec<(PathBuf, Range<usize>)>,
+    witness: Option<Witness>,
     /// Otherwise they are taken in turn, and so many have been.
     n_taken: usize,
 }
@@ -47,9 +57,12 @@ impl Outside {
         ensure!(h5::is_hdf5(path)?, File, "a filter's file must be HDF5; text is a --blacklist");
         let file = h5::File::open(path)?;
         let (marks, mut parts, mut end) = (read_marks(&file, filter)?, Vec::new(), 0);
-        if let Some(names) = file.first_of(&[FILES])?.map(|names| names.texts()).transpose()? {
+        let names = file.first_of(&[FILES])?.map(|names| names.texts()).transpose()?;
+        let mut witness = None;
+        // Frames that came from memory are those of one file without a name.
+        if let Some(names) = names.filter(|names| names != &[""]) {
             let counts = file.dataset(FILE_FRAMES)?.read_exactly::<u32>(names.len(), "files")?;
-            for (name, count) in names.into_iter().zip(counts) {
+            for (name, &count) in names.into_iter().zip(&counts) {
                 parts.push((name.into(), end..end + count as usize));
                 end += count as usize;
             }
@@ -59,23 +72,41 @@ impl Outside {
                 File,
                 "dataset {name} is {found}, but its files have {end} frames"
             );
+            witness = Witness::read(&file, counts.iter().map(|&count| count as i32).collect())?;
         }
-        Ok(Self { path: path.to_owned(), marks, parts, n_taken: 0 })
+        Ok(Self { path: path.to_owned(), marks, parts, witness, n_taken: 0 })
     }
 
-    /// A photon file is known by its path or, if it has moved, by a name that no other has.
+    /// A photon file is known by its path, or else by its name if it has moved or is surely a copy.
+    /// Either way it must have the frames that the flags were made for.
     fn part_of(&self, photons: &Path) -> Result<Range<usize>> {
-        let photons = std::path::absolute(photons).map_err(failed)?;
-        let only = |is_it: &dyn Fn(&Path) -> bool| {
-            let mut found = self.parts.iter().filter(|(path, _)| is_it(path));
-            found.next().filter(|_| found.next().is_none()).map(|(_, range)| range.clone())
+        let (all, place) = (0..self.parts.len(), photons.canonicalize().ok());
+        let is_here = |&at: &usize| self.parts[at].0.canonicalize().ok() == place;
+        let is_namesake = |&at: &usize| {
+            let (path, witness) = (&self.parts[at].0, self.witness.as_ref());
+            path.file_name() == photons.file_name()
+                && (!path.exists() || witness.is_some_and(|witness| witness.is_sure_of(at)))
         };
-        let by_name = || only(&|path| path.file_name() == photons.file_name());
-        // Frames that came from memory are those of a file without a name.
-        let nameless = || only(&|path| path.as_os_str().is_empty());
-        only(&|path| path == photons).or_else(by_name).or_else(nameless).ok_or_else(|| {
-            error!(File, "its {FILES} do not tell which flags are for {}", photons.display())
-        })
+        let here = Vec::from_iter(all.clone().filter(is_here));
+        let (mut found, mut objection) = (Vec::new(), None);
+        for at in if here.is_empty() { all.filter(is_namesake).collect() } else { here } {
+            match self.witness.as_ref().map(|witness| witness.open(at, photons)) {
+                Some(Err(cause)) => objection = Some(cause),
+                _ => found.push(at),
+            }
+        }
+        match (&found[..], objection) {
+            (&[at], _) => Ok(self.parts[at].1.clone()),
+            ([], Some(cause)) => Err(cause.at("its flags are for other frames").advised(&format!(
+                "if it holds the same shots, delete {} from the flags",
+                witness::GROUP
+            ))),
+            _ => Err(error!(
+                File,
+                "its {FILES} do not tell which flags are for {}",
+                photons.display()
+            )),
+        }
     }
 
     fn take(&mut self, photons: &PhotonFile) -> Result<Vec<bool>> {
@@ -127,7 +158,7 @@ impl Picker {
 
     /// Requires that no marks are left over.
     pub fn finish(self) -> Result<()> {
-        let Some(Outside { path, marks, parts, n_taken }) = self.outside else { return Ok(()) };
+        let Some(Outside { path, marks, parts, n_taken, .. }) = self.outside else { return Ok(()) };
         ensure!(
             !parts.is_empty() || n_taken == marks.len(),
             File,

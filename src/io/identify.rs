@@ -6,7 +6,7 @@ use super::geometry::file::has_own_positions;
 use super::geometry::pixel_map::is_pixel_map;
 use super::home::Home;
 use super::settings::InputSettings;
-use super::{h5, in_file, npy, photons, result, text};
+use super::{h5, in_file, npy, photons, result, table, text};
 use crate::data::detector::{BAD, MAX_PIXELS};
 use crate::error::Result;
 
@@ -19,6 +19,8 @@ pub enum Content {
     RawMask(Vec<u8>),
     Numpy,
     Blacklist,
+    /// As `select` writes it, with its first line.
+    Table(String),
     OtherHdf5(&'static str),
 }
 
@@ -43,6 +45,7 @@ pub fn identify(path: &Path, expects_photons: bool) -> Result<Content> {
                 () if file.has("mask") || file.has("good_pixels") => {
                     Content::OtherHdf5("mask, HDF5")
                 }
+                () if file.has("scale") => Content::OtherHdf5("a scale for each frame, HDF5"),
                 () => Content::OtherHdf5("HDF5; name a dense stack of frames with --dataset"),
             });
         }
@@ -60,6 +63,7 @@ pub fn identify(path: &Path, expects_photons: bool) -> Result<Content> {
         };
         let mut lines = text::lines(&text, &['#', ';', '%', '!']).map(|(_, line)| line);
         Ok(match () {
+            () if text.starts_with(table::HEADER) => Content::Table(text.lines().take(1).collect()),
             () if lines.clone().any(|line| line.starts_with('[')) => Content::Project,
             () if lines.by_ref().take(100).all(|line| text::switch(line).is_some()) => {
                 Content::Blacklist

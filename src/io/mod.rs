@@ -3,10 +3,12 @@
 pub mod agreement;
 pub mod atomic;
 pub mod background;
+pub mod cell;
 pub mod columns;
 pub mod condition;
 #[cfg(feature = "cli")]
 pub mod config;
+mod counterparts;
 pub mod export;
 pub mod filter;
 pub mod geometry;
@@ -20,6 +22,7 @@ pub mod input;
 pub mod mask;
 pub mod model;
 pub mod npy;
+pub mod originals;
 pub mod photons;
 #[cfg(feature = "cli")]
 pub mod picture;
@@ -35,6 +38,7 @@ mod text;
 mod units;
 mod warnings;
 pub mod wavelength;
+pub mod witness;
 
 use std::fs::File;
 use std::io::Read;

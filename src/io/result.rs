@@ -1,13 +1,13 @@
 //! The result file, which is also the checkpoint. docs/result-file.md specifies it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ndarray::{ArrayD, ArrayView3, Ix3};
 
 use super::h5::{self, Dataset, Kind};
-use super::settings::InputSettings;
 use super::{failed, in_file, shape_text};
 use crate::data::memory;
 use crate::data::optics::Optics;
@@ -59,6 +59,12 @@ impl FrameOrigin {
         memory::collect(self.places().map(|place| all[place]))
     }
 
+    /// The frames that came from a file.
+    pub fn frames_of(&self, file: usize) -> Range<usize> {
+        let start = |file| self.source_file.partition_point(|&source| (source as usize) < file);
+        start(file)..start(file + 1)
+    }
+
     /// For each file, a mark for each of its frames that is one of these.
     pub fn marks(&self, frames: &[usize]) -> Result<Vec<Vec<bool>>> {
         let unmarked = self.file_frames.iter().map(|&count| memory::zeros(count as usize));
@@ -69,30 +75,31 @@ impl FrameOrigin {
         Ok(marks)
     }
 
-    /// Where a file is now. `moved` has the new places of all, or is empty.
+    /// Requires that a list of the files' new places has one for each.
+    pub fn expect_files(&self, n_moved: usize) -> Result<()> {
+        let n_files = self.files.len();
+        ensure!(n_moved == n_files, Argument, "the run had {n_files} photon files, not {n_moved}");
+        Ok(())
+    }
+
+    /// Where a file is now. `moved` has the new places of all, as `--photons` gives them, or is empty.
     pub fn path(&self, file: usize, moved: &[PathBuf]) -> Result<PathBuf> {
+        self.locate(file, moved, "give its new place with --photons")
+    }
+
+    /// `advice` says how a file that has moved is named.
+    pub fn locate(&self, file: usize, moved: &[PathBuf], advice: &str) -> Result<PathBuf> {
         ensure!(self.file_pixels > 0, State, "the result's frames came from no file");
-        let (n_moved, n_files) = (moved.len(), self.files.len());
-        let is_matched = n_moved == 0 || n_moved == n_files;
-        ensure!(is_matched, Argument, "the run had {n_files} photon files, not {n_moved}");
+        if !moved.is_empty() {
+            self.expect_files(moved.len())?;
+        }
         let path = moved.get(file).cloned().unwrap_or_else(|| self.files[file].clone().into());
-        let name = path.display();
-        ensure!(
-            path.exists(),
-            File,
-            "{name}: the file is missing; give its new place with --photons"
-        );
+        ensure!(path.exists(), File, "{}: the file is missing; {advice}", path.display());
         Ok(path)
     }
 
     pub fn paths(&self, moved: &[PathBuf]) -> Result<Vec<PathBuf>> {
         (0..self.files.len()).map(|file| self.path(file, moved)).collect()
-    }
-
-    pub fn input_settings(&self) -> Result<InputSettings> {
-        let mut settings = InputSettings::default();
-        self.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
-        Ok(settings)
     }
 
     /// The files that it takes to read the frames again.
@@ -305,6 +312,22 @@ impl ResultFile {
             }
         }
         Ok(groups)
+    }
+
+    /// How many frames have a label although their fluence or background weights were never fitted.
+    pub fn n_unfitted(&self) -> Result<usize> {
+        let (labels, has_backgrounds) = (self.labels()?, self.n_backgrounds()? > 0);
+        let mut known = Vec::new();
+        for (option, flags, applies) in [
+            ("options/fit_fluence", "search/fluence_known", true),
+            ("options/fit_background_weights", "search/background_known", has_backgrounds),
+        ] {
+            if applies && self.int(option).is_ok_and(|fits| fits != 0) && self.has(flags) {
+                known.push(self.ints(flags, &[self.n_frames])?);
+            }
+        }
+        let is_unfitted = |&d: &usize| labels[d] >= 0 && known.iter().any(|flags| flags[d] == 0);
+        Ok((0..self.n_frames).filter(is_unfitted).count())
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -2,15 +2,15 @@
 
 use std::io::Write;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
+use super::cell::Cell;
 use super::columns::Columns;
 use super::condition::Condition;
-use super::photons::Counter;
-use super::result::{FrameOrigin, ResultFile};
-use super::{in_file, text};
-use crate::data::{Frames, memory};
+use super::originals::Originals;
+use super::result::ResultFile;
+use super::{filter, in_file, text};
+use crate::data::memory;
 use crate::error::{Result, ensure, error};
 
 /// 1 for each frame that is excluded.
@@ -51,72 +51,49 @@ pub fn listed(result: &ResultFile, list: &[RangeInclusive<usize>]) -> Result<Vec
 
 /// Some of a result's frames.
 pub struct Selection<'a> {
-    pub result: &'a ResultFile,
-    pub origin: Arc<FrameOrigin>,
-    /// Where its photon files are, if they have moved.
-    pub moved: &'a [PathBuf],
+    pub originals: Originals<'a>,
     /// Ascending.
     pub frames: Vec<usize>,
 }
 
 impl<'a> Selection<'a> {
     /// The frames whose label is one of `chosen`, and has at least `min_probability`.
-    pub fn new(
-        result: &'a ResultFile,
-        moved: &'a [PathBuf],
-        chosen: &[bool],
-        min_probability: f64,
-    ) -> Result<Self> {
+    pub fn new(originals: Originals<'a>, chosen: &[bool], min_probability: f64) -> Result<Self> {
+        let result = originals.result;
         let (labels, probability) = (result.labels()?, result.of_frames("probability")?);
         // A result that no table can be made of is damaged, whatever is asked of it.
         result.of_frames("angle").and(result.of_frames("fluence"))?;
         let is_chosen = |d: &usize| chosen.get(labels[*d] as usize) == Some(&true);
         let is_likely = |d: &usize| probability[*d] >= min_probability;
         let frames = memory::gather((0..result.n_frames).filter(is_chosen).filter(is_likely))?;
-        Ok(Self { result, origin: result.origin_or_nameless()?, moved, frames })
+        Ok(Self { originals, frames })
     }
 
     pub fn columns(&self) -> Columns<'_> {
-        Columns {
-            result: self.result,
-            origin: &self.origin,
-            moved: self.moved,
-            frames: &self.frames,
-        }
+        Columns { originals: &self.originals, frames: &self.frames }
     }
 
     /// Keeps the frames that meet it.
     pub fn require(&mut self, condition: &Condition) -> Result<()> {
-        let mut values = self.columns().numbers(&condition.name)?.into_iter();
-        self.frames.retain(|_| values.next().is_some_and(|value| condition.holds(value)));
+        let (name, mut values) =
+            (&condition.name, self.columns().read(&condition.name)?.into_iter());
+        let is_text = matches!(values.as_slice(), [Cell::Text(_), ..]);
+        ensure!(!is_text, Argument, "dataset {name} holds text, not numbers");
+        self.frames.retain(|_| values.next().is_some_and(|value| condition.holds(&value)));
         Ok(())
     }
 
     /// A mark for each frame of the input files, the filtered ones included.
     pub fn marks(&self) -> Result<Vec<bool>> {
-        memory::gather(self.origin.marks(&self.frames)?.into_iter().flatten())
+        memory::gather(self.originals.origin.marks(&self.frames)?.into_iter().flatten())
     }
 
-    /// Reads the frames again from their files, unmasked and unbinned.
-    pub fn read_photons(&self) -> Result<Frames> {
-        let origin = &self.origin;
-        ensure!(
-            origin.file_pixels > 0,
-            State,
-            "the result's frames came from no file, so there are no photons to copy"
-        );
-        let settings = origin.input_settings()?;
-        let mut frames = Frames::empty(origin.file_pixels)?;
-        let mut counter =
-            Counter::of_every_pixel(origin.file_pixels, settings.photon_value)?.lenient();
-        let marks = origin.marks(&self.frames)?.into_iter().enumerate();
-        for (number, picks) in marks.filter(|(_, picks)| picks.contains(&true)) {
-            let file = self.columns().open(number)?;
-            file.stream(Some(&picks), &mut counter, |lit| {
-                frames.push_sparse(lit.iter().map(|lit| (lit.pixel.into(), lit.count.into())))
-            })?;
-        }
-        Ok(frames)
+    /// Writes the marks for `--filter`, with what it takes to know their files again.
+    pub fn write_flags(&self, path: &Path) -> Result<()> {
+        let originals = &self.originals;
+        let witness = originals.result.origin.as_ref().map(|_| originals.witness()).transpose()?;
+        let (names, counts) = (originals.names(&self.frames)?, &originals.origin.file_frames);
+        filter::write_flags(path, &self.marks()?, (&names, counts), witness)
     }
 }
 

@@ -2,9 +2,12 @@
 
 use std::io::Write;
 
-use super::columns::Cell;
+use super::cell::Cell;
 use super::selection::Selection;
 use crate::error::Result;
+
+/// The columns that every table has.
+pub const HEADER: &str = "frame,file,index,class,probability,angle,fluence";
 
 /// Text as one cell. A spreadsheet would run one that starts like a formula, so `guard` goes first.
 fn quoted(text: &str, guard: &str) -> String {
@@ -20,14 +23,15 @@ pub fn csv<'a>(
     selection: &'a Selection,
     more: &'a [String],
 ) -> Result<impl FnOnce(&mut dyn Write) -> std::io::Result<()> + 'a> {
-    let Selection { result, origin, frames, .. } = selection;
+    let Selection { originals, frames } = selection;
+    let (result, origin, names) = (originals.result, &originals.origin, originals.names(frames)?);
     let (classes, column) = (result.labels()?, |name| result.of_frames(name));
     let usual = [column("probability")?, column("angle")?, column("fluence")?];
     let columns = more.iter().map(|name| selection.columns().read(name));
     let columns = columns.collect::<Result<Vec<_>>>()?;
     Ok(move |out: &mut dyn Write| {
-        let files = Vec::from_iter(origin.files.iter().map(|name| quoted(name, "./")));
-        write!(out, "frame,file,index,class,probability,angle,fluence")?;
+        let files = Vec::from_iter(names.iter().map(|name| quoted(name, "./")));
+        write!(out, "{HEADER}")?;
         more.iter().try_for_each(|name| write!(out, ",{}", quoted(name, "'")))?;
         for (row, &d) in frames.iter().enumerate() {
             let [probability, angle, fluence] = usual.map(|column| column[d]);

@@ -7,10 +7,12 @@ use ndarray::aview1;
 
 use super::parts::Plan;
 use super::ranks::near;
+use super::rereading::Sources;
+use super::sequel::Earlier;
 use super::share;
 use crate::cluster::Cluster;
 use crate::data::optics::Optics;
-use crate::error::{Result, ensure};
+use crate::error::{ErrorKind, Result, ensure};
 use crate::io::input::Input;
 use crate::io::model::{self, StartModel};
 use crate::io::result::FrameOrigin;
@@ -24,8 +26,11 @@ impl Plan {
     ///
     /// `settings` are the command's input flags by name, such as `("detector", "det.h5")`. Where
     /// the files bring no detector the plan's own serves, and then its backgrounds stay unless the
-    /// files have some. With no photon file, only the detector and backgrounds are read. A loaded
-    /// plan that is given the input of its run goes on from where it was saved.
+    /// files have some. With no photon file, only the detector and backgrounds are read.
+    ///
+    /// Until it is given another detector, a loaded plan keeps its input settings where `settings`
+    /// have none, and with them its mask and backgrounds. If it is given the input of its run, it
+    /// goes on from where it was saved.
     pub fn read_files(
         &mut self,
         photons: &[impl AsRef<Path>],
@@ -34,14 +39,71 @@ impl Plan {
         let mut parsed = InputSettings::default();
         settings.iter().try_for_each(|(name, value)| parsed.set(name, value))?;
         let paths: Vec<PathBuf> = photons.iter().map(|path| path.as_ref().to_owned()).collect();
-        let own = self.detector().ok().map(|detector| &***detector);
-        let input = share::read(&paths, &parsed, own, &Cluster::ALONE)?;
-        self.atomically(|plan| match plan.difference_from(&input)? {
-            None => plan.resume_with(input),
-            // They may yet prove to be one rank's share, and then the saved backgrounds hold.
-            Some(OTHER_FRAMES) => plan.start_with(input).map(|()| plan.run.forget_changes()),
-            Some(_) => plan.start_with(input),
+        let earlier = self.as_earlier().filter(|_| !paths.is_empty());
+        let result = earlier.as_ref().map(|earlier| earlier.path.to_owned());
+        let (input, keeps_backgrounds) = match earlier {
+            Some(earlier) => self.read_as(&earlier, &paths, &parsed)?,
+            None => (self.read_as_given(&paths, &parsed)?, false),
+        };
+        self.atomically(|plan| {
+            match plan.difference_from(&input)? {
+                None => plan.resume_with(input)?,
+                Some(difference) => {
+                    plan.take_input(input, keeps_backgrounds)?;
+                    // They may yet prove to be one rank's share, and then the saved backgrounds hold.
+                    if difference == OTHER_FRAMES {
+                        plan.run.forget_changes();
+                    }
+                }
+            }
+            if let Some(result) = result {
+                plan.problem.loaded = Some((result, plan.detector()?.stamp()));
+            }
+            Ok(())
         })
+    }
+
+    /// This plan, if it was loaded and its detector is still the one that its settings give.
+    fn as_earlier(&self) -> Option<Earlier<'_>> {
+        let (path, stamp) = self.problem.loaded.as_ref()?;
+        (self.detector().ok()?.stamp() == *stamp).then_some(Earlier { plan: self, path })
+    }
+
+    fn read_as_given(&self, paths: &[PathBuf], given: &InputSettings) -> Result<Input> {
+        let own = self.detector().ok().map(|detector| &***detector);
+        share::read(paths, given, own, &Cluster::ALONE)
+    }
+
+    /// Reads as `classify` would, and says whether the plan's backgrounds stay.
+    fn read_as(
+        &self,
+        earlier: &Earlier,
+        paths: &[PathBuf],
+        given: &InputSettings,
+    ) -> Result<(Input, bool)> {
+        let (mut input, inheritance) =
+            match earlier.read(Sources::other(paths), given, &Cluster::ALONE) {
+                Ok(read) => read,
+                Err(cause) if cause.kind() == ErrorKind::Memory => return Err(cause),
+                // The files may be of another detector, which they describe themselves.
+                Err(cause) => {
+                    let text = format!("its input settings cannot serve for these files: {cause}");
+                    let mut input = self.read_as_given(paths, given).map_err(|_| cause)?;
+                    input.warnings.push(earlier.says(&text));
+                    return Ok((input, false));
+                }
+            };
+        if !input.detector.has_places_of(self.detector()?) {
+            let text = "its pixels lie elsewhere, so its mask, faulty pixels and fitted centre are not taken over";
+            input.warnings.push(earlier.says(text));
+        }
+        // An option that the caller has set outlasts what the files say.
+        let is_held = ["wavelength", "distance"].iter().any(|name| self.options.is_given(name));
+        input.warnings.extend(earlier.question_optics(input.optics).filter(|_| !is_held));
+        let keeps_backgrounds = self.n_backgrounds() > 0
+            && earlier.has_backgrounds_for(&input, &inheritance)
+            && earlier.covers(&input)?;
+        Ok((input, keeps_backgrounds))
     }
 
     /// Sets the classes from a result file, a Dragonfly model or raw float64, on this plan's grid.
@@ -81,13 +143,20 @@ impl Plan {
     }
 
     pub(super) fn start_with(&mut self, input: Input) -> Result<()> {
+        self.take_input(input, false)
+    }
+
+    fn take_input(&mut self, mut input: Input, keeps_backgrounds: bool) -> Result<()> {
         let (own, n_frames) = (input.share(), input.origin.source_index.len());
         self.set_detector(input.detector)?;
         if n_frames > 0 {
             self.set_frames(input.frames)?;
         }
         let given = |name| input.origin.settings.contains_key(name);
-        if input.backgrounds.nrows() > 0 || given("background") || given("detector") {
+        if keeps_backgrounds {
+            let is_as_many = input.backgrounds.nrows() == self.n_backgrounds();
+            input.background_weights.take_if(|_| !is_as_many);
+        } else if input.backgrounds.nrows() > 0 || given("background") || given("detector") {
             self.set_backgrounds(input.backgrounds.view())?;
         }
         // Whoever says that there is no background does not want one chosen.

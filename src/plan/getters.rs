@@ -200,6 +200,9 @@ impl Plan {
     /// with its shift. They are 0 on ignored pixels.
     pub fn expected_counts(&mut self, frame: usize) -> Result<Array1<f64>> {
         self.require_frames(&(frame..frame.saturating_add(1)))?;
+        if self.is_unfitted(frame) {
+            self.warn_if_unfitted()?;
+        }
         let mut counts = memory::zero_array(self.n_pixels())?;
         if let Some(fit) = self.labels()?.fits[frame] {
             let (geometry, Solution { images, backgrounds, values, .. }) =

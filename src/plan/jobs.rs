@@ -74,7 +74,7 @@ impl Plan {
     pub(crate) fn resume_run(&mut self, (photons, given): Files, result: &Path) -> Result<()> {
         let place = format!("cannot resume {}", result.display());
         let mut sources = match photons.is_empty() || self.are_own_files(photons, given) {
-            true => self.own_sources(photons, None).map_err(|cause| cause.at(&place))?,
+            true => self.named_sources(photons).map_err(|cause| cause.at(&place))?,
             false => Sources::other(photons),
         };
         let has_exclusions = given.blacklist.is_some() || given.project.kept_parity.is_some();
@@ -180,7 +180,7 @@ impl Plan {
         path: &Path,
     ) -> Result<Taken> {
         let mut sources = match photons.is_empty() {
-            true => in_file(path, || model.own_sources(&[], None))?,
+            true => in_file(path, || model.named_sources(&[]))?,
             false => Sources::other(photons),
         };
         if given.filter.is_some() {

@@ -18,8 +18,20 @@ use crate::options::{EngineChoice, Method};
 const SUPPOSED_FRAMES: usize = 10_000;
 const SUPPOSED_SPACING: usize = 20;
 
-/// The arrays that say which class a frame is in, or whether it is in any.
-const VERDICTS: [&str; 3] = ["label", "occupancy", "hit_probability"];
+/// The arrays that say which class a frame is in and how well it fits there, or that count such frames.
+const VERDICTS: [&str; 11] = [
+    "label",
+    "occupancy",
+    "hit_probability",
+    "frame_log_likelihood",
+    "frame_mutual_information",
+    "misfit",
+    "model_error",
+    "outlier",
+    "class_counts",
+    "class_soft_counts",
+    "class_empty",
+];
 
 impl Plan {
     /// Fits each frame's fluence, background weights and probability of being a hit, and finds its
@@ -152,15 +164,19 @@ impl Plan {
         if VERDICTS.contains(&name) { self.warn_if_unfitted() } else { Ok(()) }
     }
 
+    /// Whether a frame that is not spoilt has values that are still to be fitted.
+    pub(super) fn is_unfitted(&self, frame: usize) -> bool {
+        let (options, frame) = (&self.options, &self.run.solution.values.frames[frame]);
+        let fits_weights = options.fit_background_weights && self.n_backgrounds() > 0;
+        !frame.spoilt
+            && ((options.fit_fluence && !frame.fluence_known)
+                || (fits_weights && !frame.background_known))
+    }
+
     /// At a fluence of 1 a frame takes whichever class is as bright as it is.
     pub(super) fn warn_if_unfitted(&self) -> Result<()> {
-        let (options, frames) = (&self.options, &self.run.solution.values.frames);
-        let fits_weights = options.fit_background_weights && self.n_backgrounds() > 0;
-        let sound = frames.iter().zip(self.taking_part()?).filter(|pair| pair.1 && !pair.0.spoilt);
-        let unfitted = sound.filter(|(frame, _)| {
-            (options.fit_fluence && !frame.fluence_known)
-                || (fits_weights && !frame.background_known)
-        });
+        let frames = self.taking_part()?;
+        let unfitted = (0..frames.len()).filter(|&frame| frames[frame] && self.is_unfitted(frame));
         let count = if self.run.solution.has_classes() { unfitted.count() } else { 0 };
         self.warn((count > 0).then(|| {
             format!(

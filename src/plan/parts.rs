@@ -1,6 +1,7 @@
 //! What a plan is made of. The other files of this module each add some of its methods.
 
 use std::cell::RefCell;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -8,6 +9,7 @@ use super::derived::Derived;
 use super::run::{Run, Shared};
 use crate::backend::monitor::STAGES;
 use crate::cluster::Cluster;
+use crate::data::cache::Stamp;
 use crate::data::{Detector, Frames, StateSpace};
 use crate::emc::Record;
 use crate::error::{Result, ensure, error};
@@ -43,6 +45,8 @@ pub struct Problem {
     pub frames: Option<Shared<Frames>>,
     /// The files that frames were last read from. Its checksum tells whether it still applies.
     pub origin: Option<Arc<FrameOrigin>>,
+    /// The result that the plan was loaded from, and the detector that the settings of `origin` give.
+    pub loaded: Option<(PathBuf, Stamp)>,
 }
 
 /// The seconds that the iterations have taken.

@@ -71,6 +71,7 @@ impl Plan {
         self.cluster().together("save", || {
             self.meet("")?;
             let snapshot = self.snapshot()?;
+            self.warn_if_unfitted()?;
             if self.cluster.rank() > 0 {
                 return Ok(());
             }
@@ -110,7 +111,9 @@ impl Plan {
 
     /// The plan in a result file, without its frames. Give it the same frames to go on with the run.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_file(path.as_ref(), true)
+        let mut plan = Self::from_file(path.as_ref(), true)?;
+        plan.problem.loaded = Some((path.as_ref().to_owned(), plan.detector()?.stamp()));
+        Ok(plan)
     }
 
     /// A run that is about to get its frames has no use for the results, which grow with frames

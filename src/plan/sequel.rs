@@ -1,15 +1,17 @@
 //! What a run takes over from an earlier result: its files and their settings, its mask and its
 //! backgrounds, and what it found wrong with the detector.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ndarray::aview1;
 
 use super::parts::Plan;
 use super::rereading::Sources;
 use super::share;
+use crate::cluster::Cluster;
 use crate::data::detector::{BAD, GOOD};
 use crate::data::memory;
+use crate::data::optics::Optics;
 use crate::error::{Result, ensure, error};
 use crate::io::geometry::is_same_scale;
 use crate::io::inherit::{Inheritance, inherit};
@@ -35,22 +37,7 @@ impl Plan {
     ) -> Result<(Input, Inheritance)> {
         // Reading may take minutes, so a missing GPU is reported first.
         self.check_backend()?;
-        let (model, nothing) = (earlier.plan, FrameOrigin::default());
-        let first = sources.paths.get(sources.earlier.picks.len()).or(sources.paths.first());
-        let first = first.ok_or_else(|| error!(Argument, "there is no photon file to read"))?;
-        let given = InputSettings { earlier: sources.earlier, ..given.clone() };
-        let origin = model.origin().unwrap_or(&nothing);
-        let inheritance = inherit(origin, first, &given, sources.with_filter)?;
-        let hints = inheritance.warnings.iter().map(|text| earlier.says(text));
-        let detector = model.detector()?;
-        let mut input =
-            share::read(&sources.paths, &inheritance.settings, Some(detector), &self.cluster)
-                .map_err(|cause| hints.clone().fold(cause, |cause, hint| cause.advised(&hint)))?;
-        input.warnings.extend(hints);
-        if inheritance.keeps_mask && input.detector.has_places_of(detector) {
-            earlier.lend_mask(&mut input)?;
-        }
-        Ok((input, inheritance))
+        earlier.read(sources, given, &self.cluster)
     }
 
     /// Starts on `input`, with what `earlier` has learned of the detector and the backgrounds.
@@ -60,34 +47,23 @@ impl Plan {
         mut input: Input,
         inheritance: &Inheritance,
     ) -> Result<()> {
-        let (model, settings) = (earlier.plan, &inheritance.settings);
-        let known = earlier.frames_in(&input, settings)?;
-        if inheritance.keeps_counts
-            && known.iter().any(Option::is_some)
-            && input.detector.mask == model.detector()?.mask
-        {
-            in_file(earlier.path, || model.recognise(&input.frames, known.iter().copied()))?;
+        let known = earlier.frames_in(&input, &inheritance.settings)?;
+        if known.iter().any(Option::is_some) {
+            self.warn(in_file(earlier.path, || earlier.recognise(&input, &known, inheritance))?);
         }
-        let is_given =
-            settings.background.is_some() && !inheritance.taken.contains_key("background");
-        let has_own = !input.backgrounds.is_empty() && !earlier.began_with(&input);
-        let takes_backgrounds = !is_given && (inheritance.keeps_backgrounds || !has_own);
+        let takes_backgrounds = earlier.has_backgrounds_for(&input, inheritance);
         if takes_backgrounds {
             earlier.lend_backgrounds(&mut input)?;
         }
         self.start_with(input)?;
         self.take_optics(earlier);
         self.take_calibration(earlier, inheritance)?;
-        self.take_held_values(model, &known, takes_backgrounds)
+        self.take_held_values(earlier.plan, &known, takes_backgrounds)
     }
 
     fn take_optics(&mut self, earlier: &Earlier) {
         let (own, theirs) = (self.optics(), earlier.plan.optics());
-        let scales = own.scale().zip(theirs.scale()).or(own.distance.zip(theirs.distance));
-        if scales.is_some_and(|(own, theirs)| !is_same_scale(own, theirs)) {
-            self.warn([earlier
-                .says("it has another distance or wavelength, so its patterns have another size")]);
-        }
+        self.warn(earlier.question_optics(own));
         self.set_optics(own.or(theirs), |_| false);
     }
 
@@ -156,8 +132,84 @@ impl Plan {
 }
 
 impl Earlier<'_> {
-    fn says(&self, text: &str) -> String {
+    pub fn says(&self, text: &str) -> String {
         format!("{}: {text}", self.path.display())
+    }
+
+    /// Reads a rank's share with this run's settings, wherever `given` has none.
+    pub fn read(
+        &self,
+        sources: Sources,
+        given: &InputSettings,
+        cluster: &Cluster,
+    ) -> Result<(Input, Inheritance)> {
+        let (model, nothing) = (self.plan, FrameOrigin::default());
+        let first = sources.paths.get(sources.earlier.picks.len()).or(sources.paths.first());
+        let first = first.ok_or_else(|| error!(Argument, "there is no photon file to read"))?;
+        let given = InputSettings { earlier: sources.earlier, ..given.clone() };
+        let origin = model.origin().unwrap_or(&nothing);
+        let inheritance = inherit(origin, first, &given, sources.with_filter)?;
+        let hints = inheritance.warnings.iter().map(|text| self.says(text));
+        let detector = model.detector()?;
+        let mut input = share::read(&sources.paths, &inheritance.settings, Some(detector), cluster)
+            .map_err(|cause| hints.clone().fold(cause, |cause, hint| cause.advised(&hint)))?;
+        input.warnings.extend(hints);
+        if inheritance.keeps_mask && input.detector.has_places_of(detector) {
+            self.lend_mask(&mut input)?;
+        }
+        Ok((input, inheritance))
+    }
+
+    /// Requires that the `known` frames of `input` are this run's. Gives a warning if it is not sure.
+    fn recognise(
+        &self,
+        input: &Input,
+        known: &[Option<usize>],
+        inheritance: &Inheritance,
+    ) -> Result<Option<String>> {
+        let (model, files) = (self.plan, &input.origin.files);
+        let outcome = model.recognise(&input.frames, known.iter().copied(), files);
+        let must_be_alike =
+            inheritance.keeps_counts && input.detector.mask == model.detector()?.mask;
+        if outcome.is_ok() || must_be_alike {
+            return outcome.map(|()| None);
+        }
+        // Other pixels or values give other counts, so the files are looked at as the run saw them.
+        let origin = model.origin()?;
+        let paths = Vec::from_iter(files[..origin.files.len()].iter().map(PathBuf::from));
+        let witness = model.witness(&paths)?;
+        let mut numbers = memory::gather(known.iter().flatten().map(|&d| origin.source_file[d]))?;
+        numbers.dedup();
+        for number in numbers.into_iter().map(|number| number as usize) {
+            witness.open(number, &paths[number])?;
+        }
+        Ok(witness.caveat().map(|text| self.says(&text)))
+    }
+
+    /// A warning, if patterns have another size with these optics.
+    pub fn question_optics(&self, own: Optics) -> Option<String> {
+        let theirs = self.plan.optics();
+        let scales = own.scale().zip(theirs.scale()).or(own.distance.zip(theirs.distance));
+        scales.is_some_and(|(own, theirs)| !is_same_scale(own, theirs)).then(|| {
+            self.says("it has another distance or wavelength, so its patterns have another size")
+        })
+    }
+
+    /// Whether this run's backgrounds are to serve in place of any that `input` has.
+    pub fn has_backgrounds_for(&self, input: &Input, inheritance: &Inheritance) -> bool {
+        let is_given = inheritance.settings.background.is_some()
+            && !inheritance.taken.contains_key("background");
+        let has_own = !input.backgrounds.is_empty() && !self.began_with(input);
+        !is_given && (inheritance.keeps_backgrounds || !has_own)
+    }
+
+    /// Whether this run's backgrounds have a value for each pixel that `input` uses.
+    pub fn covers(&self, input: &Input) -> Result<bool> {
+        let (own, theirs) = (&input.detector, self.plan.detector()?);
+        let is_covered = |i: usize| {
+            theirs.mask[i] != BAD && (theirs.x[i] - own.x[i]).hypot(theirs.y[i] - own.y[i]) < 0.5
+        };
+        Ok(own.n_pixels() == theirs.n_pixels() && own.usable().all(is_covered))
     }
 
     /// For each frame of this rank's share, which frame it was in the earlier run.
@@ -197,15 +249,11 @@ impl Earlier<'_> {
     }
 
     fn lend_backgrounds(&self, input: &mut Input) -> Result<()> {
-        let (own, theirs) = (&input.detector, self.plan.detector()?);
         let images = &self.plan.run.solution.backgrounds;
         if images.n_rows() == 0 {
             return Ok(());
         }
-        let is_covered = |i: usize| {
-            theirs.mask[i] != BAD && (theirs.x[i] - own.x[i]).hypot(theirs.y[i] - own.y[i]) < 0.5
-        };
-        let are_alike = own.n_pixels() == theirs.n_pixels() && own.usable().all(is_covered);
+        let are_alike = self.covers(input)?;
         // The run's own background file has been read for these pixels, whatever they are.
         if !are_alike && !input.backgrounds.is_empty() {
             return Ok(());

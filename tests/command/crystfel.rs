@@ -73,7 +73,8 @@ fn single_frames_that_are_larger_than_the_panels() {
     let folder = with_keys("data = /one", |file| {
         put(file, "one", &[SLOW + 2, FAST], &counts()[..PIXELS + 2 * FAST])
     });
-    folder.reads(&format!("{INPUT} run.h5"));
+    folder.shell("cp run.h5 next.h5");
+    folder.reads(&format!("{INPUT} next.h5"));
     let total = f64::from(counts()[..PIXELS].iter().sum::<i32>());
     assert_eq!(folder.values("result.h5", "frames/photons"), [total; 2]);
 }

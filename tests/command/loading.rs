@@ -102,7 +102,10 @@ fn files_that_are_refused_at_their_last_step_change_nothing() {
     let mut loaded = Plan::load(folder.path("result.h5")).unwrap();
     loaded.set("backend", "cpu").unwrap();
     for plan in [&mut running, &mut loaded] {
-        let error = plan.read_files(&[folder.path("other.cxi")], &[]).unwrap_err();
+        // The loaded plan would else keep to the `background` of its run, which is none.
+        let other = folder.path("other.cxi");
+        let error =
+            plan.read_files(&[&other], &[("background", other.to_str().unwrap())]).unwrap_err();
         assert_has(&error.to_string(), &["background_weights", "1e31"]);
         assert_has(&plan.read_classes(folder.path("model.h5")).unwrap_err().to_string(), &["-1"]);
         assert!(outcome(plan) == outcome(&mut undisturbed));
@@ -113,4 +116,41 @@ fn files_that_are_refused_at_their_last_step_change_nothing() {
         plan.iterate(2).unwrap();
         assert!(outcome(plan) == outcome(&mut undisturbed));
     }
+}
+
+#[test]
+fn a_detector_that_a_loaded_plan_is_given_outranks_the_results() {
+    let folder = Folder::with_sample();
+    folder.run("photons.emc --detector detector.h5 --max-radius 4", "result.h5");
+    let _turn = hdf5_turn();
+    let mut plan = Plan::load(folder.path("result.h5")).unwrap();
+    let detector = emc2d::Detector::new(&each_pixel(|i| x(i) + 0.5), &each_pixel(y), None, None);
+    plan.set_detector(detector.unwrap()).unwrap();
+    plan.read_files(&[folder.path("photons.emc")], &[]).unwrap();
+    assert_eq!(plan.array("pixel_x").unwrap()[0], x(0) + 0.5);
+    assert_eq!(plan.counts(0).unwrap().sum(), counts()[..PIXELS].iter().sum::<i32>().into());
+}
+
+#[test]
+fn what_rests_on_unfitted_frames_comes_with_a_warning() {
+    let folder = Folder::with_sample();
+    {
+        let _turn = hdf5_turn();
+        let mut plan = new_plan(&folder);
+        plan.iterate(2).unwrap();
+        read_sample(&mut plan, &folder);
+        for (name, is_fitted) in [("raw.h5", false), ("fitted.h5", true)] {
+            plan.take_warnings();
+            plan.save(folder.path(name)).unwrap();
+            plan.expected_counts(0).unwrap();
+            for array in ["model_error", "misfit", "class_counts"] {
+                plan.array(array).unwrap();
+            }
+            let said = plan.take_warnings().concat();
+            assert_eq!(said.matches("not been fitted").count(), if is_fitted { 0 } else { 5 });
+            plan.label().unwrap();
+        }
+    }
+    assert_has(&folder.ok("select raw.h5"), &["29 of its frames were saved before"]);
+    assert!(!folder.ok("select fitted.h5").contains("warning"));
 }

@@ -13,6 +13,7 @@ mod devices;
 mod drivers;
 mod formats;
 mod geometry;
+mod identity;
 mod labels;
 mod launched;
 mod lengths;

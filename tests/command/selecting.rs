@@ -78,6 +78,28 @@ fn conditions_cut_and_columns_carry() {
 }
 
 #[test]
+fn a_condition_compares_in_the_values_own_type() {
+    let folder = on_two_files();
+    folder.h5("a.cxi", |file| {
+        put(file, "energy", &[FRAMES], &Vec::from_iter((0..FRAMES).map(|d| [0.1f32, 0.2][d % 2])));
+    });
+    folder.run("a.cxi", "result.h5");
+    let train = FIRST_TRAIN + 2;
+    for (condition, expected) in [
+        ("/energy==0.1".to_owned(), 15),
+        ("/energy<=0.1".to_owned(), 15),
+        ("/energy<0.2".to_owned(), 15),
+        (format!("/train=={train}"), 1),
+        (format!("/train<={train}"), 3),
+        ("/pulse<1.5".to_owned(), 12),
+    ] {
+        assert_eq!(rows(&folder, &format!("--where '{condition}'")).len(), expected, "{condition}");
+        let said = folder.ok(&format!("info a.cxi --filter '{condition}'"));
+        assert_has(&said, &[&format!(" {expected} of 30")]);
+    }
+}
+
+#[test]
 fn a_column_may_follow_one_of_two_frame_axes() {
     let folder = Folder::with_sample();
     folder.h5("trains.h5", |file| {
@@ -132,6 +154,9 @@ fn a_project_holds_the_frames_as_the_run_saw_them() {
     folder.ok("select result.h5 --where 'photons>500' -o project/");
     let config = folder.text("project/config.ini");
     assert_has(&config, &["recon_type = 3d", "num_div = 4", "lambda = 12.5", "detd = 25.6"]);
+
+    let said = folder.shell("emc2d info project project/*.*");
+    assert_has(&said, &["3d, which is for Dragonfly", "table of selected frames", "a scale for"]);
 
     // Read as a project for 2D, it gives the same pixels, photons and background again.
     folder.write("project/flat.ini", config.replace("3d", "2d\nnum_rot = 4"));

@@ -1,6 +1,9 @@
 //! Runs that go on from a result, and two results compared.
 
-use crate::support::{Folder, assert_has, assert_near, put};
+use emc2d::Plan;
+
+use crate::sample::CXI_FRAMES;
+use crate::support::{Folder, assert_has, assert_near, hdf5_turn, put};
 
 const FRAMES: usize = 400;
 const SIDE: usize = 29;
@@ -55,6 +58,43 @@ fn classify_keeps_the_models_centre_mask_and_binning() {
         assert_same_detector(&folder, "hits.h5");
         let hits = Vec::from_iter(labels.iter().copied().filter(|&label| label >= 0.0));
         assert_agree(&folder.values("hits.h5", "frames/label"), &hits);
+    }
+}
+
+#[test]
+fn a_loaded_plan_reads_files_as_classify_does() {
+    for flags in ["--fit-backgrounds 1", "--bin 2"] {
+        let folder = finished(flags);
+        let mut shifted = folder.values("a/frames.cxi", CXI_FRAMES);
+        shifted.rotate_left(SIDE * SIDE);
+        folder.shell("cp a/frames.cxi new.cxi; emc2d simulate b --cxi --frames 9 --radius 9");
+        folder.h5("new.cxi", |file| file.dataset(CXI_FRAMES).unwrap().write_raw(&shifted).unwrap());
+        folder.ok("classify new.cxi --model first.h5 -o command.h5");
+        {
+            let _turn = hdf5_turn();
+            let load = || Plan::load(folder.path("first.h5")).unwrap();
+            let mut plan = load();
+            // The settings outlast the first files.
+            for _ in 0..2 {
+                plan.read_files(&[folder.path("new.cxi")], &[]).unwrap();
+                plan.label().unwrap();
+            }
+            plan.save(folder.path("library.h5")).unwrap();
+            assert_eq!(plan.take_warnings(), [""; 0]);
+
+            let mut plan = load();
+            plan.read_files(&[folder.path("a/frames.cxi")], &[]).unwrap();
+            assert!(plan.array("fluence").unwrap() == load().array("fluence").unwrap());
+            plan.read_files(&[folder.path("new.cxi")], &[("beam_centre", "0,0")]).unwrap();
+            assert_has(&plan.take_warnings().concat(), &["its pixels lie elsewhere"]);
+            plan.read_files(&[folder.path("b/frames.cxi")], &[]).unwrap();
+            assert_has(&plan.take_warnings().concat(), &["its input settings cannot serve"]);
+            assert_eq!(plan.get_int("n_pixels").unwrap(), 19 * 19);
+        }
+        assert_same_detector(&folder, "library.h5");
+        let [found, expected] =
+            ["library.h5", "command.h5"].map(|name| folder.values(name, "frames/label"));
+        assert_agree(&found, &expected);
     }
 }
 

@@ -274,3 +274,42 @@ fn a_flipped_bit_in_a_result_without_checksums_hangs_no_reader() {
     folder.write("flipped.h5", bytes);
     folder.fails("info flipped.h5", &["flipped.h5: ", "the file is damaged"]);
 }
+
+#[test]
+fn frames_that_were_never_written_are_named_even_behind_a_virtual_stack() {
+    let folder = Folder::with_sample();
+    let frames = ndarray::Array::from_shape_vec(WHOLE, counts()).unwrap();
+    for (name, end) in [("whole", FRAMES), ("cut", 20)] {
+        folder.h5("raw.h5", |file| {
+            let builder = file.new_dataset::<i32>().chunk([4, SLOW, FAST]).shape(WHOLE);
+            let part = ndarray::s![..end, .., ..];
+            builder.create(name).unwrap().write_slice(frames.slice(part), part).unwrap();
+        });
+        folder.h5("virtual.h5", |file| {
+            let builder =
+                file.new_dataset::<i32>().virtual_map("raw.h5", name, WHOLE, .., WHOLE, ..);
+            builder.shape(WHOLE).create(name).unwrap();
+        });
+        for file in ["raw.h5", "virtual.h5"] {
+            let said =
+                folder.run(&format!("{file} --dataset {name} --detector detector.h5"), "out.h5");
+            let warning = format!("{file}: parts of its frames were never written");
+            assert_eq!(said.contains(&warning), end < FRAMES, "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_sources_mark_for_a_bad_pixel_holds_in_a_wider_virtual_stack() {
+    let folder = Folder::with_sample();
+    let marked =
+        |(i, &count): (usize, &i32)| if i % PIXELS == 40 { u16::MAX } else { count as u16 };
+    let values = Vec::from_iter(counts().iter().enumerate().map(marked));
+    folder.h5("raw.h5", |file| put(file, "part", &WHOLE, &values));
+    folder.h5("virtual.h5", |file| {
+        let builder = file.new_dataset::<u32>().virtual_map("raw.h5", "part", WHOLE, .., WHOLE, ..);
+        builder.shape(WHOLE).create("frames").unwrap();
+    });
+    assert_has(&folder.run(VIRTUAL, "result.h5"), &["30 values that mark gaps"]);
+    assert_eq!(folder.values("result.h5", "detector/mask")[40], 2.0);
+}

@@ -1,12 +1,14 @@
 """Frames that are not all in memory, a batch at a time."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ._arrays import Shape, SparseFrames, count_images
+from ._handle import levels_inside_package
 
 # The pixels that are read from a dataset at once, unless one of its chunks has more frames.
 _BATCH_PIXELS = 1 << 22
@@ -22,11 +24,27 @@ def _holds_batches(frames: object, detector: Shape) -> bool:
     # A list may also spell out one array.
     if not frames:
         return False
-    image = tuple(getattr(frames[0], "shape", ()))[1:]
-    return _is_sparse(frames[0]) or (image != () and math.prod(image) == math.prod(detector))
+    shape = tuple(getattr(frames[0], "shape", ()))
+    is_stack = len(shape) > 1 and math.prod(shape[1:]) == math.prod(detector)
+    return _is_sparse(frames[0]) or is_stack or _has_trains(shape, detector)
+
+
+def _has_trains(shape: Shape, detector: Shape) -> bool:
+    """Whether two axes or more count the images, as those of trains and pulses do."""
+    n_pixels = math.prod(detector)
+    if n_pixels in (0, math.prod(shape), math.prod(shape[1:])):
+        return False
+    images = (shape[first:] for first in range(2, len(shape)))
+    return any(
+        math.prod(image) == n_pixels and (image == detector or 1 in (len(image), len(detector)))
+        for image in images
+    )
 
 
 def _slices(dataset: Any, detector: Shape) -> Iterator[object]:  # noqa: ANN401
+    if _has_trains(tuple(dataset.shape), detector):
+        yield from _each((dataset[train] for train in range(dataset.shape[0])), detector)
+        return
     n_frames = count_images("frames", tuple(dataset.shape), detector)
     if n_frames <= 1:
         yield dataset
@@ -39,18 +57,25 @@ def _slices(dataset: Any, detector: Shape) -> Iterator[object]:  # noqa: ANN401
         yield dataset[first : first + step]
 
 
+def _each(parts: Iterable[object], detector: Shape) -> Iterator[object]:
+    is_empty = True
+    for part in parts:
+        is_empty = False
+        yield from batches(part, detector)
+    if is_empty:
+        message = "frames gave no batch, and so no frame; a generator can be read only once"
+        warnings.warn(message, RuntimeWarning, levels_inside_package())
+        yield SparseFrames([0], [], [])
+
+
 def batches(frames: object, detector: Shape) -> Iterator[object]:
     """At least one, each an array or sparse."""
-    if isinstance(frames, np.ndarray) or _is_sparse(frames):
+    is_whole = isinstance(frames, np.ndarray) and not _has_trains(frames.shape, detector)
+    if is_whole or _is_sparse(frames):
         yield frames
     elif hasattr(frames, "shape") and hasattr(frames, "__getitem__"):
         yield from _slices(frames, detector)
     elif isinstance(frames, Iterable) and _holds_batches(frames, detector):
-        is_empty = True
-        for part in frames:
-            is_empty = False
-            yield from batches(part, detector)
-        if is_empty:
-            yield SparseFrames([0], [], [])
+        yield from _each(frames, detector)
     else:
         yield frames

@@ -15,7 +15,7 @@ from . import _declarations as declared
 from ._library import Error, check, library
 
 
-def _levels_inside_package() -> int:
+def levels_inside_package() -> int:
     """A warning should point at the caller's line."""
     frame, levels = inspect.currentframe(), 0
     while frame and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
@@ -119,7 +119,7 @@ class Handle:
     def _warn(self) -> None:
         for message in list(self._warnings):
             self._warnings.pop(message, None)
-            warnings.warn(message.decode(), RuntimeWarning, _levels_inside_package())
+            warnings.warn(message.decode(), RuntimeWarning, levels_inside_package())
 
     def run(
         self,

@@ -94,7 +94,8 @@ def test_x_is_the_first_index_of_an_image():
     images = np.ones((1, *image.shape), order="F")
     images[0, centre - 2, centre + 1] = 50
     plan.set_array("classes", images)
-    expected = plan.expected_counts(0)
+    with pytest.warns(RuntimeWarning, match="not been fitted"):
+        expected = plan.expected_counts(0)
     assert expected[(x == -2) & (y == 1)] == expected.max()
 
 
@@ -105,6 +106,7 @@ FORMS = {
     "strided": np.repeat(COUNTS[::-1], 2, axis=1)[::-1, ::2],
     "unaligned": np.frombuffer(b"\0" + COUNTS.tobytes(), offset=1).reshape(COUNTS.shape),
     "panels": COUNTS.reshape(-1, *PANEL),
+    "trains": COUNTS.reshape(5, -1, *PANEL),
     "csr": scipy.sparse.csr_array(COUNTS),
     "csc": scipy.sparse.csc_matrix(COUNTS.astype("u1")),
     "coo": scipy.sparse.coo_array(COUNTS.astype("i8")),
@@ -152,10 +154,20 @@ def test_a_dataset_is_read_in_whole_chunks_and_never_at_once(plan, tmp_path, mon
     assert plan.get("n_frames") == 2 * N_FRAMES + 1
 
 
+def test_a_dataset_of_trains_is_read_a_train_at_a_time(plan, tmp_path, monkeypatch):
+    expected = plan.get("frames_checksum")
+    monkeypatch.delattr(h5py.Dataset, "__array__")
+    with h5py.File(tmp_path / "trains.h5", "w") as file:
+        parts = np.split(FORMS["trains"], [2])
+        plan.set_frames([file.create_dataset(str(len(part)), data=part) for part in parts])
+    assert plan.get("frames_checksum") == expected
+
+
 def test_a_refused_batch_is_placed_and_no_batches_are_no_frames(plan):
     with pytest.raises(emc2d.ArgumentError, match="after the plan's 9 frames: frame 0"):
         plan.set_frames(batch for batch in (COUNTS[:9], COUNTS[9:] - 1))
-    plan.set_frames(iter(()))
+    with pytest.warns(RuntimeWarning, match="read only once"):
+        plan.set_frames(iter(()))
     assert plan.get("n_frames") == 0
 
 
@@ -249,7 +261,8 @@ def test_progress_stops_a_run_that_a_loaded_plan_finishes(plan, tmp_path):
 
 def test_reading_files(plan, tmp_path):
     subprocess.run(["emc2d", "simulate", tmp_path, "--frames=9", "--radius=8", "--cxi"], check=True)
-    plan.read_files([tmp_path / "frames.cxi"] * 2, beam_centre=(0.5, 1), bin=None)
+    with pytest.warns(RuntimeWarning, match="more than once"):
+        plan.read_files([tmp_path / "frames.cxi"] * 2, beam_centre=(0.5, 1), bin=None)
     assert plan.get("n_frames") == 18
     with pytest.raises(OSError, match=r"absent\.emc"):
         plan.read_files(tmp_path / "absent.emc")

@@ -75,6 +75,8 @@ unreachable_methods!(Dataset {
     fn len() -> usize;
     fn kind() -> Kind;
     fn n_holes() -> usize;
+    fn source_kinds() -> Vec<Kind>;
+    fn has_unwritten_parts() -> Result<bool>;
     fn chunk_length(usize) -> usize;
     fn fill<T: Number>(&[Range<usize>], &mut [T]) -> Result<()>;
     fn ragged_rows(Range<usize>) -> Result<Vec<Vec<i32>>>;

@@ -5,6 +5,7 @@ mod masks;
 mod positions;
 mod survey;
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -87,6 +88,7 @@ impl<'a> Survey<'a> {
             background_weights: None,
             warnings,
         };
+        survey.warn_of_repeats();
         let (mut first_setup, mut picker) = (None, Picker::new(&survey.settings)?);
         // One at a time: a run may have more files than a process may keep open.
         for path in paths {
@@ -102,6 +104,16 @@ impl<'a> Survey<'a> {
         survey.read_backgrounds()?;
         survey.adjust()?;
         Ok(survey)
+    }
+
+    fn warn_of_repeats(&mut self) {
+        let mut seen = HashSet::new();
+        for path in self.paths {
+            if path.canonicalize().is_ok_and(|place| !seen.insert(place)) {
+                let text = "it is named more than once, so its frames count more than once";
+                self.warnings.one(path.display(), text);
+            }
+        }
     }
 
     /// Notes a file's frames and their shape.
@@ -216,6 +228,13 @@ impl<'a> Survey<'a> {
         };
         input.sum_up_start();
         Ok(input)
+    }
+
+    /// For each pixel of the files, whether it goes into one of the marked pixels of the run.
+    pub fn pixels_in(&self, is_marked: impl Fn(usize) -> bool) -> Result<Vec<bool>> {
+        let target = |i: usize| self.binning.as_ref().map_or(i, |bins| bins.bin_of[i] as usize);
+        let pixels = self.geometry.mask.iter().enumerate();
+        memory::collect(pixels.map(|(i, &mask)| mask != BAD && is_marked(target(i))))
     }
 
     pub fn counter(&self) -> Result<Counter> {

@@ -5,6 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use crate::data::frames::{Lit, MAX_COUNT};
 use crate::data::memory;
 use crate::error::{Result, bail, ensure};
+use crate::io::warnings::Warnings;
 
 /// Takes a frame's lit pixels, which come in any order and may repeat.
 pub type Visit<'a> = dyn FnMut(&[Lit]) -> Result<()> + 'a;
@@ -49,6 +50,10 @@ pub struct Counter {
     pub(super) bad_values: Vec<RangeInclusive<f64>>,
     /// Read as a count, but tallied.
     pub(super) suspect_value: Option<f64>,
+    /// Whether the file that is being read has parts that were never written.
+    pub(super) has_unwritten: bool,
+    /// The files that had.
+    pub(super) unwritten: Warnings,
     /// For each pixel, the frames in which it was NaN, infinite, negative or a bad value.
     faults: Vec<u32>,
     n_not_finite: u64,
@@ -197,7 +202,7 @@ impl Counter {
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let n_suspect = self.n_suspect;
-        self.faults_warning().into_iter().chain((n_suspect > 0).then(|| {
+        self.unwritten.lines().into_iter().chain(self.faults_warning()).chain((n_suspect > 0).then(|| {
             format!(
                 "{n_suspect} values are the greatest that their type holds, and were read as counts; \
                  give that value as --bad-values if it marks gaps, or else --bad-values none"

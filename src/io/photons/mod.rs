@@ -120,7 +120,13 @@ impl PhotonFile {
                 sink.counter.bad_values.extend(stack.bad_values.clone());
                 sink.counter.suspect_value = stack.greatest;
             }
-            stack.stream(&self.hdf5.as_ref().expect("a stack is in an HDF5 file").file, sink)
+            stack.stream(&self.hdf5.as_ref().expect("a stack is in an HDF5 file").file, sink)?;
+            if std::mem::take(&mut counter.has_unwritten) {
+                let text = "parts of its frames were never written, and read as the dataset's fill \
+                            value, which passes for darkness; if the file is incomplete, --filter them out";
+                counter.unwritten.one(self.path.display(), text);
+            }
+            Ok(())
         })
     }
 }

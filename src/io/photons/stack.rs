@@ -25,7 +25,7 @@ pub struct Stack {
     format: &'static str,
     /// The values that the file's type and its detector mark as no counts.
     pub bad_values: Vec<RangeInclusive<f64>>,
-    /// The greatest value of its type of integer.
+    /// The greatest value of its narrowest type of integer, its sources' included.
     pub greatest: Option<f64>,
 }
 
@@ -49,6 +49,7 @@ impl Stack {
         }
         names.resize(names.len().max(1), pattern.to_owned());
         let (mut parts, mut kind) = (Vec::<(String, Vec<usize>)>::new(), Kind::Other);
+        let mut source_kinds = Vec::new();
         for name in names {
             // There may be one for each frame, so one like the last is checked only when it is read.
             let is_like_last =
@@ -66,7 +67,7 @@ impl Stack {
                 "dataset {name} ({}) is no stack of frames, which has numbers on two axes or more",
                 shape_text(dataset.shape())
             );
-            kind = dataset.kind();
+            (kind, source_kinds) = (dataset.kind(), dataset.source_kinds());
             parts.push((name, dataset.shape().to_vec()));
         }
         let (name, shape) = &parts[0];
@@ -79,11 +80,13 @@ impl Stack {
             None => likeliest_axes(home, shape, names.as_ref(), is_image)?,
         };
         let has_modules = names.as_ref().is_some_and(AxisNames::has_modules);
+        // A virtual dataset may be wider than its sources, whose marks then reach it as they are.
+        let marking = if let [only] = source_kinds[..] { vec![kind, only] } else { vec![kind] };
         Ok(Self {
             is_settled: settings.frame_axes.is_some() || (has_modules && frame_axes.is_empty()),
             is_x_slow: names.and_then(|names| names.is_x_slow()) == Some(true),
-            bad_values: bad_values(home, kind),
-            greatest: greatest(kind),
+            bad_values: bad_values(home, &marking),
+            greatest: source_kinds.into_iter().chain([kind]).filter_map(greatest).reduce(f64::min),
             parts,
             frame_axes,
             format,
@@ -135,6 +138,7 @@ impl Stack {
             if dense::is_any_picked(sink.picks, frames.clone()) {
                 let dataset = file.dataset(name)?.with_marked_holes();
                 ensure!(dataset.shape() == shape, File, "dataset {name} changed while it was read");
+                sink.counter.has_unwritten |= dataset.has_unwritten_parts()?;
                 dense::hdf5(
                     &Series { dataset, axes: self.frame_axes.clone() },
                     frames.start,
@@ -190,9 +194,11 @@ fn greatest(kind: Kind) -> Option<f64> {
 }
 
 /// Counting detectors put their type's greatest value in gaps, and NeXus states the valid range.
-fn bad_values(home: &Home, kind: Kind) -> Vec<RangeInclusive<f64>> {
+fn bad_values(home: &Home, kinds: &[Kind]) -> Vec<RangeInclusive<f64>> {
     // In a byte, that value may as well be a count that was clipped.
-    let greatest = greatest(kind).filter(|_| matches!(kind, Kind::Unsigned { bytes: 2.. }));
+    let marking = kinds.iter().filter(|kind| matches!(kind, Kind::Unsigned { bytes: 2.. }));
+    let mut marks = Vec::from_iter(marking.filter_map(|&kind| greatest(kind)));
+    marks.dedup();
     let limit = |name| {
         let limit = home.typical(&home.item(name)?);
         let limit =
@@ -202,7 +208,7 @@ fn bad_values(home: &Home, kind: Kind) -> Vec<RangeInclusive<f64>> {
     };
     let above = limit("saturation_value").map(|most| most.next_up()..=f64::MAX);
     let below = limit("underload_value").map(|least| f64::MIN..=least.next_down());
-    [greatest.map(|value| value..=value), above, below].into_iter().flatten().collect()
+    marks.into_iter().map(|value| value..=value).chain(above).chain(below).collect()
 }
 
 /// Names what the file holds that bears on the counts, and is not applied.

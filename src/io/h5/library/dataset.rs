@@ -131,6 +131,27 @@ impl Dataset {
         self.kind
     }
 
+    /// The types that the values are stored in, each once. A virtual dataset's are its sources'.
+    pub fn source_kinds(&self) -> Vec<Kind> {
+        self.sources.as_ref().map_or_else(|| vec![self.kind], |sources| sources.kinds.clone())
+    }
+
+    /// Whether it, or one of its sources, has values that were never written. They read as the fill
+    /// value, which is usually 0.
+    pub fn has_unwritten_parts(&self) -> Result<bool> {
+        let _turn = turn();
+        let Some(sources) = &self.sources else {
+            return Ok(soundness::has_unwritten_parts(&self.inner, &self.shape, &self.chunk));
+        };
+        let mut seen = HashSet::new();
+        for part in sources.parts.iter().filter(|part| seen.insert(&part.source)) {
+            if sources.with(&part.source, Self::has_unwritten_parts)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// How many steps along an axis are compressed together.
     pub fn chunk_length(&self, axis: usize) -> usize {
         self.chunk.get(axis).map_or(1, |&length| length.max(1))
@@ -267,6 +288,7 @@ struct Sources {
     nesting: usize,
     /// How many values have a source.
     n_mapped: usize,
+    kinds: Vec<Kind>,
 }
 
 fn boxes_meet(first: &[Range<usize>], second: &[Range<usize>]) -> bool {
@@ -294,8 +316,14 @@ impl Sources {
         let (home, creation) =
             (home_of(dataset.id()).map_err(cause)?, dataset.dcpl().map_err(cause)?);
         let listed = mappings::list(&creation)?;
-        let mut all =
-            Self { parts: Vec::new(), open: Mutex::default(), creation, nesting, n_mapped: 0 };
+        let mut all = Self {
+            parts: Vec::new(),
+            open: Mutex::default(),
+            creation,
+            nesting,
+            n_mapped: 0,
+            kinds: Vec::new(),
+        };
         let mut places = HashSet::new();
         for mapping in &listed {
             for block in 0..mapping.n_blocks(shape) {
@@ -308,9 +336,9 @@ impl Sources {
                         bail!(File, "it is virtual, and its source {} is missing", file.display())
                     }
                 };
-                let ([from, to], share_of_holes) = all.with(&source, |dataset| {
+                let ([from, to], share_of_holes, mut kinds) = all.with(&source, |dataset| {
                     let share = dataset.n_holes() as f64 / dataset.len().max(1) as f64;
-                    Ok((mapping.selections(block, dataset.shape())?, share))
+                    Ok((mapping.selections(block, dataset.shape())?, share, dataset.source_kinds()))
                 })?;
                 let n_values = to.selection_size();
                 if n_values == 0 {
@@ -328,6 +356,8 @@ impl Sources {
                 if places.insert((reach.clone(), n_values)) {
                     all.n_mapped += n_values - (share_of_holes * n_values as f64).ceil() as usize;
                 }
+                kinds.retain(|kind| !all.kinds.contains(kind));
+                all.kinds.extend(kinds);
                 all.parts.push(Part { source, from, to, reach });
             }
         }

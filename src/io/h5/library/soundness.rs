@@ -42,15 +42,26 @@ pub fn check(
     Ok(())
 }
 
+/// `chunk` is empty unless the dataset is stored in chunks.
+pub fn has_unwritten_parts(dataset: &Dataset, shape: &[usize], chunk: &[usize]) -> bool {
+    match chunk {
+        [] => volume(shape) > 0 && dataset.storage_size() == 0,
+        _ => dataset.num_chunks().is_some_and(|found| found < volume(&chunk_counts(shape, chunk))),
+    }
+}
+
+/// The number of chunks along each axis.
+fn chunk_counts(shape: &[usize], chunk: &[usize]) -> Vec<usize> {
+    shape.iter().zip(chunk).map(|(length, &chunk)| length.div_ceil(chunk.max(1))).collect()
+}
+
 fn has_every_chunk(dataset: &Dataset, shape: &[usize], chunk: &[usize], bytes: usize) -> bool {
     // The crate lacks this call.
     unsafe extern "C" {
         fn H5Dget_chunk_storage_size(dataset: i64, offset: *const u64, bytes: *mut u64) -> i32;
     }
-    let counts = shape.iter().zip(chunk);
-    let counts = Vec::from_iter(counts.map(|(length, &chunk)| length.div_ceil(chunk.max(1))));
     let expected = (bytes + size_of::<u32>()) as u64;
-    ndarray::indices(counts).into_iter().all(|index| {
+    ndarray::indices(chunk_counts(shape, chunk)).into_iter().all(|index| {
         let start = |(axis, chunk): (usize, &usize)| (index[axis] * chunk) as u64;
         let (offset, mut bytes) = (Vec::from_iter(chunk.iter().enumerate().map(start)), 0);
         // SAFETY: `offset` has a value for each axis.
