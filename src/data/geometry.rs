@@ -278,6 +278,14 @@ impl Geometry {
         self.used().for_each(|i| spread_on_rings(&mut sums, self.radii[i], value(i)));
         sums
     }
+
+    /// A frame as it would be without detail round its rings.
+    pub fn rounded(&self, frame: &[f64]) -> Result<Vec<f64>> {
+        let sums = self.ring_sums(|i| frame[i]).into_iter().zip(&self.ring_exposure);
+        let profile: Vec<f64> = sums.map(|(sum, &exposure)| ratio(sum, exposure)).collect();
+        let pixels = self.correction.iter().zip(&self.radii);
+        memory::collect(pixels.map(|(factor, &radius)| factor * at_radius(&profile, radius)))
+    }
 }
 
 #[inline]

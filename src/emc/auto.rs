@@ -25,7 +25,7 @@ pub fn iterate(
     old: Solution,
     progress: &mut Progress,
 ) -> Result<Step> {
-    let (options, n_classes) = (context.options, old.n_classes());
+    let options = context.options;
     let had_rounds = progress.rounds_remain(options, &old);
     if progress.awaits_strain(options, &old) && !suspects::are_strained(context, &old)? {
         progress.end_rounds();
@@ -34,47 +34,23 @@ pub fn iterate(
     // Under background, a trial needs the weights that only a step on all frames gives.
     let may_move =
         progress.rounds_remain(options, &old) && !(was_hot && old.backgrounds.n_rows() > 0);
-    let (mut search, mut spent, mut moves) = (Search::open(context, old)?, 0.0, 0);
+    let search = Search::open(context, old)?;
+    let mut work = Work { context, backend, progress, search, passes: 0.0, moves: 0 };
 
-    while was_hot
-        && spent < PASSES
-        && (progress.anneals_freely(options) || may_move && !progress.has_settled())
-    {
-        let sample = Sample::new(context, &search.solution.values, n_classes, ANNEALING)?;
-        if sample.is_all() {
-            break;
-        }
-        let pass = search.step(context, backend, progress, sample)?;
-        progress.note_step(options, &pass);
-        spent += sample.share;
+    if was_hot {
+        work.anneal(may_move)?;
     }
-    if may_move && progress.has_settled() {
-        let mut suspects = Suspects::new(context, &search.solution, progress.counts_classes)?;
-        while spent < PASSES && progress.rounds_remain(options, &search.solution) {
-            let mut count = 0;
-            if progress.counts_classes {
-                let thinned = moves::thin(context, backend, &search, &suspects, progress)?;
-                count += adopt(context, thinned, progress, &mut search, &mut suspects)?;
-            }
-            let round = moves::round(context, backend, &search, &suspects, progress)?;
-            count += adopt(context, round.moved, progress, &mut search, &mut suspects)?;
-            progress.note_round(count, round.is_worth_more);
-            (spent, moves) = (spent + round.passes, moves + count);
-            // The next step will show whether there is anything left to try for.
-            if progress.idle_rounds == 1 {
-                break;
-            }
-        }
+    if may_move && work.progress.has_settled() {
+        work.make_rounds()?;
     }
     // The last round may have left two classes that have since grown alike.
-    if progress.counts_classes && had_rounds && !progress.rounds_remain(options, &search.solution) {
-        let mut suspects = Suspects::new(context, &search.solution, progress.counts_classes)?;
-        let thinned = moves::thin(context, backend, &search, &suspects, progress)?;
-        if thinned.is_some() {
-            progress.best_log_likelihood = None;
+    if had_rounds && work.progress.counts_classes && !work.rounds_remain() {
+        let mut suspects = work.suspects()?;
+        if work.thin(&mut suspects)? > 0 {
+            work.progress.best_log_likelihood = None;
         }
-        moves += adopt(context, thinned, progress, &mut search, &mut suspects)?;
     }
+    let Work { backend, progress, mut search, moves, .. } = work;
     // It is never switched off again, since exact merging makes some classes smoother.
     if progress.formed && !progress.is_detailed && context.engine == Engine::Harmonic {
         progress.is_detailed = search.mixture.roughness(context.geometry.grid.size)? > ROUGH;
@@ -83,19 +59,76 @@ pub fn iterate(
     Ok(Step { solution: search.close(context)?, pass, moves })
 }
 
-/// Takes up the classes of a move, if there was one, and gives its count.
-fn adopt(
-    context: &Context,
-    moved: Option<Moved>,
-    progress: &Progress,
-    search: &mut Search,
-    suspects: &mut Suspects,
-) -> Result<usize> {
-    let Some(Moved { mixture, count, places }) = moved else { return Ok(0) };
-    if progress.counts_classes {
-        search.solution.renumber(&places, mixture.space.n_classes);
-        *suspects = Suspects::new(context, &search.solution, progress.counts_classes)?;
+/// The part of an iteration that is done on samples.
+struct Work<'a> {
+    context: &'a Context<'a>,
+    backend: &'a mut dyn Backend,
+    progress: &'a mut Progress,
+    search: Search,
+    /// How many times over the samples have held all frames.
+    passes: f64,
+    moves: usize,
+}
+
+impl Work<'_> {
+    fn rounds_remain(&self) -> bool {
+        self.progress.rounds_remain(self.context.options, &self.search.solution)
     }
-    search.mixture = mixture;
-    Ok(count)
+
+    fn suspects(&self) -> Result<Suspects> {
+        Suspects::new(self.context, &self.search.solution, self.progress.counts_classes)
+    }
+
+    /// If the classes may then move, it goes on until the frames have settled in them.
+    fn anneal(&mut self, may_move: bool) -> Result<()> {
+        let Self { context, backend, progress, search, passes, .. } = self;
+        while *passes < PASSES
+            && (progress.anneals_freely(context.options) || may_move && !progress.has_settled())
+        {
+            let solution = &search.solution;
+            let sample = Sample::new(context, &solution.values, solution.n_classes(), ANNEALING)?;
+            if sample.is_all() {
+                break;
+            }
+            let pass = search.step(context, *backend, progress, sample)?;
+            progress.note_step(context.options, &pass);
+            *passes += sample.share;
+        }
+        Ok(())
+    }
+
+    fn make_rounds(&mut self) -> Result<()> {
+        let mut suspects = self.suspects()?;
+        while self.passes < PASSES && self.rounds_remain() {
+            let thinned = if self.progress.counts_classes { self.thin(&mut suspects)? } else { 0 };
+            let Self { context, backend, progress, search, .. } = self;
+            let round = moves::round(context, *backend, search, &suspects, progress)?;
+            let moved = self.adopt(round.moved, &mut suspects)?;
+            self.progress.note_round(thinned + moved, round.is_worth_more);
+            self.passes += round.passes;
+            // The next step will show whether there is anything left to try for.
+            if self.progress.idle_rounds == 1 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the number of classes that were merged away.
+    fn thin(&mut self, suspects: &mut Suspects) -> Result<usize> {
+        let Self { context, backend, progress, search, .. } = self;
+        let thinned = moves::thin(context, *backend, search, suspects, progress)?;
+        self.adopt(thinned, suspects)
+    }
+
+    /// Takes up the classes of a move, if there was one, and gives its count.
+    fn adopt(&mut self, moved: Option<Moved>, suspects: &mut Suspects) -> Result<usize> {
+        let Some(Moved { mixture, count, places }) = moved else { return Ok(0) };
+        if self.progress.counts_classes {
+            self.search.solution.renumber(&places, mixture.space.n_classes);
+            *suspects = self.suspects()?;
+        }
+        (self.search.mixture, self.moves) = (mixture, self.moves + count);
+        Ok(count)
+    }
 }

@@ -141,14 +141,7 @@ pub fn map_merged<const N: usize>(
 ///
 /// The frames' weights answer the broad, round part of the step at the same time. That part is left
 /// as it is, or the two would overshoot together.
-fn lengthen_step(
-    grid: Grid,
-    profile: &[f64],
-    factor: f64,
-    old: &[f64],
-    sums: &mut Halves,
-) -> Result<()> {
-    let radii = memory::collect((0..old.len()).map(|voxel| grid.radius(voxel)))?;
+fn lengthen_step(radii: &[f64], profile: &[f64], factor: f64, old: &[f64], sums: &mut Halves) {
     let per_voxel = (KNOTS - 1) as f64 / profile.len() as f64;
     let (mut found, mut expected) = ([0.0; KNOTS], [0.0; KNOTS]);
     for (voxel, (radius, old)) in radii.iter().zip(old).enumerate() {
@@ -163,7 +156,6 @@ fn lengthen_step(
             counts[voxel] += more * (counts[voxel] - exposure[voxel] * level);
         }
     }
-    Ok(())
 }
 
 /// The most likely images for a `strength` of 0, and otherwise those images under the prior.
@@ -179,6 +171,8 @@ pub fn estimate(
     let prior = (strength > 0.0).then(|| context.tables.prior(context.geometry)).transpose()?;
     let n_voxels = model.patterns.width();
     let profile = (!dilutions.is_empty()).then(|| model.background_profile());
+    let radii = profile.iter().flat_map(|_| 0..n_voxels);
+    let radii = memory::gather(radii.map(|voxel| context.geometry.grid.radius(voxel)))?;
     let (images, numbers) = map_merged(context, model, halves, n_voxels, |class, sums, image| {
         image.copy_from_slice(&model.mixture.images[class]);
         let (photons, mut noise) = (sums.photons(), 0.0);
@@ -190,7 +184,7 @@ pub fn estimate(
                     // Where the background outshines the particle, a long step is mostly noise.
                     let dilution = dilutions[class].min(2.0 - dilutions[class]).max(0.0);
                     let factor = STRIDE * dilution / model.pattern_factors[class];
-                    lengthen_step(context.geometry.grid, profile, factor, image, sums)?;
+                    lengthen_step(&radii, profile, factor, image, sums);
                     // The same detail should last as under short steps, which hide their noise.
                     strength /= 1.0 + STRIDE * dilution;
                 }

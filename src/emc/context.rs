@@ -108,6 +108,17 @@ impl Context<'_> {
         memory::gather(all.into_iter().enumerate().filter(|&(_, value)| value >= 0.0))
     }
 
+    /// The same, from the least value to the greatest.
+    pub fn rank_active(
+        &self,
+        values: &FrameValues,
+        value: impl Fn(usize) -> f64,
+    ) -> Result<Vec<(usize, f64)>> {
+        let mut frames = self.gather_active(values, value)?;
+        frames.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+        Ok(frames)
+    }
+
     /// Whether this rank does the work on a class.
     pub fn owns(&self, class: usize) -> bool {
         class % self.cluster.n_ranks() == self.cluster.rank()

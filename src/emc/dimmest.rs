@@ -27,8 +27,7 @@ pub fn frames(
     share: f64,
     count: usize,
 ) -> Result<Vec<(usize, f64)>> {
-    let mut frames = context.gather_active(values, |frame| context.photons[frame])?;
-    frames.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+    let mut frames = context.rank_active(values, |frame| context.photons[frame])?;
     frames.truncate(((share * frames.len() as f64) as usize).max(count));
     Ok(frames)
 }

@@ -13,6 +13,9 @@ use crate::error::{Result, bail, ensure};
 use crate::options::Method;
 use crate::parallel;
 
+pub const NO_FRAME: &str =
+    "no frame can take part: each is excluded or has no photon on a pixel of mask 0";
+
 /// The solution and the progress after one more iteration. The old ones are left as they were.
 pub fn iterate(
     context: &Context,
@@ -22,10 +25,7 @@ pub fn iterate(
 ) -> Result<(Solution, Progress, Record)> {
     let options = context.options;
     if !context.any(context.active(&old.values).next().is_some())? {
-        bail!(
-            State,
-            "no frame can take part: each is excluded or has no photon on a pixel of mask 0"
-        );
+        bail!(State, "{NO_FRAME}");
     } else if !old.has_classes() && !options.fit_classes {
         bail!(State, "fit_classes is 0, but there are no classes yet: set them first");
     } else if !old.has_classes() && old.frozen.contains(&true) {

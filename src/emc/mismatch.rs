@@ -9,7 +9,7 @@ use super::dimmest;
 use super::solution::Solution;
 use super::tally::summed_frames;
 use super::weights::fill_up;
-use crate::data::geometry::{at_radius, ratio};
+use crate::data::geometry::ratio;
 use crate::data::{Geometry, Stack, memory, stack};
 use crate::error::Result;
 use crate::options::Method;
@@ -33,14 +33,6 @@ struct Mismatch {
     /// The mean of the dim frames, and the backgrounds' weights in it.
     mean: Vec<f64>,
     weights: Vec<f64>,
-}
-
-/// An image as it would be without detail round its rings.
-pub(super) fn rounded(geometry: &Geometry, image: &[f64]) -> Result<Vec<f64>> {
-    let sums = geometry.ring_sums(|i| image[i]).into_iter().zip(&geometry.ring_exposure);
-    let profile: Vec<f64> = sums.map(|(sum, &exposure)| ratio(sum, exposure)).collect();
-    let pixels = geometry.correction.iter().zip(&geometry.radii);
-    memory::collect(pixels.map(|(correction, &radius)| correction * at_radius(&profile, radius)))
 }
 
 fn weighted(backgrounds: &Stack, weights: &[f64]) -> Result<Vec<f64>> {
@@ -81,7 +73,7 @@ fn find(context: &Context, solution: &Solution) -> Result<Option<Mismatch>> {
     let mean = memory::collect(first.iter().zip(&second).map(|(a, b)| 0.5 * (a + b)))?;
     let weights = share_out(geometry, backgrounds, &mean);
     let given = weighted(backgrounds, &weights)?;
-    let (round, given_round) = (rounded(geometry, &mean)?, rounded(geometry, &given)?);
+    let (round, given_round) = (geometry.rounded(&mean)?, geometry.rounded(&given)?);
 
     let mut sums = [0.0; 5];
     for i in geometry.orienting().filter(|&i| round[i] > 0.0) {
@@ -121,11 +113,11 @@ pub fn mend(context: &Context, solution: &mut Solution) -> Result<()> {
     let Some(Mismatch { mean, weights, .. }) = find(context, solution)? else { return Ok(()) };
     let (geometry, mut backgrounds) = (context.geometry, solution.backgrounds.duplicate()?);
     for image in backgrounds.rows_mut() {
-        let round = rounded(geometry, image)?;
+        let round = geometry.rounded(image)?;
         geometry.used().for_each(|i| image[i] = image[i].max(FILLING * round[i]));
     }
     let given = weighted(&backgrounds, &weights)?;
-    let (round, given_round) = (rounded(geometry, &mean)?, rounded(geometry, &given)?);
+    let (round, given_round) = (geometry.rounded(&mean)?, geometry.rounded(&given)?);
     for image in backgrounds.rows_mut() {
         for i in geometry.used() {
             image[i] *= ratio(mean[i], round[i]).max(FILLING) * ratio(given_round[i], given[i]);

@@ -43,7 +43,7 @@ mod tomograms;
 mod weights;
 
 pub use context::{Context, Engine};
-pub use iteration::iterate;
+pub use iteration::{NO_FRAME, iterate};
 pub use passes::Record;
 pub use progress::Progress;
 pub use solution::{FrameValues, Solution};

@@ -10,7 +10,7 @@ use crate::data::Detector;
 use crate::data::geometry::MIN_IMAGE_SIZE;
 use crate::emc::speckle::{self, LEAST_RADIUS, VOXELS_A_SPECKLE, two_digits};
 use crate::emc::survey::{self, Background};
-use crate::emc::{Solution, mismatch};
+use crate::emc::{NO_FRAME, Solution, mismatch};
 use crate::error::{Result, ensure};
 use crate::options::{MAX_STATES, Method, Value};
 
@@ -125,11 +125,7 @@ impl Plan {
             self.options.model_size = 0;
         }
         let has_frames = cluster.any(self.taking_part()?.contains(&true))?;
-        ensure!(
-            has_frames,
-            State,
-            "no frame can take part: each is excluded or has no photon on a pixel of mask 0"
-        );
+        ensure!(has_frames, State, "{NO_FRAME}");
 
         // Faults and a wrong centre would spoil every other measure.
         let (warnings, uncentred) = (self.screen(cluster)?, self.run.calibration.clone());

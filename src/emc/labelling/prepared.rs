@@ -29,6 +29,7 @@ struct Key {
     images: Arc<Stack>,
     backgrounds: Arc<Stack>,
     class_weights: Vec<f64>,
+    fixed_classes: usize,
     engine: Engine,
     simd: SimdChoice,
 }
@@ -76,6 +77,7 @@ impl Prepared {
             images: Arc::clone(&solution.images),
             backgrounds: Arc::clone(&solution.backgrounds),
             class_weights: solution.class_weights.clone(),
+            fixed_classes: context.options.fixed_classes,
             engine: context.engine,
             simd: context.options.simd,
         };

@@ -9,7 +9,6 @@ use super::smoothing::smoothed;
 use crate::data::geometry::ratio;
 use crate::data::{memory, stack};
 use crate::emc::context::Context;
-use crate::emc::mismatch::rounded;
 use crate::emc::sectors::{N_CELLS, Sectors};
 use crate::emc::solution::Solution;
 use crate::emc::tally::{summed_frames, tally};
@@ -59,8 +58,7 @@ struct Survey<'a> {
 
 pub fn background(context: &Context, solution: &Solution) -> Result<Background> {
     let survey = Survey { context, sectors: context.tables.sectors(context.geometry)? };
-    let mut order = context.gather_active(&solution.values, |frame| context.photons[frame])?;
-    order.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+    let order = context.rank_active(&solution.values, |frame| context.photons[frame])?;
     if order.len() < 4 * LEAST_FRAMES {
         return Ok(Background::None);
     }
@@ -151,7 +149,7 @@ impl Survey<'_> {
         let detail = |half: u64| {
             let own = group.frames.iter().filter(|&&frame| context.draw(0, frame) & 1 == half);
             let sum = summed_frames(context, &memory::gather(own.copied())?)?;
-            let round = self.sums(rounded(context.geometry, &sum)?.into_iter().enumerate());
+            let round = self.sums(context.geometry.rounded(&sum)?.into_iter().enumerate());
             let found = self.sums(sum.into_iter().enumerate());
             let photons: f64 = found.iter().sum();
             Ok(std::array::from_fn(|cell| ratio(found[cell] - round[cell], photons)))

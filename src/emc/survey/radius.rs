@@ -27,8 +27,7 @@ pub fn useful_radius(context: &Context, solution: &Solution) -> Result<f64> {
     let even = parallel::tabulate(context.photons.len(), |frame| {
         lit(frame, 0).map(|lit| f64::from(lit.count)).sum::<f64>()
     })?;
-    let mut order = context.gather_active(values, |frame| even[frame])?;
-    order.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+    let order = context.rank_active(values, |frame| even[frame])?;
     let n_each = order.len() / 2;
     let rings = |half: &[(usize, f64)]| {
         let frames = memory::gather(half.iter().filter_map(|frame| context.own_frame(frame.0)))?;

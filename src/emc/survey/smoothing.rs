@@ -8,7 +8,6 @@ use std::f64::consts::PI;
 
 use crate::data::geometry::ratio;
 use crate::data::{Geometry, memory, stack};
-use crate::emc::mismatch::rounded;
 use crate::error::Result;
 
 /// Photons spread over the whole detector, so that no ring starts at 0.
@@ -18,7 +17,7 @@ const UNSEEN_PHOTONS: f64 = 10.0;
 pub fn smoothed(geometry: &Geometry, counts: &[f64]) -> Result<Vec<f64>> {
     let (outer, n_used) = (geometry.span.1, geometry.used().count() as f64);
     let lifted = memory::collect(counts.iter().map(|count| count + UNSEEN_PHOTONS / n_used))?;
-    let mut image = rounded(geometry, &lifted)?;
+    let mut image = geometry.rounded(&lifted)?;
     let sides = std::iter::successors(Some(4usize), |across| Some(2 * across));
     for across in sides.take_while(|&across| PI / 2.0 * ((across * across) as f64) < n_used) {
         let index = |at: f64| ((0.5 * (at / outer + 1.0) * across as f64) as usize).min(across - 1);
