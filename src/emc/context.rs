@@ -42,6 +42,11 @@ pub struct Context<'a> {
     pub budget: Budget,
 }
 
+/// Orders frames, each given with a value, from the least to the greatest.
+pub fn rank(frames: &mut [(usize, f64)]) {
+    frames.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+}
+
 impl Context<'_> {
     pub fn takes_part(&self, values: &FrameValues, frame: usize) -> bool {
         self.photons[frame] > 0.0 && !values.frames[frame].excluded
@@ -115,7 +120,7 @@ impl Context<'_> {
         value: impl Fn(usize) -> f64,
     ) -> Result<Vec<(usize, f64)>> {
         let mut frames = self.gather_active(values, value)?;
-        frames.sort_unstable_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+        rank(&mut frames);
         Ok(frames)
     }
 

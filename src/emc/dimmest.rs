@@ -1,6 +1,7 @@
 //! First backgrounds where none are given: the means of groups of dim frames that look alike.
 
 use super::context::Context;
+use super::smoothing::smoothed;
 use super::solution::FrameValues;
 use crate::data::{Stack, memory, stack};
 use crate::error::Result;
@@ -11,6 +12,8 @@ const MOST_SWEEPS: usize = 10;
 /// The frames of a batch choose their groups at once, so the ranks that hold them make no
 /// difference. With one batch, groups could trade their frames back and forth for ever.
 const BATCHES: usize = 8;
+/// Photons on every pixel while the groups form, which keep the logarithms finite.
+const UNSEEN: f64 = 0.5;
 
 struct DimFrame {
     frame: usize,
@@ -19,22 +22,10 @@ struct DimFrame {
     group: usize,
 }
 
-/// That share of the active frames, but at least `count`: their places among those of all ranks,
-/// and their photons.
-pub fn frames(
-    context: &Context,
-    values: &FrameValues,
-    share: f64,
-    count: usize,
-) -> Result<Vec<(usize, f64)>> {
-    let mut frames = context.rank_active(values, |frame| context.photons[frame])?;
-    frames.truncate(((share * frames.len() as f64) as usize).max(count));
-    Ok(frames)
-}
-
 pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
     let (geometry, count) = (context.geometry, context.options.background_count);
-    let dimmest = frames(context, values, DIMMEST, count)?;
+    let mut dimmest = context.rank_active(values, |frame| context.photons[frame])?;
+    dimmest.truncate(((DIMMEST * dimmest.len() as f64) as usize).max(count));
     let mut members = Vec::new();
     memory::reserve(&mut members, dimmest.len())?;
     members.extend(dimmest.iter().enumerate().filter_map(|(place, &(frame, _))| {
@@ -49,8 +40,7 @@ pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
     let shift = |sums: &mut Stack, member: &DimFrame, sign: f64| {
         lit(member).for_each(|(i, count)| sums[member.group][i] += sign * count);
     };
-    // Half a photon on every pixel keeps the logarithms finite, and the images off 0.
-    let mut sums = Stack::filled(count, geometry.n_pixels(), 0.5)?;
+    let mut sums = Stack::filled(count, geometry.n_pixels(), UNSEEN)?;
     let mut changes = Stack::zeros(count, geometry.n_pixels())?;
     let settle = |sums: &mut Stack, changes: &mut Stack| {
         context.add_up(changes.values_mut())?;
@@ -90,6 +80,11 @@ pub fn backgrounds(context: &Context, values: &FrameValues) -> Result<Stack> {
             break;
         }
     }
-    sums.values_mut().iter_mut().for_each(|sum| *sum /= dimmest.len() as f64);
+    // A class would fit the other blanks better than these few frames' noise does, and take them.
+    for image in sums.rows_mut() {
+        image.iter_mut().for_each(|sum| *sum -= UNSEEN);
+        let smooth = smoothed(geometry, image)?;
+        image.iter_mut().zip(smooth).for_each(|(mean, sum)| *mean = sum / dimmest.len() as f64);
+    }
     Ok(sums)
 }

@@ -4,8 +4,7 @@
 //! class does, and blanks then pass for hits. The dimmest frames are taken for blanks if they fall
 //! off with radius as the backgrounds do. What is left to compare is the detail round each ring.
 
-use super::context::Context;
-use super::dimmest;
+use super::context::{Context, rank};
 use super::solution::Solution;
 use super::tally::summed_frames;
 use super::weights::fill_up;
@@ -16,6 +15,9 @@ use crate::options::Method;
 
 /// The share of the frames that are looked at.
 const DIM: f64 = 0.3;
+/// A background may change from one file to the next, so stretches of the frames are looked at too.
+const MOST_STRETCHES: usize = 8;
+const STRETCH_FRAMES: usize = 400;
 /// Steps that share their photons among several backgrounds.
 const SHARING_STEPS: usize = 30;
 /// Their profile may be this far from the backgrounds', in nats a photon.
@@ -54,13 +56,28 @@ fn share_out(geometry: &Geometry, backgrounds: &Stack, mean: &[f64]) -> Vec<f64>
     weights
 }
 
-fn find(context: &Context, solution: &Solution) -> Result<Option<Mismatch>> {
-    let (geometry, backgrounds) = (context.geometry, &*solution.backgrounds);
-    if !context.options.heeds_blanks() || backgrounds.n_rows() == 0 {
+/// The mean frame that the backgrounds alone would make of `mean`.
+pub(super) fn closest(geometry: &Geometry, backgrounds: &Stack, mean: &[f64]) -> Result<Vec<f64>> {
+    weighted(backgrounds, &share_out(geometry, backgrounds, mean))
+}
+
+/// Every active frame with its photons, or none if blanks are not sought.
+fn candidates(context: &Context, solution: &Solution) -> Result<Vec<(usize, f64)>> {
+    match context.options.heeds_blanks() && solution.backgrounds.n_rows() > 0 {
+        true => context.gather_active(&solution.values, |frame| context.photons[frame]),
+        false => Ok(Vec::new()),
+    }
+}
+
+/// Among the dimmest of these frames.
+fn find(context: &Context, backgrounds: &Stack, all: &[(usize, f64)]) -> Result<Option<Mismatch>> {
+    let (geometry, mut dim) = (context.geometry, memory::copy(all)?);
+    rank(&mut dim);
+    dim.truncate((DIM * all.len() as f64) as usize);
+    if dim.len() < 2 {
         return Ok(None);
     }
     // Two halves have no noise in common, so the product of their departures has no bias.
-    let dim = dimmest::frames(context, &solution.values, DIM, 0)?;
     let n_each = dim.len() / 2;
     let half = |half: usize| {
         let places = dim.iter().skip(half).step_by(2).take(n_each);
@@ -97,20 +114,40 @@ fn find(context: &Context, solution: &Solution) -> Result<Option<Mismatch>> {
     Ok(is_harmful.then_some(Mismatch { nats, mean, weights }))
 }
 
-/// For backgrounds that are held.
+/// How the backgrounds miss the frames, or a stretch of them, in words. None if they do not.
+pub fn complaint(context: &Context, solution: &Solution) -> Result<Option<String>> {
+    let all = candidates(context, solution)?;
+    let n_stretches = (all.len() / STRETCH_FRAMES).min(MOST_STRETCHES);
+    let stretches = (n_stretches > 1).then(|| all.chunks(all.len().div_ceil(n_stretches)));
+    for frames in [&all[..]].into_iter().chain(stretches.into_iter().flatten()) {
+        if let Some(Mismatch { nats, .. }) = find(context, &solution.backgrounds, frames)? {
+            let which = match frames {
+                [(first, _), .., (last, _)] if frames.len() < all.len() => {
+                    format!("of frames {first} to {last}")
+                }
+                _ => "frames".into(),
+            };
+            return Ok(Some(format!(
+                "the background is noisy or has drifted: it misses the dimmest {which} by {nats:.0} nats each, so blanks may pass for hits"
+            )));
+        }
+    }
+    Ok(None)
+}
+
+/// For an iteration, which may mend the backgrounds.
 pub fn warning(context: &Context, solution: &Solution) -> Result<Option<String>> {
     if context.options.learns_backgrounds() || context.options.method != Method::Auto {
         return Ok(None);
     }
-    Ok(find(context, solution)?.map(|Mismatch { nats, .. }| format!(
-        "the background is noisy or has drifted: it misses the dimmest frames by {nats:.0} nats each, so blanks may pass for hits. Set fit_backgrounds to mend it"
-    )))
+    Ok(complaint(context, solution)?.map(|words| words + ". Set fit_backgrounds to mend it"))
 }
 
 /// Gives backgrounds that are to be learned the dim frames' detail, if their own is wrong. They
 /// keep their profiles, which the frames alone cannot tell from a particle's.
 pub fn mend(context: &Context, solution: &mut Solution) -> Result<()> {
-    let Some(Mismatch { mean, weights, .. }) = find(context, solution)? else { return Ok(()) };
+    let found = find(context, &solution.backgrounds, &candidates(context, solution)?)?;
+    let Some(Mismatch { mean, weights, .. }) = found else { return Ok(()) };
     let (geometry, mut backgrounds) = (context.geometry, solution.backgrounds.duplicate()?);
     for image in backgrounds.rows_mut() {
         let round = geometry.rounded(image)?;

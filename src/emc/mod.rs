@@ -32,6 +32,7 @@ mod search;
 mod sectors;
 mod shots;
 pub mod size;
+mod smoothing;
 mod solution;
 pub mod speckle;
 mod start;

@@ -105,7 +105,11 @@ impl Progress {
     /// Misfits are measured while the classes are new, or have just moved. Weights that followed them
     /// for ever would draw each class toward a few bright frames.
     pub(super) fn measures_misfits(&self, options: &Options, solution: &Solution) -> bool {
-        let is_settling = self.rounds == 0 && !self.has_settled();
+        // Under background, a frame that annealing passed over has its first step at guessed weights.
+        let is_settling = match solution.backgrounds.n_rows() {
+            0 => self.rounds == 0 && !self.has_settled(),
+            _ => self.rounds <= 1 && self.since_round <= SETTLING,
+        };
         (self.best_log_likelihood.is_none() || is_settling)
             && (options.heeds_misfits() || self.rounds_remain(options, solution))
     }

@@ -1,6 +1,7 @@
 //! The detector cut into sectors of rings, each large enough for its photons to be tested.
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 
 use crate::data::geometry::Turn;
 use crate::data::{Geometry, memory};
@@ -27,6 +28,12 @@ impl Sectors {
     pub fn new(geometry: &Geometry) -> Result<Self> {
         let cells = parallel::tabulate(geometry.n_pixels(), |i| cell_of(geometry, i))?;
         Ok(Self { patches: patches(geometry, &cells)?, cells })
+    }
+
+    /// The cells that lie on the same ring as this one.
+    pub fn ring_of(cell: usize) -> Range<usize> {
+        let first = cell - cell % SECTORS;
+        first..first + SECTORS
     }
 
     /// The sums of values that are given with their pixels.

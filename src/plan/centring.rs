@@ -90,7 +90,7 @@ impl Plan {
     fn centre_on_rings(&mut self, cluster: &Cluster) -> Result<bool> {
         let (given, grid) = (self.run.calibration.clone(), self.grid()?);
         let mut offset = self.on_pixels(cluster, centring::by_rings)?;
-        if !offset.exceeds(WRONG.0, WRONG.1) {
+        if !offset.exceeds(WRONG.0, WRONG.1) || !self.on_pixels(cluster, centring::has_rings)? {
             return Ok(false);
         }
         let mut distance = 0.0;

@@ -17,6 +17,8 @@ use crate::options::{MAX_STATES, Method, Value};
 /// The line of the choices that changes as the run goes on starts so.
 pub const CLASSES: &str = "classes ";
 
+const ALL_ALIKE: &str = "the frames differ only by noise, so they may all be blank. They count as hits unless a background is given";
+
 /// The most voxels from the beam to the edge: while the frames are measured, and if they show no speckle.
 const MOST_RADIUS: f64 = 512.0;
 const BLIND_RADIUS: f64 = 128.0;
@@ -128,9 +130,9 @@ impl Plan {
         ensure!(has_frames, State, "{NO_FRAME}");
 
         // Faults and a wrong centre would spoil every other measure.
-        let (warnings, uncentred) = (self.screen(cluster)?, self.run.calibration.clone());
+        let (mut warnings, uncentred) = (self.screen(cluster)?, self.run.calibration.clone());
         self.start_centre(cluster)?;
-        let n_blanks = self.choose_background(cluster)?;
+        let n_blanks = self.choose_background(cluster, &mut warnings)?;
         if n_blanks > 0 {
             self.run.calibration = uncentred;
             self.start_centre(cluster)?;
@@ -175,21 +177,34 @@ impl Plan {
     }
 
     /// Gives the number of blank shots that a background was made from.
-    fn choose_background(&mut self, cluster: &Cluster) -> Result<usize> {
+    fn choose_background(
+        &mut self,
+        cluster: &Cluster,
+        warnings: &mut Vec<String>,
+    ) -> Result<usize> {
         let options = &self.options;
         let may_learn = options.method == Method::Auto
             && options.fit_classes
             && !options.is_given("fit_backgrounds");
-        if self.n_backgrounds() > 0 {
-            if may_learn && self.on_pixels(cluster, mismatch::warning)?.is_some() {
-                let reason = "the background that was given misses the dimmest frames";
-                self.settle("fit_backgrounds", true, reason)?;
-            }
-            return Ok(0);
+        let is_open = self.n_backgrounds() == 0 && !options.is_given("background_count");
+        let n_blanks =
+            if is_open { self.find_background(cluster, may_learn, warnings)? } else { 0 };
+        if may_learn && self.on_pixels(cluster, mismatch::warning)?.is_some() {
+            self.settle(
+                "fit_backgrounds",
+                true,
+                "the background misses some of the dimmest frames",
+            )?;
         }
-        if options.is_given("background_count") {
-            return Ok(0);
-        }
+        Ok(n_blanks)
+    }
+
+    fn find_background(
+        &mut self,
+        cluster: &Cluster,
+        may_learn: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<usize> {
         match self.on_pixels(cluster, survey::background)? {
             Background::Blanks(mean, count) => {
                 let photons = two_digits(self.geometry()?.orient_sum(&mean));
@@ -200,10 +215,18 @@ impl Plan {
                 self.explain(&format!("background of {photons} photons"), &reason);
                 return Ok(count);
             }
-            Background::Fixed if may_learn => {
-                let reason =
-                    "there are no blank shots, but light that does not turn with the particles";
+            Background::Alike => {
+                self.explain("background none", "all frames are alike");
+                warnings.push(ALL_ALIKE.into());
+            }
+            Background::Fixed { lacks_blanks } if may_learn => {
+                let reason = "no blank shots stand out, but there is light that does not turn with the particles";
                 self.settle("background_count", 1, reason)?;
+                if lacks_blanks && !self.options.is_given("find_blanks") {
+                    let reason =
+                        "the dimmest frames run on into the others without a gap, as hits do";
+                    self.settle("find_blanks", false, reason)?;
+                }
             }
             _ => self.explain("background none", "the dimmest frames do not look like blank shots"),
         }

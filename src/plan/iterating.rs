@@ -11,6 +11,8 @@ use crate::emc::{self, Record};
 use crate::error::Result;
 use crate::parallel;
 
+const NO_HITS: &str = "hardly any frame is surely a hit, so the classes may be noise, and frames that have a label may be blank";
+
 /// How far a call should iterate, with the most iterations that it may make.
 #[derive(Clone, Copy)]
 pub enum Goal {
@@ -150,8 +152,16 @@ impl Plan {
                 ))
             })?;
         let (solution, grid) = (shared(self.unsteady(cluster, solution)?), Some(self.grid()?));
+        let before = self.run.progress;
         self.run = Run { solution, progress, grid, saved: None, ..self.run.clone() };
-        self.follow_beam(cluster).map(|()| (warnings, record, timers))
+        self.follow_beam(cluster)?;
+        let is_milestone = (progress.formed && !before.formed)
+            || (self.run.progress.converged && !before.converged);
+        if is_milestone && self.options.fit_classes {
+            let lacks_hits = self.on_pixels(cluster, emc::centring::lacks_hits)?;
+            warnings.extend(lacks_hits.then(|| NO_HITS.into()));
+        }
+        Ok((warnings, record, timers))
     }
 
     /// The seconds of all iterations so far in which every thread could work.

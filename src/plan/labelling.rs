@@ -9,7 +9,7 @@ use crate::data::frames::Lit;
 use crate::emc::faults::{self, Findings};
 use crate::emc::labelling::{self, Prepared};
 use crate::emc::results::Labels;
-use crate::emc::{Context, Engine, Record};
+use crate::emc::{Context, Engine, Record, mismatch};
 use crate::error::Result;
 use crate::options::{EngineChoice, Method};
 
@@ -60,6 +60,8 @@ impl Plan {
             let Some(labels) = labels else { return Ok(()) };
             plan.derived.labels.get(plan.results_key()?, || Ok(labels)).map(drop)
         })?;
+        let complaint = self.on_pixels(&Cluster::ALONE, mismatch::complaint)?;
+        self.warn(complaint.map(|words| words + ". Give a fresh one"));
         self.warn(liars.first().map(|first| {
             format!(
                 "{} pixels lie in these frames, pixel {first} among them, so their photons were left out of the labels: mask them in the detector",

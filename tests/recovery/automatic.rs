@@ -129,6 +129,58 @@ fn a_background_is_learned_if_it_is_wrong_or_has_no_blanks() {
 }
 
 #[test]
+fn a_background_that_changes_halfway_is_learned_or_warned_of() {
+    let (hits, mut later) = (with_blanks(&[]).0, under_background(&[900], 0.0, 3));
+    later.counts += &Mixture::new(&Recipe { junk: 900, ..Recipe::new(&[], 40.0) }).counts;
+    let plan = |options| {
+        let mut plan = with_blanks(options).1;
+        plan.add_frames(later.frames()).unwrap();
+        plan
+    };
+    assert_eq!(count(&chosen(plan(&[])), "fit_backgrounds"), 1);
+    let mut learned = converged(without_background(plan(&[])));
+    let labels = Vec::from_iter(learned.array("label").unwrap().iter().map(|&label| label as i32));
+    hits.assert_labelled(&labels, 0.9);
+    let n_told = labels[600..].iter().filter(|&&label| label == -1).count();
+    assert!(n_told > 1600, "{n_told}: {}", choices(&learned));
+
+    let is_warned = |plan: &mut Plan| plan.take_warnings().concat().contains("has drifted");
+    let mut held = plan(&[("fit_backgrounds", "0")]);
+    held.iterate(1).unwrap();
+    assert!(is_warned(&mut held));
+    for (frames, has_drifted) in [(later.frames(), true), (hits.frames(), false)] {
+        held.set_frames(frames).unwrap();
+        held.label().unwrap();
+        assert_eq!(is_warned(&mut held), has_drifted);
+    }
+}
+
+#[test]
+fn dim_hits_are_taken_for_neither_blanks_nor_a_background() {
+    let over_two_decades = |background_photons, photons, seed| {
+        let recipe =
+            Recipe { background_photons, seed, decades: 2.0, ..Recipe::new(&[150; 2], photons) };
+        chosen(without_background(automatic(&Mixture::new(&recipe), (0, 0), &[])))
+    };
+    for seed in 1..=8 {
+        let sparse = over_two_decades(0.0, 100.0, seed);
+        assert!(choices(&sparse).contains("background none"), "{}", choices(&sparse));
+    }
+    // The dimmest have about 15 photons under 100, so a few may be lost.
+    let labels = converged(over_two_decades(100.0, 6000.0, 1)).array("label").unwrap();
+    assert!(labels.iter().filter(|&&label| label < 0.0).count() <= 3, "{labels}");
+}
+
+#[test]
+fn frames_that_are_all_alike_are_warned_of() {
+    for (photons, are_alike) in [(0.0, true), (100.0, false)] {
+        let mixture = under_background(&[600], photons, 1);
+        let mut plan = chosen(without_background(automatic(&mixture, (0, 0), &[])));
+        assert_eq!(plan.take_warnings().concat().contains("all be blank"), are_alike);
+    }
+}
+
+#[test]
 fn images_end_where_the_signal_does() {
     let mut mixture = Mixture::new(&Recipe::new(&[200; 2], 600.0));
     let whole = count(&chosen(automatic(&mixture, (0, 0), &[("voxel_size", "1")])), "image_size");

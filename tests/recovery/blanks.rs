@@ -1,7 +1,9 @@
 //! Runs in which most shots miss.
 
+use std::ops::Range;
+
 use emc2d::Plan;
-use ndarray::{Array1, Axis, s, stack};
+use ndarray::{Array1, Axis, aview1, s, stack};
 
 use crate::mixture::{Mixture, Recipe, converged, engines};
 
@@ -87,6 +89,22 @@ fn blanks_are_told_under_two_backgrounds_a_measured_one_and_a_learned_one() {
         plan.set_backgrounds(backgrounds.view()).unwrap();
         assert_told(&hits, &mut converged(plan), what);
     }
+}
+
+#[test]
+fn a_few_blanks_are_told_by_a_background_that_starts_from_the_dimmest() {
+    let hits = hits();
+    let mut plan = hits.plan(3, &[("background_count", "1")]);
+    plan.set_array("backgrounds", aview1(&[]).into_dyn()).unwrap();
+    plan.add_frames(
+        Mixture::new(&Recipe { background_photons: 60.0, ..Recipe::new(&[200], 0.0) }).frames(),
+    )
+    .unwrap();
+    let labels = values(&mut converged(plan), "label");
+    let n_blank = |frames: Range<usize>| {
+        labels.slice(s![frames]).iter().filter(|&&label| label < 0.0).count()
+    };
+    assert!(n_blank(0..HITS) <= 4 && n_blank(HITS..HITS + 200) >= 190, "{labels}");
 }
 
 #[test]

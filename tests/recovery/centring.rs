@@ -2,6 +2,9 @@
 
 use emc2d::Plan;
 use ndarray::{Array2, Axis};
+use rand::SeedableRng;
+use rand_distr::{Distribution, Poisson};
+use rand_pcg::Pcg64;
 
 use crate::mishaps::{add_light, off_centre};
 use crate::mixture::{Mixture, Recipe, converged, engines};
@@ -115,11 +118,27 @@ fn blanks() -> Mixture {
 }
 
 #[test]
-fn classes_without_hits_move_no_centre() {
-    let mut plan = blanks().plan(2, &[("fit_beam_centre", "1")]);
-    plan.iterate(1).unwrap();
-    let first = plan.array("beam_centre").unwrap();
-    assert_eq!(converged(plan).array("beam_centre").unwrap(), first);
+fn blanks_alone_move_no_centre_and_are_warned_of() {
+    for (is_free, is_learned) in [("1", "0"), ("0", "0"), ("1", "1")] {
+        let options = [("fit_beam_centre", is_free), ("fit_backgrounds", is_learned)];
+        let mut plan = converged(blanks().plan(2, &options));
+        assert!(plan.array("beam_centre").unwrap().iter().all(|&x| x == 0.0), "{options:?}");
+        let mut warnings = plan.take_warnings();
+        warnings.dedup();
+        assert!(matches!(&warnings[..], [only] if only.contains("surely a hit")), "{warnings:?}");
+    }
+}
+
+#[test]
+fn even_light_has_no_centre_to_be_wrong() {
+    for seed in 0..8 {
+        let (mut mixture, mut rng) =
+            (Mixture::new(&Recipe::new(&[400], 1.0)), Pcg64::seed_from_u64(seed));
+        mixture.counts.mapv_inplace(|_| Poisson::new(0.3).unwrap().sample(&mut rng));
+        let mut plan = mixture.plan(1, &[("split_merge", "0")]);
+        plan.iterate(1).unwrap();
+        assert_eq!(plan.take_warnings(), [""; 0]);
+    }
 }
 
 #[test]

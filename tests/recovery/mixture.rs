@@ -43,6 +43,8 @@ pub struct Recipe {
     pub junk: usize,
     /// The standard deviation of each frame's beam along x and y.
     pub jitter: f64,
+    /// Each fluence is also dimmed by up to so many powers of ten.
+    pub decades: f64,
     pub seed: u64,
 }
 
@@ -54,6 +56,7 @@ impl Recipe {
             background_photons: 0.0,
             junk: 0,
             jitter: 0.0,
+            decades: 0.0,
             seed: 1,
         }
     }
@@ -104,7 +107,10 @@ impl Mixture {
         let kinds: Vec<usize> =
             sizes.flat_map(|(kind, &count)| std::iter::repeat_n(kind, count)).collect();
         let angles: Vec<f64> = kinds.iter().map(|_| rng.random_range(0.0..TAU)).collect();
-        let fluences: Vec<f64> = kinds.iter().map(|_| rng.random_range(0.3..1.7)).collect();
+        let mut dimming = Pcg64::seed_from_u64(recipe.seed + 1);
+        let mut dimmed =
+            |fluence: f64| fluence * 0.1f64.powf(recipe.decades * dimming.random::<f64>());
+        let fluences: Vec<f64> = kinds.iter().map(|_| dimmed(rng.random_range(0.3..1.7))).collect();
         let (mut beam, normal) =
             (Pcg64::seed_from_u64(0), Normal::new(0.0, recipe.jitter).unwrap());
         let shifts =

@@ -5,9 +5,11 @@ use std::ops::Range;
 use super::pull::{Pull, Puller, Vector};
 use super::round;
 use crate::data::geometry::ratio;
-use crate::data::memory;
+use crate::data::{Stack, memory};
 use crate::emc::context::Context;
+use crate::emc::mismatch;
 use crate::emc::solution::Solution;
+use crate::emc::tally::summed_frames;
 use crate::error::Result;
 
 /// The sample has about so many photons, which place the centre to 0.01 voxel, in so many frames.
@@ -19,6 +21,8 @@ const STRAY: f64 = 0.1;
 const LEAST_FRAMES: f64 = 20.0;
 /// A blank is hardly ever given this probability of being a hit.
 const SURE: f64 = 0.99;
+/// Noise stays under this χ² for each ring.
+const RING_NOISE: f64 = 3.0;
 /// In voxels. A centre that is this far off blurs nothing.
 const LEAST_STEP: f64 = 0.02;
 
@@ -100,6 +104,25 @@ pub fn by_classes(context: &Context, solution: &Solution) -> Result<Offset> {
 pub fn by_rings(context: &Context, solution: &Solution) -> Result<Offset> {
     let frames = sample(context, solution)?;
     measure(context, &round::solution(context, solution, &frames)?, &frames, EVERYWHERE)
+}
+
+/// Whether the frames' rings are more than the backgrounds, or even light, would give. If not, they
+/// are noise, and would lead the centre anywhere.
+pub fn has_rings(context: &Context, solution: &Solution) -> Result<bool> {
+    let geometry = context.geometry;
+    let sum = summed_frames(context, &sample(context, solution)?)?;
+    let even = Stack::from_values(1, sum.len(), memory::copy(&geometry.correction)?);
+    let found = geometry.ring_sums(|i| sum[i]);
+    for images in [&even, &solution.backgrounds].into_iter().filter(|all| all.n_rows() > 0) {
+        let closest = mismatch::closest(geometry, images, &sum)?;
+        let expected = geometry.ring_sums(|i| closest[i]);
+        let rings = found.iter().zip(&expected).filter(|ring| ring.0 + ring.1 > 0.0);
+        let squares: f64 = rings.clone().map(|(a, b)| 2.0 * (a - b).powi(2) / (a + b)).sum();
+        if squares < RING_NOISE * rings.count() as f64 {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Whether the inner and the outer rings both lie within `tolerance` voxels of the centre in force.

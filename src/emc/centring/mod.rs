@@ -8,5 +8,5 @@ mod pull;
 mod round;
 mod shifts;
 
-pub use centre::{by_classes, by_rings, lacks_hits, rings_agree};
+pub use centre::{by_classes, by_rings, has_rings, lacks_hits, rings_agree};
 pub use shifts::{fit_shifts, start_shifts};

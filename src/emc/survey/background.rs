@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
-use super::smoothing::smoothed;
 use crate::data::geometry::ratio;
 use crate::data::{memory, stack};
 use crate::emc::context::Context;
 use crate::emc::sectors::{N_CELLS, Sectors};
+use crate::emc::smoothing::smoothed;
 use crate::emc::solution::Solution;
 use crate::emc::tally::{summed_frames, tally};
 use crate::error::Result;
@@ -27,19 +27,31 @@ const CONTRAST: (f64, f64) = (0.03, 0.25);
 /// The χ² from its own rings under which a mean frame is round, and over which it is clearly not.
 const ROUND: f64 = 0.02;
 const LOPSIDED: f64 = 0.05;
+/// Standard errors by which a measure must be clear of its limit.
+const SURE: f64 = 4.0;
 /// Round frames whose log photons spread more are small particles: few hit the beam's middle.
 const STEADY: f64 = 0.35;
 /// Times that the blanks are picked again, by the mean of the last ones.
 const REFINEMENTS: usize = 3;
 /// The share of a particle's photons that a blank may seem to have, however bright it is.
 const TRACE: f64 = 0.01;
+/// Blanks lie within the first of these deviations of their mean, on the way to the hits. They
+/// are a crowd: out to the second there are under this share as many frames again. The dimmest of
+/// some hits look alike too, but the others follow on without a gap.
+const CROWD: (f64, f64) = (2.0, 6.0);
+const NEAR_MISSES: f64 = 0.6;
 
 pub enum Background {
     None,
+    /// All frames are alike, so either all are blank or none is.
+    Alike,
     /// The mean of so many blank shots.
     Blanks(Vec<f64>, usize),
-    /// There are no blanks, but light that does not turn with the particles.
-    Fixed,
+    /// No blanks stand out, but there is light that does not turn with the particles.
+    Fixed {
+        /// Whether the dimmest frames are alike only as the dimmest of some hits are.
+        lacks_blanks: bool,
+    },
 }
 
 type Shares = [f64; N_CELLS];
@@ -70,18 +82,25 @@ pub fn background(context: &Context, solution: &Solution) -> Result<Background> 
         |count: &usize| Ok([group(&order[..*count])?, group(&order[order.len() - count..])?]);
     let ends = counts.iter().map(ends).collect::<Result<Vec<_>>>()?;
 
-    let mut hits = (&ends[0][1], 0.0);
+    let (mut hits, mut are_alike) = ((&ends[0][1], 0.0), noise(&ends[0][0]) < ALIKE / SURE);
     for [_, bright] in &ends {
-        let unlike = distance(&ends[0][0], bright) + survey.scatter(bright)?.0;
+        let (scatter, error) = survey.scatter(bright)?;
+        let unlike = distance(&ends[0][0], bright) + scatter;
+        are_alike &= unlike < ALIKE / SURE + SURE * error;
         hits = if unlike > hits.1 { (bright, unlike) } else { hits };
     }
+    if are_alike {
+        return Ok(Background::Alike);
+    }
+    let mut lacks_blanks = false;
     for [dim, _] in &ends {
         if survey.are_blanks(dim, hits)? {
-            let blanks = survey.all_like(solution, dim, hits.0)?;
+            let (blanks, near_misses) = survey.all_like(solution, dim, hits.0)?;
             let are_particles =
                 survey.spread(&blanks)? > STEADY && survey.lopsidedness(&blanks)? < ROUND;
+            lacks_blanks = near_misses > NEAR_MISSES;
             // Faint hits may pass for blanks while they are few.
-            if survey.are_blanks(&blanks, hits)? && !are_particles {
+            if survey.are_blanks(&blanks, hits)? && !are_particles && !lacks_blanks {
                 return survey.mean_of(&blanks);
             }
             break;
@@ -90,7 +109,13 @@ pub fn background(context: &Context, solution: &Solution) -> Result<Background> 
     // Aligned particles and a wrong centre are lopsided too, but as much so in bright frames.
     let [dim, bright] = &ends[0];
     let (in_dim, in_bright) = (survey.lopsidedness(dim)?, survey.lopsidedness(bright)?);
-    Ok(if in_dim > LOPSIDED.max(2.0 * in_bright) { Background::Fixed } else { Background::None })
+    let is_fixed = in_dim - SURE * noise(dim) > LOPSIDED.max(2.0 * in_bright);
+    Ok(if is_fixed { Background::Fixed { lacks_blanks } } else { Background::None })
+}
+
+/// About the standard error of a χ² that is measured on a group's mean.
+fn noise(group: &Group) -> f64 {
+    2.0 * (N_CELLS as f64).sqrt() / group.photons
 }
 
 /// The χ² between two means, less what their noise gives.
@@ -152,10 +177,19 @@ impl Survey<'_> {
             let round = self.sums(context.geometry.rounded(&sum)?.into_iter().enumerate());
             let found = self.sums(sum.into_iter().enumerate());
             let photons: f64 = found.iter().sum();
-            Ok(std::array::from_fn(|cell| ratio(found[cell] - round[cell], photons)))
+            // Each ring keeps its own total: to pick dim frames is to pick those with dim rings.
+            let ring = |cells: &Shares, cell| cells[Sectors::ring_of(cell)].iter().sum::<f64>();
+            let even = |cell| round[cell] * ratio(ring(&found, cell), ring(&round, cell));
+            let cell = |cell| [found[cell] - even(cell), even(cell)].map(|x| ratio(x, photons));
+            Ok(std::array::from_fn(cell))
         };
-        let (first, second): (Shares, Shares) = (detail(0)?, detail(1)?);
-        Ok((0..N_CELLS).map(|cell| first[cell] * second[cell] / group.shares[cell]).sum())
+        let [first, second]: [[_; N_CELLS]; 2] = [detail(0)?, detail(1)?];
+        // A cell that chance has left empty must not set its own scale.
+        let term = |cell: usize| {
+            let ([a, even], [b, also_even]) = (first[cell], second[cell]);
+            a * b / group.shares[cell].max(0.5 * (even + also_even))
+        };
+        Ok((0..N_CELLS).map(term).sum())
     }
 
     /// The standard deviation of the frames' log photons, beyond that of counting them.
@@ -166,21 +200,21 @@ impl Survey<'_> {
         Ok((ratio(squares - noise, count) - ratio(sum, count).powi(2)).max(0.0).sqrt())
     }
 
-    /// The frames that are like `blanks`, with no more of `hits` in them than noise explains. The cut
-    /// is the same to either side, and so leaves their mean as it is.
-    fn alike(&self, frames: &[usize], blanks: &Shares, hits: &Shares) -> Result<Group> {
+    /// The frames that are like `blanks`, with no more of `hits` in them than so many deviations of
+    /// noise. The cut is the same to either side, and so leaves their mean as it is.
+    fn alike(&self, all: &[usize], blanks: &Shares, hits: &Shares, cut: f64) -> Result<Vec<usize>> {
         let gains: Shares = std::array::from_fn(|cell| hits[cell] / blanks[cell] - 1.0);
         let apart: f64 = gains.iter().zip(blanks).map(|(gain, share)| share * gain * gain).sum();
-        let is_blank = parallel::tabulate(frames.len(), |at| {
-            let (counts, photons) = (self.counts(frames[at]), self.context.photons[frames[at]]);
+        let is_blank = parallel::tabulate(all.len(), |at| {
+            let (counts, photons) = (self.counts(all[at]), self.context.photons[all[at]]);
             let gain: f64 = counts.iter().zip(&gains).map(|(count, gain)| count * gain).sum();
             let variance = photons * apart + (TRACE * photons * apart).powi(2);
-            let allowed = 4.0 * (2.0 * N_CELLS as f64).sqrt() + 2.0 * ALIKE * photons;
-            gain * gain < 4.0 * variance && departure(&counts, blanks) < allowed
+            let allowed = SURE * (2.0 * N_CELLS as f64).sqrt() + 2.0 * ALIKE * photons;
+            let unexplained = departure(&counts, blanks) - gain * gain / (photons * apart);
+            gain * gain < cut * cut * variance && unexplained < allowed
         })?;
         self.context.monitor.check()?;
-        let blanks = frames.iter().zip(is_blank).filter_map(|(&frame, is)| is.then_some(frame));
-        self.group(memory::gather(blanks)?)
+        memory::gather(all.iter().zip(is_blank).filter_map(|(&frame, is)| is.then_some(frame)))
     }
 
     /// `unlike` is how far the hits differ from each other and from the dimmest frames.
@@ -192,13 +226,18 @@ impl Survey<'_> {
             && scatter + 3.0 * error < CONTRAST.1 * unlike)
     }
 
-    fn all_like(&self, solution: &Solution, dim: &Group, hits: &Group) -> Result<Group> {
+    /// The blanks, and the frames that nearly pass for them as a share of those.
+    fn all_like(&self, solution: &Solution, dim: &Group, hits: &Group) -> Result<(Group, f64)> {
         let all = memory::gather(self.context.active(&solution.values))?;
-        let mut blanks = self.alike(&all, &dim.shares, &hits.shares)?;
+        let within = |cut: f64, blanks: &Group| self.alike(&all, &blanks.shares, &hits.shares, cut);
+        let mut blanks = self.group(within(CROWD.0, dim)?)?;
         for _ in 1..REFINEMENTS {
-            blanks = self.alike(&all, &blanks.shares, &hits.shares)?;
+            blanks = self.group(within(CROWD.0, &blanks)?)?;
         }
-        Ok(blanks)
+        let counts = [blanks.frames.len(), within(CROWD.1, &blanks)?.len()];
+        let [n_blanks, n_near] =
+            self.context.sum([counts.map(|count| count as f64)].into_iter())?;
+        Ok((blanks, ratio(n_near - n_blanks, n_blanks)))
     }
 
     fn mean_of(&self, blanks: &Group) -> Result<Background> {

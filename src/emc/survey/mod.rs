@@ -2,7 +2,6 @@
 
 mod background;
 mod radius;
-mod smoothing;
 
 pub use background::{Background, background};
 pub use radius::useful_radius;
