@@ -1,0 +1,1 @@
+//! Empty: build.rs does the work.
