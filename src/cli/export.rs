@@ -6,8 +6,9 @@ use clap::ValueEnum;
 
 use super::console::say;
 use super::output::{claim, make_folder};
+use super::report::gallery;
 use crate::error::Result;
-use crate::io::result::ResultFile;
+use crate::io::result::{OCCUPANCY, ResultFile};
 use crate::io::{atomic, export, h5, in_file, picture};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -16,13 +17,15 @@ enum Format {
     Dragonfly,
     /// One picture of all the classes, on a logarithmic scale
     Png,
+    /// The classes with their numbers, counts and sizes, as a piece of HTML for a notebook or a logbook
+    Html,
 }
 
 #[derive(clap::Args)]
 pub struct Export {
     /// The result file
     result: PathBuf,
-    /// What to write [default: png for an output named *.png, else dragonfly]
+    /// What to write [default: png for an output named *.png, html for *.html, else dragonfly]
     #[arg(long)]
     format: Option<Format>,
     /// The picture, or the folder, which is made if need be
@@ -33,14 +36,18 @@ pub struct Export {
     overwrite: bool,
 }
 
+fn png(result: &ResultFile) -> Result<Vec<u8>> {
+    picture::gallery(picture::seen(result.images("classes")?, result.images("coverage")?)?.view())
+}
+
 impl Export {
     pub fn run(self) -> Result<()> {
-        let result = ResultFile::read(&self.result)?;
-        let is_png =
-            self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
-        match self.format.unwrap_or(if is_png { Format::Png } else { Format::Dragonfly }) {
-            Format::Png => self.png(&result),
-            Format::Dragonfly => self.dragonfly(&result),
+        let ending = self.output.extension().unwrap_or_default().to_string_lossy();
+        let named = || Format::from_str(&ending, true).unwrap_or(Format::Dragonfly);
+        match self.format.unwrap_or_else(named) {
+            Format::Png => self.classes(png),
+            Format::Html => self.classes(|result| gallery::still(result).map(String::into_bytes)),
+            Format::Dragonfly => self.dragonfly(&ResultFile::read(&self.result)?),
         }
     }
 
@@ -48,13 +55,11 @@ impl Export {
         claim(path, self.overwrite, std::slice::from_ref(&self.result))
     }
 
-    fn png(&self, result: &ResultFile) -> Result<()> {
+    fn classes(&self, draw: impl FnOnce(&ResultFile) -> Result<Vec<u8>>) -> Result<()> {
+        let result = ResultFile::read_without(&self.result, &[OCCUPANCY])?;
         self.claim(&self.output)?;
-        let images = in_file(&self.result, || {
-            picture::seen(result.images("classes")?, result.images("coverage")?)
-        })?;
-        let png = picture::gallery(images.view())?;
-        atomic::write(&self.output, |out| out.write_all(&png))?;
+        let bytes = in_file(&self.result, || draw(&result))?;
+        atomic::write(&self.output, |out| out.write_all(&bytes))?;
         say(format_args!("wrote {}", self.output.display()));
         Ok(())
     }

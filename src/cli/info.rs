@@ -107,6 +107,10 @@ struct Load {
 /// The numbers of classes and of rotations, where they are given.
 type Sizes = (Option<usize>, Option<usize>);
 
+/// An automatic run's own numbers need all the frames in memory, which `info` does without.
+const ASSUMED: &str = "for an automatic run, give the most --classes that it may reach, and the \
+                       --rotations and --voxel-size that `emc2d inspect` prints";
+
 fn count(value: usize) -> HumanCount {
     HumanCount(value as u64)
 }
@@ -147,7 +151,7 @@ impl Info {
             let (geometry, detector, _) = survey.finish(&counter)?;
             Ok(Pixels::Known(detector, geometry.backgrounds))
         };
-        sheet.memory(self.plan(settings, sizes)?, together(), total);
+        sheet.memory(self.plan(settings, sizes)?, sizes, together(), total);
         print(sheet)
     }
 
@@ -314,7 +318,7 @@ impl Info {
             }
         };
         let load = Load { n_frames, n_lit: n_entries };
-        sheet.memory(plan, Ok(pixels), load);
+        sheet.memory(plan, sizes, Ok(pixels), load);
         Ok(load)
     }
 }
@@ -332,7 +336,7 @@ enum Pixels {
 }
 
 impl Sheet {
-    fn memory(&mut self, mut plan: Plan, pixels: Result<Pixels>, load: Load) {
+    fn memory(&mut self, mut plan: Plan, sizes: Sizes, pixels: Result<Pixels>, load: Load) {
         let estimate = || -> Result<String> {
             let (detector, backgrounds, caveat) = match pixels? {
                 Pixels::Known(detector, backgrounds) => (detector, backgrounds, ""),
@@ -349,6 +353,9 @@ impl Sheet {
             Ok(format!("about {bytes} for {n_classes} classes and {n_rotations} rotations{caveat}"))
         };
         self.row("memory of a run", estimate().unwrap_or_else(|cause| format!("unknown: {cause}")));
+        if sizes.0.zip(sizes.1).is_none() {
+            self.row("", ASSUMED);
+        }
     }
 }
 

@@ -127,7 +127,7 @@ fn describe(Overview { result, choices, .. }: &Overview) -> Result<String> {
     let _ = writeln!(text, "faulty pixels: {n_faulty}");
     let _ = writeln!(
         text,
-        "beam centre: ({:.2}, {:.2}) from the one that was given",
+        "beam centre: ({:.2}, {:.2}) pixels from the one that was given",
         centre[0], centre[1]
     );
     text.extend(choices.lines().map(|line| format!("would choose {line}\n")));

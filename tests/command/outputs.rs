@@ -160,6 +160,8 @@ fn info_knows_every_kind_of_file() {
         let words: Vec<_> = printed.split(' ').filter(|word| !word.is_empty()).collect();
         assert_has(&words.join(" "), facts);
     }
+    let is_assumed = |flags| folder.ok(&format!("info a.cxi {flags}")).contains("automatic run");
+    assert!(is_assumed("--classes 3") && !is_assumed("--classes 3 --rotations 8"));
 }
 
 #[test]

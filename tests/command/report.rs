@@ -106,7 +106,14 @@ fn choosing_in_chromium_builds_a_command_that_works_and_outlives_a_reload() {
         facts.push(text("title"));
         press("Home");
         facts.push(document.querySelector("[id=examples] p").textContent.endsWith(document.title.replace(".h5 - emc2d", ".emc")));
-        facts.push([...document.querySelectorAll("dialog canvas")].every((canvas) => new Set(dots(canvas)).size > 5));"#,
+        facts.push([...document.querySelectorAll("dialog canvas")].every((canvas) => new Set(dots(canvas)).size > 5));
+        const opened = document.getElementById("opened");
+        for (const by of [5, -5]) {
+            const { left, top } = opened.getBoundingClientRect();
+            opened.dispatchEvent(new MouseEvent("click", { clientX: left + by, clientY: top + by }));
+            facts.push(opened.open);
+        }
+        facts.push(text("place"));"#,
     );
     assert_has(
         &facts[0],
@@ -114,6 +121,7 @@ fn choosing_in_chromium_builds_a_command_that_works_and_outlives_a_reload() {
     );
     assert_eq!(facts[2], format!("{NAME}.h5 - emc2d"));
     assert!(facts[3].starts_with("Class 2") && facts[4..6] == ["true", "true"], "{facts:?}");
+    assert_eq!(facts[6..9], ["true", "false", "1 of 3"], "a click outside closes the class");
     folder.shell(&facts[0]);
     let n_selected = folder.text("selected.csv").lines().count() - 1;
     assert!(n_selected > 0 && facts[1] == format!("{n_selected} frames selected"), "{facts:?}");

@@ -58,6 +58,7 @@ function open(number) {
   const [title, ...facts] = [...cards[number].querySelectorAll("b, span")].map((line) => line.textContent);
   document.getElementById("title").textContent = title;
   document.getElementById("facts").textContent = facts.filter(Boolean).join(" · ");
+  document.getElementById("place").textContent = `${order.indexOf(number) + 1} of ${order.length}`;
   buttons.keep.setAttribute("aria-pressed", isChosen(cards[number]));
   paintClass(document.getElementById("large"), number, controls, 600);
   const columns = data.classes[number].examples.flatMap(({ caption, file, pictures }) => {
@@ -91,6 +92,10 @@ controls.invert.addEventListener("click", () => choose((was) => !was));
 buttons.keep.addEventListener("click", () => toggle(current));
 buttons.previous.addEventListener("click", () => step(-1));
 buttons.next.addEventListener("click", () => step(1));
+// A click on the backdrop comes to the dialog, from outside its box.
+dialog.addEventListener("click", ({ target, offsetX: x, offsetY: y }) => {
+  if (target === dialog && (x < 0 || y < 0 || x > dialog.offsetWidth || y > dialog.scrollHeight)) dialog.close();
+});
 dialog.addEventListener("close", () => cards[current].focus());
 
 for (const field of fields) {

@@ -6,7 +6,8 @@ use indicatif::HumanCount;
 use ndarray::{Array2, Array3, ArrayView2, Axis};
 
 use super::plot::{extremes, put};
-use super::raster::{MAX_DOTS, base64, levels, palette};
+use super::raster::{MAX_DOTS, base64, image, levels, palette};
+use super::sections;
 use crate::data::frames::mix;
 use crate::data::memory;
 use crate::error::Result;
@@ -16,6 +17,8 @@ use crate::plan::Plan;
 
 /// The dots of all classes together.
 const DOTS: usize = 4_000_000;
+/// The dots a side of a picture in a gallery without a script.
+const STILL_DOTS: usize = 129;
 /// The most places of a cut on photons. Those on probability and model error go by hundredths.
 const PHOTON_STEPS: usize = 100;
 
@@ -58,6 +61,21 @@ fn photon_steps((least, most): (f64, f64)) -> Vec<f64> {
     steps
 }
 
+/// The classes with their captions and no script, to stand inside another page.
+pub fn still(result: &ResultFile) -> Result<String> {
+    let (members, plan) = (members(result)?, Plan::of_result(result, true)?);
+    let gallery = Gallery::new(result, &plan, &members)?;
+    let images = picture::seen(result.images("classes")?, result.images("coverage")?)?;
+    let (scale, mut figures) = (gallery.scale(&images), String::new());
+    for (class, caption) in gallery.captions()?.iter().enumerate() {
+        let dots = thinned(images.index_axis(Axis(0), class), STILL_DOTS);
+        let picture = image(dots.view(), scale, &format!("Class {class}"))?;
+        put!(figures, "<figure>{picture}{caption}</figure>");
+    }
+    let (summary, legend) = (sections::summary(result)?, sections::legend(scale));
+    Ok(format!(include_str!("still.html"), summary = summary, legend = legend, figures = figures))
+}
+
 impl<'a> Gallery<'a> {
     pub fn new(result: &'a ResultFile, plan: &'a Plan, members: &'a [Vec<usize>]) -> Result<Self> {
         let radii = result.numbers("class/resolution", result.n_classes)?;
@@ -65,13 +83,24 @@ impl<'a> Gallery<'a> {
     }
 
     pub fn cards(&self) -> Result<String> {
+        let card = |(class, caption)| {
+            format!(
+                "<div class=\"card\"><button type=\"button\" aria-pressed=\"false\" tabindex=\"-1\" data-class=\"{class}\">\
+                 <canvas></canvas>{caption}<span class=\"passing\"></span></button>\
+                 <button type=\"button\" class=\"open\" tabindex=\"-1\" aria-label=\"Open class {class}\">Open</button></div>"
+            )
+        };
+        Ok(self.captions()?.iter().enumerate().map(card).collect())
+    }
+
+    fn captions(&self) -> Result<Vec<String>> {
         let of_classes = |name| self.result.numbers(name, self.result.n_classes);
         let (duplicate_of, is_empty) =
             (of_classes("class/duplicate_of")?, of_classes("class/empty")?);
         let (periods, sizes) =
             (self.plan.periods_at(&self.radii), self.plan.sizes_of(&self.fringe_widths));
         let total = self.members.iter().map(Vec::len).sum::<usize>().max(1);
-        let mut html = String::new();
+        let mut captions = Vec::new();
         for (class, members) in self.members.iter().enumerate() {
             let flag = match duplicate_of[class] {
                 _ if is_empty[class] != 0.0 => "<em>empty</em>".into(),
@@ -86,19 +115,15 @@ impl<'a> Gallery<'a> {
             let resolution = match (periods[class], self.radii[class]) {
                 (period, _) if period > 0.0 => format!("resolved to {period:.1} nm"),
                 (_, radius) if radius > 0.0 => format!("resolved to radius {radius:.1}"),
-                _ => "no detail resolved".into(),
+                _ => "no angular detail".into(),
             };
-            put!(
-                html,
-                "<div class=\"card\"><button type=\"button\" aria-pressed=\"false\" tabindex=\"-1\" data-class=\"{class}\">\
-                 <canvas></canvas><b>Class {class} {flag}</b><span>{} frames, {:.1} %</span><span>{size}</span>\
-                 <span>{resolution}</span><span class=\"passing\"></span></button>\
-                 <button type=\"button\" class=\"open\" tabindex=\"-1\" aria-label=\"Open class {class}\">Open</button></div>",
+            captions.push(format!(
+                "<b>Class {class} {flag}</b><span>{} frames, {:.1} %</span><span>{size}</span><span>{resolution}</span>",
                 HumanCount(members.len() as u64),
                 100.0 * members.len() as f64 / total as f64,
-            );
+            ));
         }
-        Ok(html)
+        Ok(captions)
     }
 
     /// For each class, how many of its frames are on each step of the three cuts. The steps are the

@@ -1,7 +1,7 @@
 //! `emc2d report`: a result as one HTML page that needs no other file.
 
 mod examples;
-mod gallery;
+pub mod gallery;
 pub mod overview;
 mod plot;
 mod raster;
@@ -64,8 +64,8 @@ impl Report {
     ) -> Result<(Vec<String>, String)> {
         match examples::examples(result, plan, members, &self.photons) {
             Ok(lists) => {
-                let note = "Above are a frame's counts, and below those that its class, angle and background \
-                            lead to expect. They are picked from the brighter half of the class.";
+                let note = "Top row: the photons of frames from the class's brighter half. Bottom row: what the \
+                            model expects of each, which is the class at that frame's angle, with its background.";
                 Ok((lists, note.into()))
             }
             Err(cause) if cause.kind() == ErrorKind::Memory || !self.photons.is_empty() => {

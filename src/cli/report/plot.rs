@@ -26,17 +26,30 @@ struct Axis {
     low: f64,
     high: f64,
     least_step: f64,
+    /// Whether its values are decimal logarithms, which its labels undo.
+    is_logarithmic: bool,
 }
 
 impl Axis {
     fn spanning((low, high): (f64, f64)) -> Self {
         let is_flat = high - low <= 1e-9 * high.abs();
         let margin = if is_flat { (0.05 * high.abs()).max(0.05) } else { 0.0 };
-        Self { low: low - margin, high: high + margin, least_step: 0.0 }
+        Self { low: low - margin, high: high + margin, least_step: 0.0, is_logarithmic: false }
     }
 
     fn counting(low: usize, high: usize) -> Self {
-        Self { low: low as f64, high: high.max(low + 1) as f64, least_step: 1.0 }
+        Self {
+            low: low as f64,
+            high: high.max(low + 1) as f64,
+            least_step: 1.0,
+            is_logarithmic: false,
+        }
+    }
+
+    /// Over whole decades.
+    fn logarithmic((low, high): (f64, f64)) -> Self {
+        let (low, high) = (low.floor(), high.ceil().max(low.floor() + 1.0));
+        Self { low, high, least_step: 1.0, is_logarithmic: true }
     }
 
     fn share(self, value: f64) -> f64 {
@@ -54,6 +67,8 @@ impl Axis {
         let values = (0..7).map(move |n| ((self.low / step).ceil() + f64::from(n)) * step + 0.0);
         values.filter(move |&value| value <= self.high + 1e-9 * step).map(move |value| {
             let label = match value == 0.0 {
+                _ if self.is_logarithmic && value > 5.0 => format!("1e{value}"),
+                _ if self.is_logarithmic => 10f64.powi(value as i32).to_string(),
                 true => "0".into(),
                 false if (-3.0..5.0).contains(&largest) => format!("{value:.*}", -finest as usize),
                 false => format!("{value:.*e}", (largest - finest) as usize),
@@ -121,6 +136,17 @@ pub fn histogram(title: &str, mut values: Vec<f64>) -> String {
     values.sort_unstable_by(f64::total_cmp);
     let bulk = &values[..values.len() - values.len() / 200];
     let x = Axis::spanning(extremes(bulk.iter().copied().chain([0.0])));
+    bars(title, x, &values)
+}
+
+/// The same on a logarithmic axis, which has room for all values above 0.
+pub fn log_histogram(title: &str, mut values: Vec<f64>) -> String {
+    values.retain(|value| value.is_finite() && *value > 0.0);
+    values.iter_mut().for_each(|value| *value = value.log10());
+    bars(title, Axis::logarithmic(extremes(values.iter().copied())), &values)
+}
+
+fn bars(title: &str, x: Axis, values: &[f64]) -> String {
     let mut counts = [0usize; BINS];
     values
         .iter()

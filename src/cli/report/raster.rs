@@ -39,11 +39,24 @@ pub fn palette(gradient: colorous::Gradient, is_reversed: bool) -> String {
     base64(&Vec::from_iter(all.flat_map(|[red, green, blue]| [red, green, blue, 255])))
 }
 
+#[derive(Clone, Copy)]
+struct Square {
+    middle: [f64; 2],
+    width: f64,
+}
+
+impl Square {
+    fn shares(self, point: [f64; 2]) -> [f64; 2] {
+        [0, 1].map(|axis| 0.5 + (point[axis] - self.middle[axis]) / self.width)
+    }
+}
+
 /// The detector in a square of cells, each a little wider than a pixel, or as much wider as it takes.
 pub struct Raster {
     /// The cell of each pixel that is not bad.
     cells: Vec<Option<[usize; 2]>>,
     n_pixels: Array2<f64>,
+    square: Square,
 }
 
 impl Raster {
@@ -53,18 +66,22 @@ impl Raster {
         let (width, height) = (right - left, top - bottom);
         let pitch = 1.05 * (width * height / detector.usable().count() as f64).sqrt();
         let side = ((width.max(height) / pitch) as usize).clamp(1, most_dots);
-        let index = |offset: f64| {
-            (((0.5 + offset / width.max(height)) * side as f64) as usize).min(side - 1)
-        };
+        let middle = [(left + right) / 2.0, (bottom + top) / 2.0];
+        let square = Square { middle, width: width.max(height) };
+        let index = |share: f64| ((share * side as f64) as usize).min(side - 1);
         let cell = |i: usize| {
-            let offsets =
-                [detector.x[i] - (left + right) / 2.0, detector.y[i] - (bottom + top) / 2.0];
-            (detector.mask[i] != BAD).then(|| offsets.map(index))
+            let shares = square.shares([detector.x[i], detector.y[i]]);
+            (detector.mask[i] != BAD).then(|| shares.map(index))
         };
         let cells = memory::collect((0..detector.n_pixels()).map(cell))?;
         let mut n_pixels = Array2::zeros((side, side));
         cells.iter().flatten().for_each(|&cell| n_pixels[cell] += 1.0);
-        Ok(Self { cells, n_pixels })
+        Ok(Self { cells, n_pixels, square })
+    }
+
+    /// Where a point of the detector's plane is, from 0 to 1 along x and y.
+    pub fn place(&self, point: [f64; 2]) -> [f64; 2] {
+        self.square.shares(point)
     }
 
     /// The mean in each cell of these pixels' values and the others' zeros, and NaN in an empty cell.

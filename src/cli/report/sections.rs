@@ -27,6 +27,14 @@ fn count(value: usize) -> HumanCount {
     HumanCount(value as u64)
 }
 
+/// The caption of a table, if it cannot have all its rows.
+fn cut_short(n_rows: usize) -> String {
+    match n_rows > MAX_ROWS {
+        true => format!("<caption>The first {MAX_ROWS} of {}</caption>", count(n_rows)),
+        false => String::new(),
+    }
+}
+
 pub fn summary(result: &ResultFile) -> Result<String> {
     let n_active: usize = result.class_counts()?.iter().sum();
     let rest = unlabelled(&result.census()?).map(|text| format!("{text} frames are in no class. "));
@@ -66,7 +74,7 @@ pub fn files(result: &ResultFile) -> Result<String> {
             escape(name)
         );
     }
-    html += "</table></div><p class=\"keys\">The hit rate leaves out the frames that a filter, a blacklist or an earlier round did.";
+    html += "</table></div><p class=\"keys\">Frames that a filter, a blacklist or an earlier round left out do not count in the hit rate.";
     if result.n_backgrounds()? == 0 {
         html += " This run has no background, so it takes every frame with a photon for a hit.";
     }
@@ -74,9 +82,11 @@ pub fn files(result: &ResultFile) -> Result<String> {
 }
 
 fn beam(result: &ResultFile) -> Result<String> {
+    // A program that gave its own detector may have used any unit.
+    let unit = if result.origin.is_some() { " pixels" } else { "" };
     let mut text = match result.reals("detector/beam_centre", &[2]) {
         Ok(&[x, y]) if [x, y] != [0.0; 2] => format!(
-            "The beam centre was fitted, and lies at ({x:.2}, {y:.2}) from the one that was given."
+            "The beam centre was fitted, and lies at ({x:.2}, {y:.2}){unit} from the one that was given."
         ),
         _ => "The beam centre is the one that was given.".into(),
     };
@@ -88,7 +98,7 @@ fn beam(result: &ResultFile) -> Result<String> {
     if n_moved > 0.0 {
         put!(
             text,
-            " The frames' own centres are {:.2} from it, rms along each axis.",
+            " The frames' own centres are {:.2}{unit} from it, rms along each axis.",
             f64::sqrt(sum / n_moved)
         );
     }
@@ -119,7 +129,8 @@ pub fn faults(result: &ResultFile, detector: &Detector) -> Result<String> {
         image(shares.view(), LogScale { low: 1e-12, high: 1e-9 }, "Where the faulty pixels are")?;
     put!(
         html,
-        r#"<div class="beside">{map}<div class="scroll" tabindex="0"><table><tr><th>Pixel<th>x<th>y"#
+        r#"<div class="beside">{map}<div class="scroll" tabindex="0"><table>{}<tr><th>Pixel<th>x<th>y"#,
+        cut_short(faulty.len())
     );
     for &pixel in faulty.iter().take(MAX_ROWS) {
         put!(html, "<tr><td>{pixel}<td>{:.2}<td>{:.2}", detector.x[pixel], detector.y[pixel]);
@@ -141,9 +152,10 @@ pub fn outliers(result: &ResultFile) -> Result<String> {
         (result.numbers("frames/photons", result.n_frames)?, result.of_frames("fluence")?);
     let mut html = format!(
         "<p>Frames that are spoilt, or fit their class much worse than the others do: {}. The worst come first, and \
-         <code>frames/outlier</code> marks them all.</p><div class=\"scroll\" tabindex=\"0\"><table><tr><th>Frame<th>Index in file\
+         <code>frames/outlier</code> marks them all.</p><div class=\"scroll\" tabindex=\"0\"><table>{}<tr><th>Frame<th>Index in file\
          <th>Class<th>Photons<th>Fluence<th>{title}<th class=\"text\">File",
-        HumanCount(frames.len() as u64)
+        count(frames.len()),
+        cut_short(frames.len())
     );
     for &d in frames.iter().take(MAX_ROWS) {
         put!(
@@ -174,12 +186,14 @@ pub fn convergence(result: &ResultFile) -> Result<String> {
 
 pub fn histograms(result: &ResultFile) -> Result<String> {
     let classes = result.labels()?;
-    let histogram = |title: &str, values: &[f64], stride: usize| {
+    let of_hits = |values: &[f64], stride: usize| {
         let active = values.iter().step_by(stride).zip(classes).filter(|(_, class)| **class >= 0);
-        plot::histogram(title, active.map(|(value, _)| *value).collect())
+        Vec::from_iter(active.map(|(value, _)| *value))
     };
+    let histogram = |title: &str, values, stride| plot::histogram(title, of_hits(values, stride));
+    let photons = result.numbers("frames/photons", result.n_frames)?;
     let mut html = histogram("Fluence", result.of_frames("fluence")?, 1);
-    html += &histogram("Photons", &result.numbers("frames/photons", result.n_frames)?, 1);
+    html += &plot::log_histogram("Photons", of_hits(&photons, 1));
     html += &histogram("Probability of the class", result.of_frames("probability")?, 1);
     if result.has("frames/model_error") {
         html += &histogram("Model error", result.of_frames("model_error")?, 1);

@@ -40,7 +40,7 @@ function showSelection() {
     [cuts.mostText, most < cuts.most.max, `< ${data.photonSteps[most]}`, `--where 'photons<${data.photonSteps[most]}'`],
   ];
   for (const [output, isSet, text] of limits) {
-    output.value = isSet ? text : `${text[0]} any`;
+    output.value = isSet ? text : `${text[0]} (no cut)`;
     output.nextElementSibling.setAttribute("aria-valuetext", output.value);
   }
   const flags = limits.filter(([, isSet]) => isSet).map((limit) => limit[3]);
