@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::HumanCount;
 
+use super::caller;
 use crate::data::optics::Optics;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::io::result::Census;
 
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
@@ -24,24 +25,48 @@ pub fn set_silent(is_silent: bool) {
 /// Ends the program as clap does, for wrong usage of a subcommand that shows only after parsing.
 pub fn wrong_usage<A: clap::Args>(name: &'static str, message: &str) -> ! {
     let mut command = A::augment_args(clap::Command::new(name).bin_name(format!("emc2d {name}")));
-    command.error(clap::error::ErrorKind::ValueValidation, message).exit()
+    refuse(command.error(clap::error::ErrorKind::ValueValidation, message))
+}
+
+pub fn refuse(cause: clap::Error) -> ! {
+    let text = cause.to_string();
+    let parts = text.trim_start_matches("error: ").split("\n\n");
+    let parts =
+        parts.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
+    let words = Vec::from_iter(parts.map(str::trim));
+    caller::tell_failure(&error!(Argument, "{}", words.join("; ")));
+    cause.exit()
 }
 
 /// Progress goes to standard output. A reader that has gone must not end a run, as `println!` would.
 pub fn say(line: impl Display) {
-    if !is_silent() {
+    if caller::exists() {
+        caller::tell("note", line);
+    } else if !is_silent() {
         let _ = writeln!(std::io::stdout(), "{line}");
     }
 }
 
 pub fn note(line: impl Display) {
-    if !is_silent() {
+    if caller::exists() {
+        caller::tell("note", line);
+    } else if !is_silent() {
         let _ = writeln!(std::io::stderr(), "{line}");
     }
 }
 
 pub fn warn(warnings: impl IntoIterator<Item = String>) {
-    warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    warnings.into_iter().for_each(|warning| match caller::exists() {
+        true => caller::tell("warning", warning),
+        false => note(format_args!("warning: {warning}")),
+    });
+}
+
+pub fn complain(cause: &Error) {
+    match caller::exists() {
+        true => caller::tell_failure(cause),
+        false => note(format_args!("error: {cause}")),
+    }
 }
 
 /// Output that is the point of a command, so a failure counts, unless the reader has had enough.

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::console::{is_silent, say, warn};
 use super::output::Saver;
 use super::ranks::{self, gather_warnings};
-use super::signals;
+use super::{caller, signals};
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::plan::{Goal, Plan, drive};
@@ -79,6 +79,7 @@ impl Meter {
         if self.prints_lines {
             say(format_args!("iteration {iteration:3}  {state}"));
         }
+        caller::tell("iteration", iteration);
         self.bar.set_message(state);
         self.bar.set_position(iteration as u64);
         Ok(())

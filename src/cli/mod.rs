@@ -1,6 +1,7 @@
 //! The `emc2d` command, a client of the same plan as any other caller.
 
 mod bench;
+mod caller;
 mod choosing;
 mod compare;
 mod console;
@@ -22,7 +23,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::console::{note, to_stdout};
+use self::console::{complain, refuse, to_stdout};
+use crate::error::Result;
 
 /// Sorts sparse X-ray photon frames into classes by 2D EMC
 #[derive(Parser)]
@@ -59,7 +61,21 @@ enum Command {
 /// Exits with 0, with 1 for a failure, or with 2 for wrong usage.
 pub fn main() -> ExitCode {
     signals::survive_file_size_limit();
-    let outcome = match Command::parse() {
+    let command = Command::try_parse().unwrap_or_else(|cause| refuse(cause));
+    match caller::follow().and_then(|()| run(command)) {
+        Ok(()) => {
+            caller::tell("done", "");
+            ExitCode::SUCCESS
+        }
+        Err(cause) => {
+            complain(&cause);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
         Command::Run(command) => ranks::launched(|cluster| command.run(cluster)),
         Command::Classify(command) => ranks::launched(|cluster| command.run(cluster)),
         Command::Info(command) => command.run(),
@@ -76,13 +92,6 @@ pub fn main() -> ExitCode {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "emc2d", &mut script);
             to_stdout(|out| out.write_all(&script))
-        }
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(cause) => {
-            note(format_args!("error: {cause}"));
-            ExitCode::FAILURE
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::console::{note, set_silent};
+use super::caller;
+use super::console::{complain, set_silent};
 use crate::cluster::{Cluster, mpi};
 use crate::error::{Result, ensure};
 
@@ -35,7 +36,8 @@ fn is_in_slurms_shell() -> bool {
 /// Runs `work` on all the ranks that were launched, or alone.
 pub fn launched(work: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
     let (name, value, least_ranks) = match (first_set(&SIZES), first_set(&RANKS)) {
-        _ if is_in_slurms_shell() => return work(&Cluster::ALONE),
+        // A caller may be a rank itself, and the variables are then its own.
+        _ if caller::exists() || is_in_slurms_shell() => return work(&Cluster::ALONE),
         (Some((name, size)), _) if size > 1 => (name, size, size),
         (None, Some((name, rank))) if rank > 0 || cfg!(feature = "mpi") => (name, rank, rank + 1),
         _ => return work(&Cluster::ALONE),
@@ -52,7 +54,7 @@ pub fn launched(work: impl FnOnce(&Cluster) -> Result<()>) -> Result<()> {
         let outcome = cluster.together("run", || work(cluster));
         // Before MPI ends, since a launcher may end all ranks as soon as one has exited.
         if let Err(cause) = &outcome {
-            note(format_args!("error: {cause}"));
+            complain(cause);
             set_silent(true);
         }
         outcome

@@ -1,14 +1,13 @@
 """Frames that are not all in memory, a batch at a time."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ._arrays import Shape, SparseFrames, count_images
-from ._handle import levels_inside_package
+from ._handle import warn
 
 # The pixels that are read from a dataset at once, unless one of its chunks has more frames.
 _BATCH_PIXELS = 1 << 22
@@ -63,8 +62,7 @@ def _each(parts: Iterable[object], detector: Shape) -> Iterator[object]:
         is_empty = False
         yield from batches(part, detector)
     if is_empty:
-        message = "frames gave no batch, and so no frame; a generator can be read only once"
-        warnings.warn(message, RuntimeWarning, levels_inside_package())
+        warn("frames gave no batch, and so no frame; a generator can be read only once")
         yield SparseFrames([0], [], [])
 
 

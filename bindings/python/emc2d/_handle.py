@@ -15,12 +15,12 @@ from . import _declarations as declared
 from ._library import Error, check, library
 
 
-def levels_inside_package() -> int:
-    """A warning should point at the caller's line."""
-    frame, levels = inspect.currentframe(), 0
+def warn(message: str) -> None:
+    """It points at the line that called into the package."""
+    frame, levels = inspect.currentframe(), 1
     while frame and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
         frame, levels = frame.f_back, levels + 1
-    return levels
+    warnings.warn(message, RuntimeWarning, stacklevel=levels)
 
 
 @contextlib.contextmanager
@@ -119,7 +119,7 @@ class Handle:
     def _warn(self) -> None:
         for message in list(self._warnings):
             self._warnings.pop(message, None)
-            warnings.warn(message.decode(), RuntimeWarning, levels_inside_package())
+            warn(message.decode())
 
     def run(
         self,
