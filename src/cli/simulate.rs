@@ -1,10 +1,11 @@
 //! `emc2d simulate`.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::aview2;
 
-use super::console::{say, shell_word};
+use super::console::{say, shell_word, wrong_usage};
 use super::output::{claim, make_folder};
 use crate::data::memory;
 use crate::error::Result;
@@ -13,6 +14,7 @@ use crate::io::home::CXI_FRAMES;
 use crate::io::photons::binary;
 use crate::io::wavelength::HC;
 use crate::io::{atomic, failed, h5};
+use crate::range::within;
 use crate::simulate::{Kind, Recipe, Simulation, Truth, WAVELENGTH};
 
 #[derive(clap::Args)]
@@ -22,6 +24,9 @@ pub struct Simulate {
     /// Write frames.cxi too: the same frames, dense, with their geometry, mask and background
     #[arg(long)]
     cxi: bool,
+    /// Share the frames out among run1.cxi, run2.cxi, ... too, which have no background in them
+    #[arg(long, value_name = "N", value_parser = within(1..=9999usize))]
+    runs: Option<usize>,
     /// Replace files that exist
     #[arg(long)]
     overwrite: bool,
@@ -32,8 +37,12 @@ pub struct Simulate {
 impl Simulate {
     pub fn run(self) -> Result<()> {
         h5::available()?;
+        let (n_runs, n_frames) = (self.runs.unwrap_or(0), self.recipe.frames);
+        if n_runs > n_frames {
+            wrong_usage::<Self>("simulate", "there are more --runs than --frames");
+        }
         make_folder(&self.folder)?;
-        let claimed = |name| {
+        let claimed = |name: &str| {
             let path = self.folder.join(name);
             claim(&path, self.overwrite, &[]).map(|()| path)
         };
@@ -41,6 +50,10 @@ impl Simulate {
         let (config, classes) = (&claimed("config.ini")?, &claimed("true_classes.h5")?);
         let (truth, background) = (&claimed("truth.h5")?, &claimed("background.h5")?);
         let cxi = self.cxi.then(|| claimed("frames.cxi")).transpose()?;
+        // With leading zeros, so that a shell lists them in order.
+        let digits = n_runs.to_string().len();
+        let runs = (1..=n_runs).map(|run| claimed(&format!("run{run:0digits$}.cxi")));
+        let runs = runs.collect::<Result<Vec<_>>>()?;
         let simulation = Simulation::new(self.recipe)?;
         let (recipe, images) = (&simulation.recipe, simulation.classes()?);
         let has_background = recipe.background_photons > 0.0;
@@ -52,7 +65,11 @@ impl Simulate {
         })?;
         h5::write(truth, |file| write_truth(file, &simulation))?;
         if let Some(path) = &cxi {
-            write_cxi(path, &simulation, has_background)?;
+            write_cxi(path, &simulation, 0..n_frames, has_background)?;
+        }
+        for (run, path) in runs.iter().enumerate() {
+            let own = run * n_frames / n_runs..(run + 1) * n_frames / n_runs;
+            write_cxi(path, &simulation, own, false)?;
         }
         // Dragonfly does not make its own output folder.
         make_folder(&self.folder.join("data"))?;
@@ -65,9 +82,12 @@ impl Simulate {
             recipe.rotations
         );
         atomic::write(config, |out| out.write_all(text.as_bytes()))?;
-        let (n_frames, n_pixels) = (recipe.frames, simulation.detector.n_pixels());
+        let n_pixels = simulation.detector.n_pixels();
         say(format_args!("wrote {n_frames} frames of {n_pixels} pixels; classify them with"));
-        say(format_args!("  emc2d run --config {}", shell_word(config)));
+        say(match n_runs {
+            0 => format!("  emc2d run --config {}", shell_word(config)),
+            _ => format!("  emc2d run {}*.cxi -o result.h5", shell_word(&self.folder.join("run"))),
+        });
         Ok(())
     }
 }
@@ -117,7 +137,12 @@ fn write_truth(file: &h5::Writer, simulation: &Simulation) -> Result<()> {
     file.list("faulty", &faulty)
 }
 
-fn write_cxi(path: &Path, simulation: &Simulation, has_background: bool) -> Result<()> {
+fn write_cxi(
+    path: &Path,
+    simulation: &Simulation,
+    own: Range<usize>,
+    has_background: bool,
+) -> Result<()> {
     const PIXEL_SIZE: f64 = 200e-6;
     let Simulation { panel, detector, frames, .. } = simulation;
     let (side, cells) = (panel.side(), panel.disc());
@@ -134,8 +159,10 @@ fn write_cxi(path: &Path, simulation: &Simulation, has_background: bool) -> Resu
     }
     h5::write(path, |file| {
         file.scalar("cxi_version", 160)?;
-        file.stack(CXI_FRAMES[1], [frames.n_frames(), side, side], &|frame, counts| {
-            frames.frame(frame).for_each(|lit| counts[cells[lit.pixel as usize]] = lit.count);
+        file.stack(CXI_FRAMES[1], [own.len(), side, side], &|frame, counts| {
+            frames
+                .frame(own.start + frame)
+                .for_each(|lit| counts[cells[lit.pixel as usize]] = lit.count);
         })?;
         file.link(CXI_FRAMES[0], CXI_FRAMES[1])?;
         file.array(&cxi::item("xyz_map"), positions.view())?;

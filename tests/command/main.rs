@@ -34,3 +34,4 @@ mod sharing;
 mod simulation;
 mod storage;
 mod support;
+mod tutorial;

@@ -133,21 +133,6 @@ fn the_demo_sorts_out_a_beamtime() {
 }
 
 #[test]
-fn the_tutorial_runs_as_written() {
-    let folder = Folder::new();
-    let blocks = include_str!("../../docs/tutorial.md").split("```sh\n").skip(1);
-    let printed: String =
-        blocks.map(|block| folder.shell(block.split("```").next().unwrap())).collect();
-    assert_has(&printed, &["converged after"]);
-    let n_selected = folder.text("selected.csv").lines().count() - 1;
-    assert!(n_selected > 100);
-    assert_eq!(
-        folder.values("refined.h5", "frames/class").iter().filter(|&&class| class >= 0.0).count(),
-        n_selected
-    );
-}
-
-#[test]
 fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert_has(

@@ -193,6 +193,16 @@ fn a_beamtime_is_the_same_on_any_threads_and_leaves_no_stale_classes() {
 }
 
 #[test]
+fn runs_share_out_the_frames_in_order() {
+    let folder = Folder::new();
+    folder.ok("simulate . --cxi --runs 10 --frames 25 --radius 8");
+    let counts = |name: &str| folder.values(name, "entry_1/data_1/data");
+    let runs = (1..=10).flat_map(|run| counts(&format!("run{run:02}.cxi")));
+    assert!(Vec::from_iter(runs) == counts("frames.cxi"));
+    folder.exits(2, "simulate other --runs 3 --frames 2");
+}
+
+#[test]
 fn mishaps_that_cannot_be_are_refused() {
     let folder = Folder::new();
     folder.fails("simulate . --doubles 0.6 --droplets 0.6", &["--doubles and --droplets"]);
