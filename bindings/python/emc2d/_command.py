@@ -51,12 +51,10 @@ def _word(name: str, value: object) -> str:
 
 def _values(value: object) -> list[object]:
     if isinstance(value, np.ndarray):
-        return list(value.flat)
-    return (
-        list(value)
-        if isinstance(value, Iterable) and not isinstance(value, str | bytes)
-        else [value]
-    )
+        return list(value.flat) if value.ndim < 2 else [value]
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return list(value)
+    return [value]
 
 
 def _flags(keywords: Mapping[str, object]) -> Iterator[str]:

@@ -149,6 +149,7 @@ def test_names_stay_names():
         (lambda: emc2d.select("result.h5", classes=False), "argument", "classes"),
         (lambda: emc2d.select("result.h5", format="blacklist"), "argument", "needs an output"),
         (lambda: emc2d.select("result.h5", output="x.cxi"), "argument", "no CXI"),
+        (lambda: emc2d.inspect("run1.cxi", mask=np.eye(25)), "argument", "ndarray"),
         (lambda: emc2d.inspect("a\0b"), "argument", "NUL"),
     ],
 )
@@ -159,6 +160,7 @@ def test_failures_are_exceptions_of_their_kind(job, kind, words):
 
 
 def test_ctrl_c_saves_the_run():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         bar = Bar(lambda: signal.raise_signal(signal.SIGINT))
         emc2d.run("run1.cxi", output="x.h5", progress=bar, **ENDLESS)
