@@ -46,7 +46,7 @@ WORKLOADS = {
         " --background-photons 300",
     ),
 }
-TITLES = ["Workload", "Frames", "Program", "Seconds", "Peak MB", "Iterations"]
+TITLES = ["Workload", "Frames", "Program", "Seconds", "Peak MB", "Iterations", "Classes"]
 TITLES += ["Classes recovered", "Accuracy", "Image error", "F1 of singles", "Blanks told"]
 # Dragonfly starts from its own choice of beta, and doubles it every ten iterations.
 BETA_SCHEDULE = "2.0 10"
@@ -60,7 +60,8 @@ def timed(folder: Path, time: str, *command: str) -> dict[str, str]:
 
 
 def run_emc2d(folder: Path, seed: int, args: argparse.Namespace) -> dict[str, str]:
-    flags = f"-c config.ini -o result.h5 --overwrite --threads {args.threads} --seed {seed}"
+    given = "photons.emc --detector detector.h5" if args.automatic else "-c config.ini"
+    flags = f"{given} -o result.h5 --overwrite --threads {args.threads} --seed {seed}"
     cells = timed(folder, args.time, args.emc2d, "run", *flags.split(), *shlex.split(args.flags))
     with h5py.File(folder / "result.h5") as result:
         labels = result.get("frames/label", result["frames/class"])[()]
@@ -68,6 +69,7 @@ def run_emc2d(folder: Path, seed: int, args: argparse.Namespace) -> dict[str, st
         return cells | {
             "Program": f"emc2d, seed {seed}",
             "Iterations": str(result["iteration"][()]),
+            "Classes": str(len(result["classes"])),
         }
 
 
@@ -101,6 +103,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all by default")
     parser.add_argument("--repeats", type=int, default=1, help="runs of emc2d, with seeds from 0")
     parser.add_argument("--flags", default="", help="for emc2d run, as in --flags='--damping 0.5'")
+    parser.add_argument("--automatic", action="store_true", help="give only photons and detector")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave projects and results")
     parser.add_argument("--dragonfly", type=program, nargs="?", const="dragonfly.emc")
     parser.add_argument("--dragonfly-iterations", type=int, default=60)

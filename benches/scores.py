@@ -50,12 +50,15 @@ def of_mixture(found: Found, truth: NDArray[np.int64], true: NDArray[np.float64]
     right = table[rows, columns]
     larger = np.maximum(table.sum(axis=1)[rows], table.sum(axis=0)[columns])
     n_recovered = np.sum((right >= RECOVERED * larger) & (right > 0))
-    errors = [image_error(found.images[j], true[i]) for i, j in zip(rows, columns, strict=True)]
-    return {
+    scores = {
         "Classes recovered": f"{n_recovered} of {len(true)}",
         "Accuracy": f"{right.sum() / table[:-1].sum():.3f}",
-        "Image error": f"{np.median(errors):.3f}",
     }
+    # An automatic run may choose other voxels, whose rings would not match the true ones.
+    if found.images.shape[1:] == true.shape[1:]:
+        errors = [image_error(found.images[j], true[i]) for i, j in zip(rows, columns, strict=True)]
+        scores["Image error"] = f"{np.median(errors):.3f}"
+    return scores
 
 
 def f1_of_singles(labels: NDArray[np.int64], is_single: NDArray[np.bool_]) -> float:
