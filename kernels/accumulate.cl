@@ -1,4 +1,4 @@
-// merged[pixel][state] = sum of P K V / (V + background / signal) over the shots, for a slab. Unless
+// merged[pixel][state] += sum of P K V / (V + background / signal) over the shots, for a slab. Unless
 // MIXED, that is the sum of P K.
 //
 // A group owns a block of pixels and a tile of states, and holds their sums in registers, so nothing
@@ -22,13 +22,11 @@ KERNEL merge(Sizes z, IN(Term, terms), IN(u32, starts), IN(u32, tile_shots), IN(
     u64 corner = (u64)(block * BLOCK + row * OWN) * (z.width / 4) + column;
     GLOBAL const u32 *users = tile_shots + (u64)(z.first / TILE + tile) * (z.n_shots + 1);
     Quad sums[OWN];
-#pragma unroll
-    for (u32 k = 0; k < OWN; k++) sums[k] = splat(0.0f);
+    UNROLL for (u32 k = 0; k < OWN; k++) sums[k] = splat(0.0f);
 #if MIXED
     SHARED float rests[BUNDLE * BLOCK];
     Quad values[OWN];
-#pragma unroll
-    for (u32 k = 0; k < OWN; k++) values[k] = table[corner + k * (z.width / 4)];
+    UNROLL for (u32 k = 0; k < OWN; k++) values[k] = table[corner + k * (z.width / 4)];
 #endif
 
     u32 n_users = users[0];
@@ -49,8 +47,7 @@ KERNEL merge(Sizes z, IN(Term, terms), IN(u32, starts), IN(u32, tile_shots), IN(
             }
         }
         SYNC();
-#pragma unroll
-        for (u32 k = 0; k < OWN; k++) {
+        UNROLL for (u32 k = 0; k < OWN; k++) {
             u32 pixel = row * OWN + k;
             for (u32 bits = lit[pixel]; bits;) {
                 u32 place = highest_bit(bits);
@@ -65,11 +62,11 @@ KERNEL merge(Sizes z, IN(Term, terms), IN(u32, starts), IN(u32, tile_shots), IN(
         SYNC();
     }
 
-#pragma unroll
-    for (u32 k = 0; k < OWN; k++) {
+    UNROLL for (u32 k = 0; k < OWN; k++) {
 #if MIXED
         sums[k] = sums[k] * values[k];
 #endif
-        merged[corner + k * (z.width / 4)] = sums[k];
+        u64 at = corner + k * (z.width / 4);
+        merged[at] = z.has_merged ? merged[at] + sums[k] : sums[k];
     }
 }

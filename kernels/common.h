@@ -3,6 +3,7 @@
 //   GROUP        work items in a group
 //   BLOCK        pixels in a block, whose slice of a table a group holds in shared memory
 //   TILE         states in a tile
+//   STRIP        shots whose values lie side by side in the harmonic engine
 //   MIXED        whether the expected count has a part that does not scale with the classes
 //   BACKGROUNDS  their number, or MANY_BACKGROUNDS
 //
@@ -11,6 +12,10 @@
 //
 // A slab is the run of tiles that the tables hold at the moment. Tables are [pixel][slab's state],
 // and posteriors are [shot][state], both padded to whole blocks and tiles.
+
+// A kernel may be cut into several launches, so that none takes long.
+#define GROUP_ID (z.first_group + GROUP_IN_LAUNCH)
+#define UNROLL _Pragma("unroll")
 
 // A work item takes four states, so a tile needs a row of LANES items.
 #define LANES (TILE / 4)
@@ -88,6 +93,12 @@ FUNCTION float quad_sum(Quad quad) { return (quad.x + quad.y) + (quad.z + quad.w
 #define GREATER(a, b) ((b) > (a) ? (b) : (a))
 REDUCTION(group_sum, PLUS)
 REDUCTION(group_max, GREATER)
+
+// The harmonic engine's matrices are [strip][row][shot of the strip]. With c for a real or an imaginary
+// part, the rows of spectra are [m][ring][c], those of harmonics [m][c][t], and the others are states.
+// Inner rings lack the higher harmonics, and what stands in those rows means nothing.
+#define SPECTRUM_ROWS (2 * z.n_harmonics * z.n_rings)
+#define HARMONIC_ROWS (2 * z.n_harmonics * z.n_classes)
 
 // The place of a shot's first term at or after a block: starts[block][shot].
 #define START(block, shot) starts[(u64)(block) * z.n_shots + (shot)]

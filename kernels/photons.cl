@@ -44,23 +44,42 @@ KERNEL prepare(Sizes z, IN(ShotHeader, shots), IN(double, weights), IN(Lit, lit_
 }
 
 #if BACKGROUNDS
-// shares[term] += sum of P / (signal * V + background) over the slab. A group for each shot.
+// Terms that a row of items works on at once.
+#define ROW_TERMS 4
+
+// shares[term] += sum of P / (signal * V + background) over the slab. A group for each shot. A row of
+// items reads a tile of a term's values side by side.
 KERNEL share(Sizes z, IN(ShotHeader, shots), IN(Term, terms), IN(Quad, table), IN(Quad, posteriors),
              IN(u32, in_use), OUT(float, shares)) {
-    ShotHeader shot = shots[GROUP_ID];
+    SHARED float parts[ROWS * ROW_TERMS * (LANES + 1)];
+    u32 lane = ITEM % LANES, first_own = ITEM / LANES * ROW_TERMS;
+    u32 first = shots[GROUP_ID].first_term, end = first + shots[GROUP_ID].n_lit;
     GLOBAL const Quad *row = posteriors + ((u64)GROUP_ID * z.pitch + z.first) / 4;
-    for (u32 at = shot.first_term + ITEM; at < shot.first_term + shot.n_lit; at += GROUP) {
-        Term term = terms[at];
-        GLOBAL const Quad *values = table + (u64)term.pixel * (z.width / 4);
-        Quad sum = splat(0.0f);
+    for (; first < end; first += ROWS * ROW_TERMS) {
+        Term own[ROW_TERMS];
+        float sums[ROW_TERMS];
+        UNROLL for (u32 k = 0; k < ROW_TERMS; k++) {
+            own[k] = terms[min(first + first_own + k, end - 1)];
+            sums[k] = 0.0f;
+        }
         for (u32 tile = 0; tile < z.width / TILE; tile++) {
             if (!in_use[(u64)(z.first / TILE + tile) * z.n_shots + GROUP_ID]) continue;
-            for (u32 quad = tile * LANES; quad < (tile + 1) * LANES; quad++)
-                if (quad_sum(row[quad]) > 0.0f)
-                    sum = sum + row[quad] * quad_recip(splat(term.signal) * values[quad] +
-                                                       splat(term.background));
+            Quad probabilities = row[tile * LANES + lane];
+            if (quad_sum(probabilities) == 0.0f) continue;
+            UNROLL for (u32 k = 0; k < ROW_TERMS; k++) {
+                Quad value = table[(u64)own[k].pixel * (z.width / 4) + tile * LANES + lane];
+                Quad expected = splat(own[k].signal) * value + splat(own[k].background);
+                sums[k] += quad_sum(probabilities * quad_recip(expected));
+            }
         }
-        shares[at] = (z.first > 0 ? shares[at] : 0.0f) + quad_sum(sum);
+        UNROLL for (u32 k = 0; k < ROW_TERMS; k++) parts[(first_own + k) * (LANES + 1) + lane] = sums[k];
+        SYNC();
+        if (ITEM < ROWS * ROW_TERMS && first + ITEM < end) {
+            float sum = z.first > 0 ? shares[first + ITEM] : 0.0f;
+            for (u32 at = 0; at < LANES; at++) sum += parts[ITEM * (LANES + 1) + at];
+            shares[first + ITEM] = sum;
+        }
+        SYNC();
     }
 }
 

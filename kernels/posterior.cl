@@ -1,8 +1,11 @@
 // From scores to probabilities, and what is read off those.
 
-// Exactly 0 for a state that is ruled out, whatever its score.
+// Below this, float32 has no normal number for the exponential.
+#define LEAST_EXPONENT -87.0f
+
+// Exactly 0 for a state that is ruled out, whatever its score. A NaN is passed on.
 FUNCTION float weight_of(float tempered, float log_prior) {
-    return log_prior > NEVER ? exp(tempered + log_prior) : 0.0f;
+    return log_prior > NEVER && !(tempered < LEAST_EXPONENT) ? exp(tempered + log_prior) : 0.0f;
 }
 
 // Of the items that hold the greatest value, the least index.
@@ -11,11 +14,18 @@ FUNCTION u32 group_best(LOCAL double *scratch, float value, u32 index) {
     return (u32)-group_max(scratch, value == greatest ? -(double)index : -4e9);
 }
 
+// Some states of one class: their weights' sum, and the first of the greatest weight.
+typedef struct {
+    float sum, greatest;
+    u32 state;
+} Part;
+
 // P = weight * prior * exp(beta * score) / sum, in place of the scores and without the faint states. It also
 // gives each shot its fit and occupancy at beta 1. A group for each shot.
 KERNEL normalise(Sizes z, IN(ShotHeader, shots), IN(float, log_prior), IN(double, offsets),
                  OUT(float, posteriors), OUT(PackedFit, fits), OUT(float, occupancies)) {
     SHARED double scratch[SCRATCH];
+    SHARED Part parts[GROUP];
     GLOBAL float *scores = posteriors + (u64)GROUP_ID * z.pitch;
     GLOBAL float *occupancy = occupancies + (u64)GROUP_ID * z.n_classes;
     float beta = shots[GROUP_ID].beta, top = NEVER;
@@ -24,43 +34,49 @@ KERNEL normalise(Sizes z, IN(ShotHeader, shots), IN(float, log_prior), IN(double
     // The prior goes in after the subtraction, since a score far from 0 would round it away.
     top = group_max(scratch, top);
 
+    // Each item keeps to one class at a time, so one pass gives the tempered weights and the occupancy.
+    u32 width = min(z.n_classes, (u32)GROUP), n_rows = GROUP / width, row = ITEM / width;
     float plain = 0.0f, tempered = 0.0f, score_sum = 0.0f;
-    for (u32 state = ITEM; state < z.n_states; state += GROUP) {
-        float score = scores[state] - top, weight = weight_of(score, log_prior[state]);
-        plain += weight;
-        score_sum += weight * score;
-        tempered += weight_of(beta * score, log_prior[state]);
+    Part best = {0.0f, 0.0f, 0};
+    for (u32 first_class = 0; first_class < z.n_classes; first_class += width) {
+        u32 t = first_class + ITEM % width, end = row < n_rows && t < z.n_classes ? z.n_states : 0;
+        Part own = {0.0f, 0.0f, t};
+        for (u32 state = row * z.n_classes + t; state < end; state += n_rows * z.n_classes) {
+            float score = scores[state] - top, weight = weight_of(score, log_prior[state]);
+            own.sum += weight;
+            score_sum += weight * score;
+            if (weight > own.greatest) own.greatest = weight, own.state = state;
+            if (beta != 1.0f) weight = weight_of(beta * score, log_prior[state]);
+            tempered += weight;
+            scores[state] = weight;
+        }
+        parts[ITEM] = own;
+        SYNC();
+        if (row == 0 && t < z.n_classes) {
+            for (u32 at = ITEM + width; at < n_rows * width; at += width) {
+                Part other = parts[at];
+                own.sum += other.sum;
+                if (other.greatest > own.greatest || (other.greatest == own.greatest && other.state < own.state))
+                    own.greatest = other.greatest, own.state = other.state;
+            }
+            occupancy[t] = own.sum;
+            plain += own.sum;
+            if (own.sum > best.sum) best = own;
+        }
+        SYNC();
     }
     plain = group_sum(scratch, plain);
     tempered = group_sum(scratch, tempered);
     score_sum = group_sum(scratch, score_sum);
+    for (u32 t = ITEM; t < z.n_classes; t += GROUP) occupancy[t] = fmin(occupancy[t] / plain, 1.0f);
 
-    float greatest = 0.0f;
-    u32 best = 0;
-    for (u32 t = ITEM; t < z.n_classes; t += GROUP) {
-        float sum = 0.0f;
-        for (u32 state = t; state < z.n_states; state += z.n_classes)
-            sum += weight_of(scores[state] - top, log_prior[state]);
-        occupancy[t] = fmin(sum / plain, 1.0f);
-        if (sum > greatest) greatest = sum, best = t;
-    }
-    u32 best_class = group_best(scratch, greatest, best);
-
-    greatest = 0.0f;
-    best = best_class;
-    for (u32 state = best_class + ITEM * z.n_classes; state < z.n_states; state += GROUP * z.n_classes) {
-        float weight = weight_of(scores[state] - top, log_prior[state]);
-        if (weight > greatest) greatest = weight, best = state;
-    }
-    best = group_best(scratch, greatest, best);
-    if (ITEM == 0) {
-        PackedFit fit = {offsets[GROUP_ID] + top + log((double)plain), best,
-                         occupancy[best_class], fmax(score_sum / plain - log(plain), 0.0f), 0.0f};
+    // The item that added up the likeliest class knows its best state.
+    if (group_best(scratch, best.sum, best.state % z.n_classes) % GROUP == ITEM) {
+        PackedFit fit = {offsets[GROUP_ID] + top + log((double)plain), best.state, fmin(best.sum / plain, 1.0f),
+                         fmax(score_sum / plain - log(plain), 0.0f), 0.0f};
         fits[GROUP_ID] = fit;
     }
 
-    for (u32 state = ITEM; state < z.pitch; state += GROUP)
-        scores[state] = weight_of(beta * (scores[state] - top), log_prior[state]);
     // The cut falls until the weights below it add up to no more than the allowance.
     float allowance = z.negligible * tempered, next_cut = FIRST_CUT * allowance, cut, dropped;
     do {
@@ -72,8 +88,8 @@ KERNEL normalise(Sizes z, IN(ShotHeader, shots), IN(float, log_prior), IN(double
         dropped = group_sum(scratch, dropped);
     } while (dropped > allowance);
     float factor = shots[GROUP_ID].weight / (tempered - dropped);
-    for (u32 state = ITEM; state < z.n_states; state += GROUP)
-        scores[state] = scores[state] >= cut ? scores[state] * factor : 0.0f;
+    for (u32 state = ITEM; state < z.pitch; state += GROUP)
+        scores[state] = state < z.n_states && scores[state] >= cut ? scores[state] * factor : 0.0f;
 }
 
 // P = 1 in the state given, and 0 elsewhere. A group for each shot.
@@ -112,7 +128,7 @@ KERNEL enlist(Sizes z, IN(u32, in_use), OUT(u32, tile_shots)) {
 #define COLUMN (GROUP_ID * COLUMN_RUN + ITEM % COLUMN_RUN)
 #define FOR_OWN_ROWS(row, n_rows) for (u64 row = ITEM / COLUMN_RUN; row < (n_rows); row += GROUP / COLUMN_RUN)
 
-FUNCTION void add_columns(LOCAL double *parts, double part, GLOBAL double *sums) {
+FUNCTION void add_columns(Sizes z, LOCAL double *parts, double part, GLOBAL double *sums) {
     parts[ITEM] = part;
     SYNC();
     if (ITEM < COLUMN_RUN) {
@@ -126,7 +142,7 @@ KERNEL sum_held_signal(Sizes z, IN(float, posteriors), IN(double, weights), OUT(
     SHARED double parts[GROUP];
     double part = 0.0;
     FOR_OWN_ROWS(shot, z.n_shots) part += WEIGHTS_OF(weights, shot)[0] * posteriors[shot * z.pitch + COLUMN];
-    add_columns(parts, part, signal);
+    add_columns(z, parts, part, signal);
 }
 
 // signal[state] += sum of the slab's merged photons, over the pixels that orient.
@@ -134,5 +150,20 @@ KERNEL sum_profiled_signal(Sizes z, IN(float, merged), IN(PixelPlace, pixels), O
     SHARED double parts[GROUP];
     double part = 0.0;
     FOR_OWN_ROWS(pixel, z.n_pixels) part += pixels[pixel].orients * merged[pixel * z.width + COLUMN];
-    add_columns(parts, part, signal + z.first);
+    add_columns(z, parts, part, signal + z.first);
+}
+
+// Under the harmonic engine, spectral_signal[state] += sum of P * the shot's signal. A listed shot has
+// left its signal in place of P, and that goes to signal[state].
+KERNEL sum_signals(Sizes z, IN(float, posteriors), IN(RingShot, ring_shots), IN(Route, routes),
+                   OUT(double, signal), OUT(double, spectral_signal)) {
+    SHARED double parts[2 * GROUP];
+    float listed = 0.0f, spectral = 0.0f;
+    FOR_OWN_ROWS(shot, z.n_shots) {
+        float value = posteriors[shot * z.pitch + COLUMN];
+        if (routes[shot].is_listed) listed += value;
+        else spectral += value * ring_shots[shot].signal;
+    }
+    add_columns(z, parts, listed, signal);
+    add_columns(z, parts + GROUP, spectral, spectral_signal);
 }

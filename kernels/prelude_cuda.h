@@ -10,12 +10,13 @@
 #define LOCAL
 #define ALIGNED(bytes) __align__(bytes)
 #define ITEM threadIdx.x
-#define GROUP_ID blockIdx.x
+#define GROUP_IN_LAUNCH blockIdx.x
 #define SYNC() __syncthreads()
 
 typedef unsigned int u32;
 typedef unsigned long long u64;
 typedef float4 Quad;
+struct Octet { Quad lo, hi; };
 
 #define EACH(a, f) make_float4(f(a.x), f(a.y), f(a.z), f(a.w))
 #define OPERATOR(op) \
@@ -29,6 +30,12 @@ FUNCTION Quad splat(float value) { return make_float4(value, value, value, value
 FUNCTION float recip(float value) { return __fdividef(1.0f, value); }
 FUNCTION Quad quad_log2(Quad quad) { return EACH(quad, __log2f); }
 FUNCTION Quad quad_recip(Quad quad) { return EACH(quad, recip); }
+FUNCTION Octet join(Quad lo, Quad hi) { return {lo, hi}; }
+FUNCTION Octet add_multiple(Octet sum, float factor, Octet octet) {
+    return {sum.lo + splat(factor) * octet.lo, sum.hi + splat(factor) * octet.hi};
+}
+#define bits_of(value) __float_as_uint(value)
 #define highest_bit(bits) (31 - __clz(bits))
 #define set_bits(word, bits) atomicOr(word, bits)
-#define count_up(word) atomicAdd(word, 1u)
+#define add_to(word, amount) atomicAdd(word, amount)
+#define raise_to(word, least) atomicMax(word, least)

@@ -19,7 +19,7 @@ KERNEL rescore(Sizes z, IN(ShotHeader, shots), IN(double, weights), IN(Lit, lit_
     float least = group_max(scratch, best) - LEADER_MARGIN / shot.beta - ROUNDING * shot.photons;
     for (u32 state = ITEM; state < n_states; state += GROUP) {
         if (scores[state] + log_prior[state] < least) continue;
-        u32 place = count_up(n_found);
+        u32 place = add_to(n_found, 1u);
         if (place < MOST_LEADERS) leaders[place] = state;
     }
     SYNC();

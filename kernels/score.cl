@@ -4,6 +4,10 @@
 // If STAGED, the table passes through shared memory a block at a time. Frames so dim that a group
 // would hardly read a value twice take it straight from global memory.
 
+// All shots pass a panel of so many tiles before the next begins. Groups that run together then share
+// both their part of the table and their terms, and find them in the cache.
+#define PANEL 8
+
 FUNCTION Quad add_term(Quad sum, Term term, Quad value) {
 #if MIXED
     value = quad_log2(splat(term.signal) * value + splat(term.background));
@@ -14,11 +18,13 @@ FUNCTION Quad add_term(Quad sum, Term term, Quad value) {
 KERNEL score(Sizes z, IN(Term, terms), IN(u32, starts), IN(Quad, table), IN(double, weights),
              IN(Quad, excess), OUT(Quad, posteriors)) {
     u32 n_tiles = z.width / TILE, lane = ITEM % LANES, row = ITEM / LANES;
-    u32 column = GROUP_ID % n_tiles * LANES + lane;
-    u32 first_shot = GROUP_ID / n_tiles * ROWS * ROW_SHOTS + row;
+    u32 n_runs = (z.n_shots + ROWS * ROW_SHOTS - 1) / (ROWS * ROW_SHOTS);
+    u32 first_tile = GROUP_ID / (PANEL * n_runs) * PANEL, place = GROUP_ID % (PANEL * n_runs);
+    u32 panel = min((u32)PANEL, n_tiles - first_tile);
+    u32 column = (first_tile + place % panel) * LANES + lane;
+    u32 first_shot = place / panel * ROWS * ROW_SHOTS + row;
     Quad sums[ROW_SHOTS];
-#pragma unroll
-    for (u32 k = 0; k < ROW_SHOTS; k++) sums[k] = splat(0.0f);
+    UNROLL for (u32 k = 0; k < ROW_SHOTS; k++) sums[k] = splat(0.0f);
 
 #if STAGED
     SHARED Quad slice[BLOCK * LANES];
@@ -26,8 +32,7 @@ KERNEL score(Sizes z, IN(Term, terms), IN(u32, starts), IN(Quad, table), IN(doub
         for (u32 pixel = row; pixel < BLOCK; pixel += ROWS)
             slice[pixel * LANES + lane] = table[(u64)(block * BLOCK + pixel) * (z.width / 4) + column];
         SYNC();
-#pragma unroll
-        for (u32 k = 0; k < ROW_SHOTS; k++) {
+        UNROLL for (u32 k = 0; k < ROW_SHOTS; k++) {
             u32 shot = first_shot + k * ROWS;
             if (shot >= z.n_shots) continue;
             // A short sum of its own keeps the rounding of the long one small.
@@ -53,8 +58,7 @@ KERNEL score(Sizes z, IN(Term, terms), IN(u32, starts), IN(Quad, table), IN(doub
     }
 #endif
 
-#pragma unroll
-    for (u32 k = 0; k < ROW_SHOTS; k++) {
+    UNROLL for (u32 k = 0; k < ROW_SHOTS; k++) {
         u32 shot = first_shot + k * ROWS;
         if (shot < z.n_shots)
             posteriors[((u64)shot * z.pitch + z.first) / 4 + column] =

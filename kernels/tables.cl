@@ -18,7 +18,8 @@ KERNEL derive(Sizes z, IN(PixelLevel, levels), IN(StateView, states), IN(float, 
     u64 at = (u64)TABLE_PIXEL * z.width + TABLE_COLUMN;
     if (merged[at] == 0.0f) return;
     float value = MIXED ? table[at] : exp2(table[at]);
-    merged[at] *= states[z.first + TABLE_COLUMN].scale / (value * levels[TABLE_PIXEL].reference);
+    float scale = states[z.first + TABLE_COLUMN].scale, reference = levels[TABLE_PIXEL].reference;
+    merged[at] = merged[at] / value * (scale / reference);
 }
 
 // gain[class][voxel] += A' merged. Each voxel looks for the pixels that land beside it, so nothing
@@ -29,21 +30,20 @@ KERNEL compress(Sizes z, IN(CellPixel, cell_pixels), IN(u32, cell_starts), IN(St
     u64 item = (u64)GROUP_ID * GROUP + ITEM;
     if (item >= (u64)size * size * n_runs) return;
     u32 voxel = item / n_runs, first_class = item % n_runs * CLASS_RUN;
-    double centre = size / 2, u = voxel / size - centre, v = voxel % size - centre;
-    double found[CLASS_RUN] = {0.0};
+    float centre = size / 2, u = voxel / size - centre, v = voxel % size - centre;
+    float found[CLASS_RUN] = {0.0f};
     u32 end = min(z.first + z.width, z.n_states);
     for (u32 rotated = z.first - z.first % z.n_classes; rotated < end; rotated += z.n_classes) {
-        double c = states[rotated].cos, s = states[rotated].sin, reach = fabs(c) + fabs(s);
-        double x = centre + u * c + v * s, y = centre - u * s + v * c;
+        float c = states[rotated].cos, s = states[rotated].sin, reach = fabs(c) + fabs(s);
+        float x = centre + u * c + v * s, y = centre - u * s + v * c;
         int low = max((int)(y - reach), 0), high = min((int)(y + reach), (int)size - 1);
         for (int m = max((int)(x - reach), 0); low <= high && m <= min((int)(x + reach), (int)size - 1); m++) {
             for (u32 at = cell_starts[m * size + low]; at < cell_starts[m * size + high + 1]; at++) {
                 CellPixel near = cell_pixels[at];
-                double along_u = 1.0 - fabs(near.x * c - near.y * s - u);
-                double along_v = 1.0 - fabs(near.x * s + near.y * c - v);
-                if (along_u <= 0.0 || along_v <= 0.0) continue;
-#pragma unroll
-                for (u32 k = 0; k < CLASS_RUN; k++) {
+                float along_u = 1.0f - fabs(near.x * c - near.y * s - u);
+                float along_v = 1.0f - fabs(near.x * s + near.y * c - v);
+                if (along_u <= 0.0f || along_v <= 0.0f) continue;
+                UNROLL for (u32 k = 0; k < CLASS_RUN; k++) {
                     // A state before the slab wraps round to a large number.
                     u32 column = rotated + first_class + k - z.first;
                     if (column < z.width)
@@ -52,8 +52,7 @@ KERNEL compress(Sizes z, IN(CellPixel, cell_pixels), IN(u32, cell_starts), IN(St
             }
         }
     }
-#pragma unroll
-    for (u32 k = 0; k < CLASS_RUN; k++)
+    UNROLL for (u32 k = 0; k < CLASS_RUN; k++)
         if (first_class + k < z.n_classes)
             gain[(u64)(first_class + k) * size * size + voxel] += found[k];
 }

@@ -186,13 +186,13 @@ macro_rules! options {
 }
 
 options! {
-    backend: BackendChoice = BackendChoice::Auto, Machine, Word, "Where the work runs; auto takes CUDA, then an OpenCL GPU, then the CPU";
+    backend: BackendChoice = BackendChoice::Auto, Machine, Word, "Where the work runs; auto takes a GPU if it expects that to be faster than the CPU";
     device: i64 = -1, Machine, Whole(-1, 1023), "Which of the backend's devices to use; -1 picks one, another for each rank on a node";
     threads: usize = 0, Machine, Whole(0, 1024), "CPU threads; 0 takes all that this process may use, shared among the ranks on a node";
     simd: SimdChoice = SimdChoice::Auto, Machine, Word, "The CPU's instruction set; auto takes the best";
     memory_limit: usize = 0, Machine, Whole(0, i64::MAX), "Bytes for work buffers, beside frames, model and results; 0 picks it";
     method: Method = Method::Auto, Fit, Word, "auto finds the classes by itself; classic is the published iteration";
-    engine: EngineChoice = EngineChoice::Auto, Fit, Word, "How states are scored; auto picks by the problem's shape, and a GPU is always direct";
+    engine: EngineChoice = EngineChoice::Auto, Fit, Word, "How states are scored; auto picks by the problem's shape";
     beta: f64 = 0.0, Fit, SHARE, "A fixed inverse temperature; 0 anneals";
     beta_start: f64 = 0.0, Fit, SHARE, "Where annealing starts; 0 suits it to each frame's photon count";
     beta_factor: f64 = 2.0, Fit, POSITIVE, "Multiplies each frame's own start, when beta_start is 0";

@@ -30,7 +30,8 @@ pub trait Scorer<'a> {
     /// Scores every shot in every state, and holds its tempered posterior `P[d, s]`.
     fn posteriors(&mut self) -> Result<Scored>;
 
-    /// Holds posteriors that are certain of the pose given for each shot, without scoring.
+    /// Holds posteriors that are certain of the pose given for each shot, without scoring. This and
+    /// [`Self::log_likelihoods`] need a model for the direct engine.
     fn assign(&mut self, poses: &[Pose]) -> Result<()>;
 
     /// Shares the photons out by the posteriors held, and adds them to the sums that the model
@@ -41,7 +42,7 @@ pub trait Scorer<'a> {
     /// The sums since the last call.
     fn take_sums(&mut self) -> Result<Sums>;
 
-    /// `logR[d][s]`, by the direct engine.
+    /// `logR[d][s]`
     fn log_likelihoods(&mut self) -> Result<Stack>;
 
     /// The posteriors held, ordered by shot and then by state. Needs [`super::Accuracy::Classic`].

@@ -2,9 +2,11 @@
 //! operations. It knows nothing of annealing, class moves, half sets, ranks or files.
 
 mod batch;
+mod completion;
 pub mod cpu;
 pub mod gpu;
 mod interface;
+mod listing;
 mod model;
 pub mod monitor;
 pub mod polar;

@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use super::batch::{Batch, Shot};
 use super::monitor::Monitor;
-use super::polar::Spectra;
+use super::polar::lift::Ground;
+use super::polar::{Polar, Spectra};
 use super::rules::FLOOR;
 use crate::data::geometry::{at_radius, ratio, spread_on_rings};
 use crate::data::{Geometry, Stack, StateSpace, memory};
@@ -218,6 +219,22 @@ impl<'a> Model<'a> {
             mean_total: totals.sum::<f64>() / space.n_states() as f64,
             harmonic: None,
         })
+    }
+
+    /// The harmonic engine's spectra for this model, but for their classes.
+    pub fn bare_spectra(&self, polar: Arc<Polar>) -> Result<Spectra> {
+        let Self { geometry, backgrounds, typical, .. } = *self;
+        let ground =
+            || Ground::new(geometry, &self.reference, backgrounds, &typical.background_weights);
+        let ground = (backgrounds.n_rows() > 0).then(ground).transpose()?;
+        let levels = ground
+            .iter()
+            .flat_map(|ground| typical.levels.iter().map(move |&level| (ground, level)));
+        let lifts = parallel::map(levels, |(ground, level)| {
+            ground.lift(geometry, &polar, backgrounds, level)
+        })?;
+        let (classes, shelf) = Default::default();
+        Ok(Spectra { polar, ground, lifts, classes, shelf })
     }
 
     pub fn n_backgrounds(&self) -> usize {

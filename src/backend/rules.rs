@@ -20,3 +20,16 @@ pub const MOST_LEADERS: usize = 256;
 pub const FIRST_CUT: f32 = 0.25;
 /// Until it is, it is multiplied by this.
 pub const CUT_STEP: f32 = 1.0 / 6.0;
+
+/// States are padded to whole tiles, which are made of lines.
+pub const TILE: usize = 64;
+pub const LINE: usize = 16;
+
+/// A few states stand for a whole posterior, where only the backgrounds' photons are wanted. How a
+/// state shares out the photons follows its probability closely. So the states are ranked by that,
+/// and a delegate is taken from the middle of each equal part of the posterior: the last state that
+/// was visited in the rank there.
+pub const DELEGATES: usize = 4;
+/// Ranks are read off a float's bits, two for each halving, down to 1e-7 of the whole.
+pub const RANKS: usize = 48;
+pub const RANK_SHIFT: usize = 22;

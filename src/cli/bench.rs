@@ -22,6 +22,9 @@ pub struct Bench {
     /// Only this backend [default: each one that is present]
     #[arg(long, value_parser = ["cpu", "cuda", "opencl"])]
     backend: Option<String>,
+    /// Only this engine [default: both]
+    #[arg(long, value_parser = ["direct", "harmonic"])]
+    engine: Option<String>,
     /// The number of simulated frames
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = within(1..=i32::MAX as usize))]
     frames: usize,
@@ -100,9 +103,12 @@ impl Bench {
         let (arithmetic, memory) = (ceilings.multiply_adds / 1e9, ceilings.bytes / 1e9);
         say(format_args!("measured ceilings: {arithmetic:.1} G multiply-adds/s, {memory:.1} GB/s"));
         let classes = simulation.classes()?.into_dyn();
-        for engine in &["direct", "harmonic"][..if device.backend == "cpu" { 2 } else { 1 }] {
-            plan.set("engine", *engine)?;
-            let multiply_adds = if *engine == "direct" {
+        for engine in ["direct", "harmonic"] {
+            if self.engine.as_ref().is_some_and(|name| name != engine) {
+                continue;
+            }
+            plan.set("engine", engine)?;
+            let multiply_adds = if engine == "direct" {
                 self.terms(simulation)
             } else {
                 plan.harmonic_multiply_adds()? as f64 * (self.frames * self.classes) as f64

@@ -10,6 +10,7 @@ use super::console::{is_silent, say, warn};
 use super::output::Saver;
 use super::ranks::{self, gather_warnings};
 use super::{caller, signals};
+use crate::backend::gpu::NO_GPU;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::plan::{Goal, Plan, drive};
@@ -126,17 +127,6 @@ impl Pace {
     /// Iterates to the end or until a signal comes, with checkpoints if there is a `saver`.
     pub fn iterate(&self, plan: &mut Plan, mut saver: Option<&mut Saver>) -> Result<()> {
         let cluster = plan.cluster();
-        let place = match (plan.get("active_backend")?.to_string(), plan.get("active_device")?) {
-            (backend, _) if backend == "cpu" => {
-                format!("cpu, {} threads", plan.get("active_threads")?)
-            }
-            (backend, device) => format!("{backend}, device {device}"),
-        };
-        let place = ranks::tally(&cluster, place)?;
-        warn(gather_warnings(&cluster, plan.take_warnings())?);
-        if !self.quiet {
-            say(format_args!("running on {place}"));
-        }
         let done = plan.get_int("iteration")? as usize;
         let goal = match self.iterations {
             Some(total) => Goal::Exactly(total.saturating_sub(done)),
@@ -161,7 +151,10 @@ impl Pace {
             Ok(())
         };
         let before = |plan: &mut Plan| {
-            gather_warnings(&cluster, plan.take_warnings()).map(|all| meter.warn(all))
+            let lines = place(plan)?;
+            meter.warn(gather_warnings(&cluster, plan.take_warnings())?);
+            lines.iter().filter(|_| !self.quiet).for_each(say);
+            Ok(())
         };
         let outcome = drive((&mut *plan, before, after_iteration), Ok(goal));
         meter.warn(gather_warnings(&cluster, plan.take_warnings())?);
@@ -221,4 +214,18 @@ fn signalled_ranks(cluster: &Cluster) -> Result<String> {
     let (signalled, _) = cluster.gather(&[signals::stop_requested().into()])?;
     let first = signalled.iter().position(|&had| had != 0.0).filter(|_| signalled.contains(&0.0));
     Ok(first.map_or(String::new(), |rank| format!(" on rank {rank}")))
+}
+
+/// Where the ranks work, and why if there was a GPU to choose.
+fn place(plan: &Plan) -> Result<Vec<String>> {
+    let place = match (plan.get("active_backend")?.to_string(), plan.get("active_device")?) {
+        (backend, _) if backend == "cpu" => format!("cpu, {} threads", plan.get("active_threads")?),
+        (backend, device) => format!("{backend}, device {device}"),
+    };
+    let mut lines = vec![format!("running on {}", ranks::tally(&plan.cluster(), place)?)];
+    let reason = plan.get("backend_reason")?.to_string();
+    if plan.get("backend")?.to_string() == "auto" && reason != NO_GPU {
+        lines.push(format!("  since {reason}"));
+    }
+    Ok(lines)
 }

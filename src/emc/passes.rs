@@ -6,14 +6,11 @@ use super::context::{Context, Engine};
 use super::shots::Shots;
 use super::solution::Solution;
 use crate::backend::monitor::Stage;
-use crate::backend::polar::Spectra;
-use crate::backend::polar::lift::Ground;
 use crate::backend::rules::FLOOR;
 use crate::backend::{Backend, Batch, Fit, Mixture, Model, Purpose, Scorer, Shot, Sums};
 use crate::data::geometry::ratio;
 use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
-use crate::parallel;
 
 /// The model that the shots are held against.
 pub fn model<'a>(
@@ -28,18 +25,7 @@ pub fn model<'a>(
     let mut model =
         Model::new(geometry, context.monitor, mixture, backgrounds, &shots.typical, purpose)?;
     if engine == Engine::Harmonic {
-        let (polar, typical) = (context.tables.polar(geometry)?, &shots.typical);
-        let ground =
-            || Ground::new(geometry, &model.reference, backgrounds, &typical.background_weights);
-        let ground = (backgrounds.n_rows() > 0).then(ground).transpose()?;
-        let levels = ground
-            .iter()
-            .flat_map(|ground| typical.levels.iter().map(move |&level| (ground, level)));
-        let lifts = parallel::map(levels, |(ground, level)| {
-            ground.lift(geometry, &polar, backgrounds, level)
-        })?;
-        let (classes, shelf) = Default::default();
-        let mut spectra = Spectra { polar, ground, lifts, classes, shelf };
+        let mut spectra = model.bare_spectra(context.tables.polar(geometry)?)?;
         let expand = |class, row: &mut [f64]| {
             spectra.expand(&model.patterns[class], &model.reference, row).map(|()| [])
         };
@@ -99,15 +85,18 @@ pub fn expect(
     for (half, sums) in shots.halves().into_iter().zip(&mut halves) {
         for_each_batch(&mut *scorer, shots.all(), half, |scorer, batch| {
             let scored = scorer.posteriors()?;
+            // First, since a device then works on while the host adds up.
+            let is_shared = model.purpose.class_sums || model.purpose.background_photons;
+            background_photons.append(&match is_shared {
+                true => scorer.accumulate()?,
+                false => Stack::zeros(batch.len(), model.n_backgrounds())?,
+            })?;
             fits.extend(scored.fits);
-            for (shot, shares) in shots.list[batch.clone()].iter().zip(scored.occupancy.rows()) {
+            for (shot, shares) in shots.list[batch].iter().zip(scored.occupancy.rows()) {
                 let sums = frames.iter_mut().zip(shares);
                 sums.for_each(|(sum, share)| *sum += f64::from(shot.hit * share));
             }
-            if model.purpose.class_sums || model.purpose.background_photons {
-                return background_photons.append(&scorer.accumulate()?);
-            }
-            background_photons.append(&Stack::zeros(batch.len(), model.n_backgrounds())?)
+            Ok(())
         })?;
         *sums = scorer.take_sums()?;
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::pool::Pool;
 use crate::backend::Budget;
 use crate::backend::cpu::Cpu;
-use crate::backend::gpu::Opened;
+use crate::backend::gpu::{Auto, Opened};
 use crate::cluster::Node;
 use crate::data::Geometry;
 use crate::data::cache::{Cache, Stamp};
@@ -40,6 +40,13 @@ pub struct SteadiedProblem {
     pub solution: Solution,
 }
 
+/// What the option `backend` leaves a plan beside the CPU.
+pub enum Gpus {
+    None,
+    Named(Opened),
+    Auto(Box<Auto>),
+}
+
 #[derive(Default)]
 pub struct Derived {
     pub geometry: Cache<GeometryKey, Geometry>,
@@ -47,8 +54,8 @@ pub struct Derived {
     /// By its threads.
     pub pool: Cache<usize, Pool>,
     pub cpu: Cache<(SimdChoice, Budget), Mutex<Cpu>>,
-    /// By the options `backend`, `device` and `memory_limit`. None is the CPU.
-    pub gpu: Cache<(BackendChoice, i64, usize, Node), Mutex<Option<Opened>>>,
+    /// By the options `backend`, `device` and `memory_limit`.
+    pub gpu: Cache<(BackendChoice, i64, usize, Node), Mutex<Gpus>>,
     pub photons: Cache<DataKey, Vec<f64>>,
     /// These two by the jitter's stamp too.
     pub cells: Cache<(GeometryKey, Stamp), Cells>,

@@ -25,14 +25,17 @@ fn count(count: usize) -> Result<Value> {
 
 pub const FACTS: &[FactSpec] = &[
     fact("active_backend", "The backend that the next iteration will use", |plan| {
-        plan.with_gpu(|gpu| Ok(gpu.map_or("cpu", |gpu| gpu.api.name()).into()))
+        plan.with_gpu(|gpu, _| Ok(gpu.map_or("cpu", |gpu| gpu.api.name()).into()))
     }),
     fact(
         "active_device",
         "Its device, as the option `device` numbers them; 0 for the CPU",
-        |plan| plan.with_gpu(|gpu| count(gpu.map_or(0, |gpu| gpu.index))),
+        |plan| plan.with_gpu(|gpu, _| count(gpu.map_or(0, |gpu| gpu.index))),
     ),
-    fact("active_engine", "Its engine; needs the detector", |plan| {
+    fact("backend_reason", "Why that backend, with the times that `auto` expects", |plan| {
+        plan.with_gpu(|_, reason| Ok(reason.into()))
+    }),
+    fact("active_engine", "The engine; needs the detector", |plan| {
         Ok(if plan.engine()? == Engine::Harmonic { "harmonic" } else { "direct" }.into())
     }),
     fact("active_simd", "The CPU's instruction set", |plan| Ok(plan.level()?.name().into())),

@@ -117,7 +117,7 @@ impl Plan {
             EngineChoice::Auto => cost::favours_harmonic(&*self.geometry()?, &shape),
             named => named == EngineChoice::Harmonic,
         };
-        Ok(if is_harmonic && !self.has_gpu()? { Engine::Harmonic } else { Engine::Direct })
+        Ok(if is_harmonic { Engine::Harmonic } else { Engine::Direct })
     }
 
     /// With the plan's own prepared model, unless another is given. Gives the stages' seconds too.

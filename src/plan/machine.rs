@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::derived::{DataKey, GeometryKey, ResultsKey, SteadiedProblem};
+use super::derived::{DataKey, GeometryKey, Gpus, ResultsKey, SteadiedProblem};
 use super::parts::Plan;
 use super::pool::{Pool, available_threads};
 use crate::backend::cpu::cost::{self, Shape};
 use crate::backend::cpu::{Cpu, Level};
-use crate::backend::gpu::{Api, Opened, Request};
+use crate::backend::gpu::{Api, Opened, Request, Workload};
 use crate::backend::monitor::Monitor;
 use crate::backend::polar::Rings;
 use crate::backend::{Backend, Budget, Ceilings};
@@ -111,67 +111,83 @@ impl Plan {
         self.named_api().map_or(Ok(()), |api| Pool::new(1)?.run(|| api.require().map(drop)))
     }
 
-    /// Lends out the GPU, if the plan works on one. It is opened when first needed, so that options
-    /// may be set in any order.
+    /// Lends out the GPU, if the plan works on one, with the reason. It is opened when first needed, so
+    /// that options may be set in any order.
     pub(super) fn with_gpu<T>(
         &self,
-        work: impl FnOnce(Option<&mut Opened>) -> Result<T>,
+        work: impl FnOnce(Option<&mut Opened>, &str) -> Result<T>,
     ) -> Result<T> {
-        let (options, node, named) = (&self.options, self.cluster.node(), self.named_api());
-        let backend = match (options.backend, options.engine) {
-            // Only the CPU has the harmonic engine.
-            (BackendChoice::Auto, EngineChoice::Harmonic) => BackendChoice::Cpu,
-            (backend, _) => backend,
-        };
+        let (options, node) = (&self.options, self.cluster.node());
         let request = Request {
             device: options.device.try_into().ok(),
             turn: node.gpu_turn,
             peers: node.gpu_peers,
             memory_limit: options.memory_limit,
         };
-        let open = || {
-            if backend == BackendChoice::Cpu {
-                return Ok(None);
-            }
-            let mut warnings = Vec::new();
-            // A driver's threads inherit this one's signal mask and floating-point traps.
-            let gpu = Pool::new(1)?.run(|| match named {
-                Some(api) => api.open(request).map(Some),
-                None => Ok(Api::open_trusted(request, &mut warnings)),
-            });
-            self.warn(warnings);
-            gpu
+        // A driver's threads inherit this one's signal mask and floating-point traps.
+        let open = || match self.named_api() {
+            Some(api) => Pool::new(1)?.run(|| api.open(request).map(Gpus::Named)),
+            None if options.backend == BackendChoice::Cpu => Ok(Gpus::None),
+            None => Ok(Gpus::Auto(Box::default())),
         };
-        let key = (backend, options.device, options.memory_limit, node);
-        self.derived.gpu.lend(key, open, |gpu| work(gpu.as_mut()))
+        let aside = |task: &mut (dyn FnMut() + Send)| {
+            Pool::new(1)?.run(|| {
+                task();
+                Ok(())
+            })
+        };
+        let (key, named) =
+            ((options.backend, options.device, options.memory_limit, node), "it was named");
+        self.derived.gpu.lend(key, open, |gpus| match gpus {
+            Gpus::None => work(None, named),
+            Gpus::Named(gpu) => work(Some(gpu), named),
+            Gpus::Auto(_) if self.n_frames() == 0 || self.run.has_to_choose => {
+                work(None, "the size of the problem is not known yet")
+            }
+            Gpus::Auto(auto) => {
+                let (frames, mut warnings) = (self.frames()?, Vec::new());
+                let shape = self.cost_shape(frames.n_frames(), frames.n_entries());
+                let (is_harmonic, cpu) =
+                    (self.engine()? == Engine::Harmonic, (self.level()?, self.threads()));
+                let (gpu, reason) = self.with_scored_geometry(|geometry| {
+                    let workload = Workload { geometry, shape, is_harmonic, cpu };
+                    auto.choose(&workload, request, &mut warnings, aside)
+                })??;
+                self.warn(warnings);
+                work(gpu, &reason)
+            }
+        })
     }
 
-    pub(super) fn has_gpu(&self) -> Result<bool> {
-        self.with_gpu(|gpu| Ok(gpu.is_some()))
+    /// That of the cells, if frames have shifts.
+    fn with_scored_geometry<T>(&self, work: impl FnOnce(&Geometry) -> T) -> Result<T> {
+        let (pixels, cells) = (self.geometry()?, self.cells()?);
+        Ok(work(cells.as_ref().map_or(&*pixels, |cells| &cells.geometry)))
     }
 
-    /// All ranks choose alike, since the engines' results differ by more than rounding.
-    pub(super) fn engine(&self) -> Result<Engine> {
-        let census = self.census();
-        if self.options.method == Method::Classic || census.n_gpus > 0 || self.has_gpu()? {
-            return Ok(Engine::Direct);
-        }
-        self.cpu_engine(census.n_frames, census.n_entries)
-    }
-
-    fn cpu_engine(&self, n_frames: usize, n_entries: usize) -> Result<Engine> {
-        let (options, pixels, cells) = (&self.options, self.geometry()?, self.cells()?);
-        let geometry = cells.as_ref().map_or(&*pixels, |cells| &cells.geometry);
-        let shape = Shape {
+    fn cost_shape(&self, n_frames: usize, n_entries: usize) -> Shape {
+        Shape {
             n_frames,
             n_entries,
             n_classes: self.n_classes().max(1),
-            n_backgrounds: self.n_backgrounds().max(options.background_count),
-            has_moves: options.split_merge && options.fit_classes,
-        };
-        Ok(match options.engine {
+            n_backgrounds: self.n_backgrounds().max(self.options.background_count),
+            has_moves: self.options.split_merge && self.options.fit_classes,
+        }
+    }
+
+    /// All ranks and all backends choose alike, since the engines' results differ by more than rounding.
+    pub(super) fn engine(&self) -> Result<Engine> {
+        if self.options.method == Method::Classic {
+            return Ok(Engine::Direct);
+        }
+        let census = self.census();
+        self.engine_for(&self.cost_shape(census.n_frames, census.n_entries))
+    }
+
+    fn engine_for(&self, shape: &Shape) -> Result<Engine> {
+        self.with_scored_geometry(|geometry| match self.options.engine {
             EngineChoice::Harmonic => Engine::Harmonic,
-            EngineChoice::Auto if cost::favours_harmonic(geometry, &shape) => Engine::Harmonic,
+            EngineChoice::Auto if cost::favours_harmonic(geometry, shape) => Engine::Harmonic,
             _ => Engine::Direct,
         })
     }
@@ -227,7 +243,7 @@ impl Plan {
             pool.run_beside(relayed, serve_sums)
         };
         let new_cpu = || Ok(Cpu::new(self.level()?, budget));
-        self.with_gpu(|gpu| match gpu {
+        self.with_gpu(|gpu, _| match gpu {
             Some(gpu) => run(&mut *gpu.backend),
             None => derived.cpu.lend((self.options.simd, budget), new_cpu, |cpu| run(cpu)),
         })
@@ -246,7 +262,8 @@ impl Plan {
     /// item are counted from the structures, and rounded up to cover measured runs.
     pub(crate) fn memory_estimate(&self, n_frames: usize, n_entries: usize) -> Result<usize> {
         let (geometry, Budget { batch, cache }) = (self.geometry()?, self.budget());
-        let is_harmonic = self.cpu_engine(n_frames, n_entries)? == Engine::Harmonic;
+        let is_harmonic =
+            self.engine_for(&self.cost_shape(n_frames, n_entries))? == Engine::Harmonic;
         let (n_backgrounds, n_voxels) =
             (self.n_backgrounds().max(self.options.background_count), geometry.grid.n_voxels());
         // A round of class moves holds up to twice the classes.

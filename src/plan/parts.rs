@@ -64,8 +64,6 @@ pub struct Census {
     pub first_frame: usize,
     pub n_frames: usize,
     pub n_entries: usize,
-    /// The ranks that work on a GPU.
-    pub n_gpus: usize,
 }
 
 impl Plan {

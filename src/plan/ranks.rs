@@ -8,7 +8,7 @@ use crate::data::detector::{BAD, GOOD};
 use crate::data::{Frames, memory};
 use crate::emc::Progress;
 use crate::error::{Result, ensure, error};
-use crate::options::{EngineChoice, Method, OPTIONS, Scope};
+use crate::options::{OPTIONS, Scope};
 
 /// Whether values differ by no more than another machine's rounding, in whatever unit they are.
 /// Ignored pixels do not count; `mask` repeats along the values.
@@ -74,27 +74,12 @@ impl Plan {
         }
         let (own, n_frames) = cluster.place(self.n_frames())?;
         let n_entries = cluster.count(self.frames()?.n_entries())?;
-        let n_gpus = self.count_gpus()?;
-        self.census = Some(Census { first_frame: own.start, n_frames, n_entries, n_gpus });
+        self.census = Some(Census { first_frame: own.start, n_frames, n_entries });
         if cluster.any(self.run.saved.is_some())? {
             let checksum = cluster.checksum(self.frames()?)?;
             self.run.resume(own, n_frames, || checksum)?;
         }
         self.agree_on_search()
-    }
-
-    /// Warns once when the GPUs of some ranks decide the engine of the others.
-    fn count_gpus(&self) -> Result<usize> {
-        let (n_gpus, n_ranks) =
-            (self.cluster.count(self.has_gpu()?.into())?, self.cluster.n_ranks());
-        let has_choice =
-            self.options.method == Method::Auto && self.options.engine != EngineChoice::Direct;
-        if has_choice && (1..n_ranks).contains(&n_gpus) && n_gpus != self.census().n_gpus {
-            self.warn([format!(
-                "{n_gpus} of {n_ranks} ranks work on a GPU, so all use the direct engine"
-            )]);
-        }
-        Ok(n_gpus)
     }
 
     fn require_same_words(&self, request: &str) -> Result<()> {

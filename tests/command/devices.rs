@@ -8,6 +8,10 @@ use crate::support::{Folder, assert_has, finish, printed};
 
 pub const RUN: &str = "run --config config.ini -o result.h5 --overwrite --threads 2";
 
+/// Enough work for `auto` to want a GPU, which the CPU still does in a second or so.
+pub const HEAVY: &str =
+    "--iterations 1 --classes 40 --rotations 1000 --engine direct --simd portable --split-merge 0";
+
 pub fn project(flags: &str) -> Folder {
     let folder = Folder::new();
     folder.ok(&format!("simulate . --frames 150 --radius 10 --classes 3 --rotations 50 {flags}"));
@@ -113,10 +117,11 @@ pub fn peak(log: &str) -> usize {
 fn stand_in_sees_every_kernel_launched_as_its_ptx_declares() {
     let (plain, mixed) = (StandIn::new("--photons 50000"), StandIn::new("--background-photons 50"));
     let mut logs = plain.call(0, "bench --backend cuda --frames 9 --radius 8 --repeats 1", &[]).1;
-    // Downloads give no state any members, so only the check of `auto` has some to search over.
-    logs += &plain.call(0, &format!("{RUN} --iterations 1"), &[]).1;
+    // Downloads give no state any members, so only the check of `auto` has some to search over. It
+    // also has all of the harmonic engine.
+    logs += &plain.call(0, &format!("{RUN} {HEAVY}"), &[]).1;
     for limit in [0, 100_000] {
-        let flags = format!("--iterations 1 --memory-limit {limit}");
+        let flags = format!("--iterations 1 --engine direct --memory-limit {limit}");
         logs += &plain.run(0, &flags, &[]).1;
         logs += &mixed.run(0, &format!("{flags} --fit-backgrounds 1"), &[]).1;
         logs += &mixed.run(0, &format!("{flags} --method classic"), &[]).1;
@@ -136,7 +141,9 @@ fn stand_in_sees_every_kernel_launched_as_its_ptx_declares() {
 #[ignore = "needs NVRTC"]
 fn stand_in_sees_buffers_made_once_and_copies_beside_kernels() {
     let stand_in = StandIn::new("");
-    let [short, long] = [2, 5].map(|n| stand_in.run(0, &format!("--iterations {n}"), &[]).1);
+    let run =
+        |flags: &str, settings| stand_in.run(0, &format!("--engine direct {flags}"), settings).1;
+    let [short, long] = [2, 5].map(|n| run(&format!("--iterations {n}"), &[]));
     assert_eq!(count(&short, "cuMemAlloc_v2"), count(&long, "cuMemAlloc_v2"));
     assert!(count(&short, "launch score") < count(&long, "launch score"));
     // Frames alone go through pinned memory, and these go once.
@@ -144,17 +151,46 @@ fn stand_in_sees_buffers_made_once_and_copies_beside_kernels() {
     assert_eq!(bytes(&short, "pinned upload"), bytes(&long, "pinned upload"));
 
     let free = peak(&short) * 4 / 5;
-    let tight = stand_in.run(0, "--iterations 2", &[("STAND_IN_FREE", &free.to_string())]).1;
+    let tight = stand_in
+        .run(0, "--iterations 2 --engine direct", &[("STAND_IN_FREE", &free.to_string())])
+        .1;
     assert!(peak(&tight) <= free * 3 / 5 + 1000, "{} of {free}", peak(&tight));
 
     // Frames stay only if they take at most half the limit.
     let limit = bytes(&short, "pinned upload") * 2 - 2;
-    let [few, more] =
-        [2, 5].map(|n| stand_in.run(0, &format!("--iterations {n} --memory-limit {limit}"), &[]).1);
+    let [few, more] = [2, 5].map(|n| run(&format!("--iterations {n} --memory-limit {limit}"), &[]));
     assert_eq!(count(&few, "cuMemAlloc_v2"), count(&more, "cuMemAlloc_v2"));
     // Only the first batch of a run of shots has no kernels to travel beside.
     let sent = few.lines().filter(|line| line.starts_with("pinned upload")).count();
     assert!(count(&few, "pinned copy beside kernels") > sent / 2, "of {sent}");
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn stand_in_sees_harmonic_buffers_made_once_and_launches_cut_for_a_watchdog() {
+    let stand_in = StandIn::new("");
+    let run = |n: usize, settings: &[(&str, &str)]| {
+        stand_in.run(0, &format!("--engine harmonic --iterations {n}"), settings).1
+    };
+    let [short, long] = [2, 5].map(|n| run(n, &[]));
+    assert_eq!(count(&short, "cuMemAlloc_v2"), count(&long, "cuMemAlloc_v2"));
+    assert_eq!(bytes(&short, "pinned upload"), bytes(&long, "pinned upload"));
+    assert_eq!(count(&short, "launch transform"), count(&short, "launch survey"));
+    let slow = [("STAND_IN_UNITS", "1"), ("STAND_IN_KHZ", "1000"), ("STAND_IN_WATCHDOG", "1")];
+    assert!(count(&run(2, &slow), "launch transform") > count(&short, "launch transform"));
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn stand_in_is_weighed_by_auto_which_says_why() {
+    let stand_in = StandIn::new("");
+    let (said, log) = stand_in.call(0, &format!("{RUN} --iterations 1"), &[]);
+    assert!(said.contains("on cpu") && log.is_empty(), "{said}{log}");
+
+    let slow = [("STAND_IN_UNITS", "1"), ("STAND_IN_KHZ", "1000")];
+    let (said, log) = stand_in.call(0, &format!("{RUN} {HEAVY}"), &slow);
+    assert_has(&said, &["on cpu", "since a pass should take", "s on Stand-in 0 and"]);
+    assert_eq!(count(&log, "cuDevicePrimaryCtxRetain"), 0);
 }
 
 #[test]
@@ -181,7 +217,7 @@ fn stand_in_failures_come_back_as_errors_and_all_is_released() {
 #[ignore = "needs NVRTC"]
 fn stand_in_is_listed_with_reasons_and_fails_the_check_of_auto_if_idle() {
     let stand_in = StandIn::new("");
-    let said = stand_in.call(0, &format!("{RUN} --iterations 1"), &[]).0;
+    let said = stand_in.call(0, &format!("{RUN} {HEAVY}"), &[]).0;
     assert_has(
         &said,
         &["warning: backend cuda is not used: Stand-in 0", "differ from the CPU's", "on cpu"],
@@ -189,7 +225,7 @@ fn stand_in_is_listed_with_reasons_and_fails_the_check_of_auto_if_idle() {
 
     for (code, warns) in [(100, false), (803, true)] {
         let failing = [("STAND_IN_FAIL", &*format!("cuInit 1 {code}"))];
-        let said = stand_in.call(0, &format!("{RUN} --iterations 1"), &failing).0;
+        let said = stand_in.call(0, &format!("{RUN} {HEAVY}"), &failing).0;
         assert_eq!(said.contains("warning: backend cuda is not used: cuInit"), warns, "{said}");
     }
 

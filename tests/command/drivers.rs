@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::devices::{RUN, project, stand_in_driver};
+use crate::devices::{HEAVY, RUN, project, stand_in_driver};
 use crate::support::{Folder, assert_has, finish, printed};
 
 /// A folder of libraries. The command's only driver is the stand-in, in `driver`.
@@ -76,7 +76,7 @@ fn stand_in_is_found_behind_a_stub_and_a_stub_alone_is_named() {
         assert_has(&listed, &["cuda   0  Stand-in 0"]);
     }
 
-    let run = format!("{RUN} --iterations 1");
+    let run = format!("{RUN} {HEAVY}");
     let said = machine.call(0, &run, "LD_LIBRARY_PATH=~/a OCL_ICD_VENDORS=~/data");
     let lacks_real_driver =
         machine.devices("LD_LIBRARY_PATH=").contains("libcuda.so.1, was not found");

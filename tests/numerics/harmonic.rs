@@ -4,7 +4,7 @@
 use ndarray::{Array2, Array3, Axis};
 
 use crate::compare::assert_close;
-use crate::problem::{Problem, Recipe, SMALL, backend, current_model, fetch};
+use crate::problem::{Problem, Recipe, SMALL, current_model, fetch};
 use crate::updates::{self, Fits};
 
 const SIZE: usize = 29;
@@ -20,7 +20,7 @@ fn lobes(n_classes: usize, contrast: f64) -> Array3<f64> {
 }
 
 /// Frames drawn from classes of more contrast than the model's, so that a step has far to go.
-fn problem(backgrounds: usize, masks: bool) -> Problem {
+pub fn problem(backgrounds: usize, masks: bool) -> Problem {
     let grid = (0..SIZE * SIZE).map(|i| ((i / SIZE) as f64 - 13.7, (i % SIZE) as f64 - 14.2));
     let pixels: Vec<(f64, f64)> =
         grid.filter(|(x, y)| (2.0..13.0).contains(&x.hypot(*y))).collect();
@@ -45,9 +45,6 @@ fn problem(backgrounds: usize, masks: bool) -> Problem {
 
 #[test]
 fn the_harmonic_step_matches() {
-    if backend() != "cpu" {
-        return;
-    }
     // Posteriors from broad to sharp, which the engine adds up in different ways.
     for (backgrounds, masks, beta, fluence) in [
         (0, false, 0.1, true),

@@ -225,11 +225,8 @@ impl Problem {
         plan.set_detector(self.detector()).unwrap();
         plan.set_frames(self.frames()).unwrap();
         plan.set_backgrounds(self.model.backgrounds.view()).unwrap();
-        // A test that names an engine must get it. A device has only the direct one.
         if let Some((_, engine)) = options.iter().rfind(|option| option.0 == "engine") {
-            let is_on_cpu = plan.get("active_backend").unwrap().to_string() == "cpu";
-            let found = plan.get("active_engine").unwrap().to_string();
-            assert_eq!(found, if is_on_cpu { engine } else { "direct" });
+            assert_eq!(plan.get("active_engine").unwrap().to_string(), *engine);
         }
         plan
     }

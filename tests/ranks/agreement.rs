@@ -215,21 +215,19 @@ fn sums_that_differ_in_their_last_bits_do_not_reopen_the_search() {
 
 #[test]
 #[ignore = "needs a device in EMC2D_TEST_BACKEND"]
-fn one_ranks_gpu_puts_all_on_the_direct_engine() {
+fn a_rank_on_a_device_shares_the_engine_of_one_on_the_cpu() {
     let device = std::env::var("EMC2D_TEST_BACKEND").unwrap();
     let mut plans = on_ranks(TWO, |number, rank| {
         let backend = ["cpu", &device][number];
         let mut plan = rank.plan(&PLAIN, &[("backend", backend), ("engine", "harmonic")]);
         (0..2).for_each(|_| plan.iterate(1).unwrap());
-        assert_eq!(plan.get("active_engine").unwrap().to_string(), "direct");
-        assert_eq!(
-            plan.take_warnings(),
-            ["1 of 2 ranks work on a GPU, so all use the direct engine"]
-        );
+        assert_eq!(plan.get("active_backend").unwrap().to_string(), backend);
+        assert_eq!(plan.get("active_engine").unwrap().to_string(), "harmonic");
+        assert_eq!(plan.take_warnings(), [""; 0]);
         plan
     });
     let mut alone = on_ranks(&[FRAMES], |_, rank| {
-        rank.plan(&PLAIN, &[("backend", "cpu"), ("engine", "direct")])
+        rank.plan(&PLAIN, &[("backend", "cpu"), ("engine", "harmonic")])
     });
     alone[0].iterate(2).unwrap();
     assert_close(

@@ -5,7 +5,7 @@ use std::ops::Range;
 use emc2d::Plan;
 use ndarray::{Array1, Axis, aview1, s, stack};
 
-use crate::mixture::{Mixture, Recipe, converged, engines};
+use crate::mixture::{ENGINES, Mixture, Recipe, converged};
 
 const HITS: usize = 750;
 const BLANKS: usize = 2000;
@@ -39,7 +39,7 @@ fn assert_told(hits: &Mixture, plan: &mut Plan, what: &str) {
 #[test]
 fn blanks_are_told_and_count_for_nothing() {
     let hits = hits();
-    for &engine in engines() {
+    for engine in ENGINES {
         let mut plan = converged(plan(&hits, &[("engine", engine)]));
         assert_told(&hits, &mut plan, engine);
         let [labels, fluence, probability, weights, photons] =

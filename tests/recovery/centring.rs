@@ -7,7 +7,7 @@ use rand_distr::{Distribution, Poisson};
 use rand_pcg::Pcg64;
 
 use crate::mishaps::{add_light, off_centre};
-use crate::mixture::{Mixture, Recipe, converged, engines};
+use crate::mixture::{ENGINES, Mixture, Recipe, converged};
 
 const BEAM: [f64; 2] = [1.2, -0.9];
 
@@ -66,7 +66,7 @@ fn lopsided_frames_are_not_taken_for_a_wrong_centre() {
 fn shifts_are_found_and_every_result_has_them() {
     let mixture = Mixture::new(&Recipe { jitter: 0.8, ..Recipe::new(&[250, 250], 3000.0) });
     let blurred = log_likelihood(&mut converged(mixture.plan(2, &[])));
-    for engine in engines() {
+    for engine in &ENGINES {
         let mut plan = converged(mixture.plan(2, &[("fit_shifts", "1"), ("engine", engine)]));
         mixture.assert_sorted(&mut plan, 0.99);
         let error = shift_error(&mut plan, &mixture);

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use emc2d::{ErrorKind, Frames, Plan};
 use ndarray::{Array2, ArrayD, Axis, s, stack};
 
-use crate::mixture::{Mixture, ROTATIONS, Recipe, converged, correlation, engines};
+use crate::mixture::{ENGINES, Mixture, ROTATIONS, Recipe, converged, correlation};
 
 const HITS: usize = 300;
 
@@ -47,7 +47,7 @@ fn assert_right(labels: &[i32], most_false_hits: usize) {
 
 #[test]
 fn batches_of_any_size_and_mix_get_their_labels_and_leave_the_model() {
-    for &engine in engines() {
+    for engine in ENGINES {
         let mut plan = model(&[("engine", engine)]);
         let parts = ["classes", "class_weights", "backgrounds", "faulty_pixels"];
         let before = parts.map(|name| plan.array(name).unwrap());
@@ -65,7 +65,7 @@ fn batches_of_any_size_and_mix_get_their_labels_and_leave_the_model() {
 #[test]
 fn the_values_are_those_that_iterations_come_to() {
     let two = stack![Axis(0), NEW.diffuse, NEW.streak];
-    let held = |name| [("engine", engines()[engines().len() - 1]), (name, "0")];
+    let held = |name| [("engine", "harmonic"), (name, "0")];
     for option in ["fit_classes", "fit_fluence", "fit_background_weights", "find_blanks"] {
         let [mut labelled, mut iterated] = [(); 2].map(|()| {
             let mut plan = model(&held(option));
@@ -92,7 +92,7 @@ fn the_results_are_those_of_the_exact_getters() {
     let level = |class: usize| (0.9 + 0.1 * class as f64) * CLASSES.mean().unwrap();
     let flat = ArrayD::from_shape_fn(CLASSES.shape(), |voxel| level(voxel[0]));
     for (classes, fit_fluence) in [(&*CLASSES, "1"), (&flat, "0")] {
-        let engine = engines()[engines().len() - 1];
+        let engine = "harmonic";
         let mut plan = model(&[("engine", engine), ("fit_fluence", fit_fluence)]);
         plan.set_array("classes", classes.view()).unwrap();
         labels(&mut plan, &COUNTS, 2 * HITS);
@@ -110,7 +110,7 @@ fn the_results_are_those_of_the_exact_getters() {
 
 #[test]
 fn neither_threads_nor_earlier_batches_nor_the_classes_unit_matter() {
-    for &engine in engines() {
+    for engine in ENGINES {
         let [mut fresh, mut used] =
             ["1", "3"].map(|threads| model(&[("engine", engine), ("threads", threads)]));
         used.set_array("classes", (&*CLASSES * 1e6).view()).unwrap();

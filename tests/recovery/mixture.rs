@@ -10,14 +10,10 @@ use rand_pcg::Pcg64;
 
 pub const RADIUS: f64 = 18.0;
 pub const ROTATIONS: usize = 60;
+pub const ENGINES: [&str; 2] = ["direct", "harmonic"];
 
 fn backend() -> String {
     std::env::var("EMC2D_TEST_BACKEND").unwrap_or("cpu".into())
-}
-
-/// Those of the backend under test.
-pub fn engines() -> &'static [&'static str] {
-    if backend() == "cpu" { &["direct", "harmonic"] } else { &["direct"] }
 }
 
 /// Point scatterers with phases of their own, which break Friedel's law. Every pattern has the
@@ -153,7 +149,7 @@ impl Mixture {
         plan.set_frames(self.frames()).unwrap();
         let [named, found] =
             ["engine", "active_engine"].map(|name| plan.get(name).unwrap().to_string());
-        assert!(named == found || !engines().contains(&named.as_str()), "{found} runs for {named}");
+        assert!(named == found || !ENGINES.contains(&named.as_str()), "{found} runs for {named}");
         plan
     }
 

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array1, Array2, Axis};
 
-use crate::mixture::{Mixture, ROTATIONS, Recipe, converged, correlation, engines};
+use crate::mixture::{ENGINES, Mixture, ROTATIONS, Recipe, converged, correlation};
 
 #[test]
 fn recovers_classes_angles_and_fluences_with_either_engine() {
@@ -154,7 +154,7 @@ fn a_move_trades_a_copy_for_the_kind_that_had_no_class() {
     let mixture = Mixture::new(&Recipe::new(&[300, 200, 100], 600.0));
     let mut solved = converged(mixture.plan(3, &[]));
     let [a, b, c] = mixture.assert_sorted(&mut solved, 0.99)[..] else { unreachable!() };
-    for &engine in engines() {
+    for engine in ENGINES {
         let mut run = |start: [usize; 3], split_merge| {
             let mut plan = mixture.plan(3, &[("engine", engine), ("split_merge", split_merge)]);
             let classes = solved.classes().unwrap().select(Axis(0), &start);
@@ -210,7 +210,7 @@ fn bright_frames_that_fit_nothing_hardly_bend_a_class() {
     let mixture = Mixture::new(&Recipe::new(&[300], 600.0));
     let strangers = Mixture::new(&Recipe { seed: 9, ..Recipe::new(&[1; 4], 3.5e4) });
     let right = converged(mixture.plan(1, &[])).array("classes").unwrap();
-    for &engine in engines() {
+    for engine in ENGINES {
         let [wary, plain] = ["1", "0"].map(|prior| {
             let options = [("engine", engine), ("find_faults", "0"), ("prior", prior)];
             let mut plan = mixture.plan(1, &options);

@@ -3,7 +3,7 @@
 use emc2d::{Detector, Plan};
 use ndarray::{Array1, Array3, Axis};
 
-use crate::mixture::{Mixture, Recipe, engines};
+use crate::mixture::{ENGINES, Mixture, Recipe};
 
 /// Annealing is over by then, and two rounds of moves.
 const ITERATIONS: usize = 9;
@@ -45,7 +45,7 @@ fn run(mixture: &Mixture, options: &[(&str, &str)], units: Units) -> (Vec<i32>, 
 #[test]
 fn labels_and_classes_are_the_same_in_any_unit() {
     let mut setups: Vec<Vec<(&str, &str)>> = vec![vec![("method", "classic"), ("beta", "1")]];
-    for &engine in engines() {
+    for engine in ENGINES {
         setups.extend(["1", "0"].map(|fitted| vec![("engine", engine), ("fit_fluence", fitted)]));
     }
     for background_photons in [0.0, 150.0] {

@@ -2,8 +2,8 @@
 //! and never from a timer, so that a run gives the same bits every time. `emc2d bench` prints the stage
 //! times to hold them against.
 
-use super::simd::LANES;
-use super::tables::{TILE, Tables};
+use super::simd::{LANES, Level};
+use super::tables::TILE;
 use crate::backend::interface::Budget;
 use crate::backend::polar::Rings;
 use crate::data::Geometry;
@@ -28,15 +28,14 @@ const CLASS_SAMPLE: f64 = 100.0;
 /// The harmonic products reach five sixths of the peak.
 const MULTIPLY_ADD: f64 = 1.2;
 
+/// Weighing one state.
+const STATE: f64 = 2.0;
+/// A thread's cycles in a second.
+const CLOCK: f64 = 3e9;
+
 /// Scoring one lit pixel against a tile.
 fn tile_score(mixed: bool) -> f64 {
     if mixed { 14.0 } else { 11.0 }
-}
-
-/// The longest list of states that the sampler scores faster than the tiles, with a few more for
-/// the tables that it saves.
-pub fn longest_list(tables: &Tables) -> usize {
-    (tables.n_tiles() as f64 * tile_score(tables.is_mixed) / SAMPLED) as usize + 16
 }
 
 /// Accumulating one lit pixel into a tile.
@@ -68,6 +67,7 @@ pub fn narrow(rings: &Rings, n_classes: usize, n_states: usize) -> f64 {
 }
 
 /// What the cost of a run depends on, beside the geometry.
+#[derive(Clone, Copy)]
 pub struct Shape {
     pub n_frames: usize,
     pub n_entries: usize,
@@ -76,33 +76,70 @@ pub struct Shape {
     pub has_moves: bool,
 }
 
+impl Shape {
+    pub fn entries_a_frame(&self) -> f64 {
+        self.n_entries as f64 / self.n_frames.max(1) as f64
+    }
+
+    /// Those of the harmonic engine's classes.
+    pub fn n_layers(&self) -> f64 {
+        if self.n_backgrounds > 0 { LEVELS } else { 1.0 }
+    }
+
+    /// Scoring one frame by the direct engine.
+    fn direct(&self, geometry: &Geometry) -> f64 {
+        let (n_frames, mixed) = (self.n_frames.max(1) as f64, self.n_backgrounds > 0);
+        let n_tiles = (self.n_classes * geometry.n_rotations()).div_ceil(TILE) as f64;
+        let tables = tile_table(geometry, self.n_classes) / (n_frames / 2.0).min(TABLE_FRAMES);
+        n_tiles * (self.entries_a_frame() * tile_score(mixed) + TILE_VISIT + tables)
+    }
+
+    /// The same by the harmonic engine, with so many bytes to keep spectra in.
+    fn harmonic(&self, geometry: &Geometry, rings: &Rings, cache: usize) -> f64 {
+        let (n_frames, mixed) = (self.n_frames.max(1) as f64, self.n_backgrounds > 0);
+        let (entries, length) = (self.entries_a_frame(), rings.spectrum_length() as f64);
+        let kept = if mixed { 0.0 } else { (cache as f64 / (8.0 * length * n_frames)).min(1.0) };
+        let afresh = SPREAD * entries + TRANSFORM * rings.n_samples as f64;
+        // Pixels that do not orient make the update transform each frame again, and that is never kept.
+        let again = if geometry.has_merge_only { afresh } else { 0.0 };
+        let transform = kept * 2.0 * length + (1.0 - kept) * afresh + again;
+        let crediting = if mixed { DELEGATES * SAMPLED * entries } else { 0.0 };
+        let samples = (rings.n_samples * self.n_classes) as f64;
+        let classes = self.n_layers() * CLASS_SAMPLE * samples / n_frames;
+        transform + products(geometry, rings, self.n_classes) + classes + crediting
+    }
+}
+
 /// Whether the harmonic engine should be faster than the direct one.
 pub fn favours_harmonic(geometry: &Geometry, shape: &Shape) -> bool {
-    let (n_frames, mixed) = (shape.n_frames.max(1) as f64, shape.n_backgrounds > 0);
-    let entries = shape.n_entries as f64 / n_frames;
-    let direct = |n_classes: usize| {
-        let n_tiles = (n_classes * geometry.n_rotations()).div_ceil(TILE) as f64;
-        let tables = tile_table(geometry, n_classes) / (n_frames / 2.0).min(TABLE_FRAMES);
-        n_tiles * (entries * tile_score(mixed) + TILE_VISIT + tables)
-    };
-
     let rings = Rings::new(geometry);
-    let length = rings.spectrum_length() as f64;
-    let kept =
-        if mixed { 0.0 } else { (SUPPOSED.cache as f64 / (8.0 * length * n_frames)).min(1.0) };
-    let afresh = SPREAD * entries + TRANSFORM * rings.n_samples as f64;
-    // Pixels that do not orient make the update transform each frame again, and that is never kept.
-    let again = if geometry.has_merge_only { afresh } else { 0.0 };
-    let transform = kept * 2.0 * length + (1.0 - kept) * afresh + again;
-    let (crediting, layers) =
-        if mixed { (DELEGATES * SAMPLED * entries, LEVELS) } else { (0.0, 1.0) };
-    let harmonic = |n_classes: usize| {
-        let classes = layers * CLASS_SAMPLE * (rings.n_samples * n_classes) as f64 / n_frames;
-        transform + products(geometry, &rings, n_classes) + classes + crediting
+    let saving = |n_classes: &usize| {
+        let shape = Shape { n_classes: *n_classes, ..*shape };
+        shape.direct(geometry) - shape.harmonic(geometry, &rings, SUPPOSED.cache)
     };
-
     // A run with class moves spends about as long in trials, which have twice the classes.
     let passes = &[shape.n_classes, 2 * shape.n_classes][..1 + usize::from(shape.has_moves)];
-    let saving: f64 = passes.iter().map(|&n_classes| direct(n_classes) - harmonic(n_classes)).sum();
-    saving > 0.0
+    passes.iter().map(saving).sum::<f64>() > 0.0
+}
+
+/// Of the frames' side of one step on all frames. Half of the posteriors are taken to be broad.
+pub fn pass_seconds(
+    geometry: &Geometry,
+    shape: &Shape,
+    is_harmonic: bool,
+    (level, threads): (Level, usize),
+) -> f64 {
+    let (rings, cache) = (Rings::new(geometry), Budget::for_threads(threads).cache);
+    let engine = if is_harmonic {
+        shape.harmonic(geometry, &rings, cache) + 0.5 * products(geometry, &rings, shape.n_classes)
+    } else {
+        1.5 * shape.direct(geometry)
+    };
+    let cycles = engine + STATE * (shape.n_classes * geometry.n_rotations()) as f64;
+    let slowness = match level.name() {
+        "avx512" => 1.0,
+        "avx2" => 1.5,
+        _ => 3.0,
+    };
+    shape.n_frames as f64 * cycles * slowness / (threads as f64 * CLOCK)
 }

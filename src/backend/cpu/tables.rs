@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use super::simd::{Isa, LANES, Lanes, Level, Vector, floats_mut, padded_lines};
+use crate::backend::listing::Listing;
 use crate::backend::model::Model;
-use crate::backend::rules::NEVER;
+use crate::backend::rules::{self, NEVER};
 use crate::data::Geometry;
 use crate::data::geometry::Turn;
 use crate::error::Result;
 use crate::parallel;
 
 /// States in a tile: a frame's sums over them stay in registers.
-pub const TILE: usize = 64;
+pub const TILE: usize = rules::TILE;
+const _: () = assert!(LANES == rules::LINE);
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 pub struct Pixel {
@@ -38,6 +40,7 @@ pub struct Tables<'a> {
     pub pixels: Arc<Vec<Pixel>>,
     /// Whether the direct engine must add a background, or the floor, to each term.
     pub is_mixed: bool,
+    pub listing: Listing<'a>,
     pub scale: Vec<Lanes>,
     pub log_prior: Vec<Lanes>,
     /// Each state's total, less the mean one.
@@ -56,11 +59,13 @@ pub fn by_state(model: &Model, padding: f32, value: impl Fn(usize) -> f64) -> Re
 
 impl<'a> Tables<'a> {
     pub fn new(model: &'a Model<'a>, level: Level, pixels: Arc<Vec<Pixel>>) -> Result<Self> {
+        let is_mixed = model.is_mixed();
         Ok(Self {
             model,
             level,
             pixels,
-            is_mixed: model.is_mixed(),
+            is_mixed,
+            listing: Listing::new(model, is_mixed),
             scale: by_state(model, 1.0, |state| model.scale[state])?,
             log_prior: by_state(model, NEVER, |state| model.log_prior[state])?,
             excess_total: by_state(model, 0.0, |state| model.total(state) - model.mean_total)?,

@@ -1,11 +1,11 @@
 //! One task's way from an engine's scores to the results of its frames.
 
-use super::delegates::{DELEGATES, choose};
+use super::delegates::choose;
 use super::sampler::Sampler;
 use super::scores::Scores;
 use super::simd::{floats, floats_mut, vectorised};
 use super::tables::Tables;
-use crate::backend::rules::{LEADER_MARGIN, NEVER};
+use crate::backend::rules::{DELEGATES, LEADER_MARGIN, NEVER};
 use crate::backend::{Batch, Fit, Member, Scored};
 use crate::data::{Stack, memory};
 use crate::error::Result;
@@ -146,7 +146,9 @@ impl<'a> Weigher<'a> {
     pub fn delegate(&mut self, shot: usize) -> Result<()> {
         let (weights, out) = (&self.scores.probabilities, &mut self.done.delegates);
         memory::reserve(out, DELEGATES)?;
-        vectorised!(self.tables.level, choose(weights, shot as u32, &self.batch.shots[shot], out));
+        let (index, shot) = (shot as u32, &self.batch.shots[shot]);
+        let first = self.tables.listing.first_visited(shot);
+        vectorised!(self.tables.level, choose(weights, first, (index, shot), out));
         Ok(())
     }
 }

@@ -1,9 +1,6 @@
 //! Finding the devices, and opening one.
 
-use std::path::Path;
-
 use super::backend::Gpu;
-use super::check;
 use super::cuda::Cuda;
 use super::device::{Description, Device};
 use super::kernels::Tiling;
@@ -36,11 +33,14 @@ pub struct Opened {
     pub backend: Box<dyn Backend>,
 }
 
-/// Whether the kernel has any GPU's driver. Merely asking OpenCL can start a CPU platform, with
-/// threads and signal handlers of its own, inside the host.
-fn may_have_gpu() -> bool {
-    let nodes = ["/dev/dri", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/mali0"];
-    !cfg!(target_os = "linux") || nodes.iter().any(|node| Path::new(node).exists())
+/// The device that a process takes, before it is opened.
+#[derive(Clone)]
+pub struct Seat {
+    api: Api,
+    index: usize,
+    pub device: Description,
+    /// The processes that take it, this one included.
+    pub sharers: usize,
 }
 
 impl Api {
@@ -77,20 +77,13 @@ impl Api {
     }
 
     pub fn open(self, request: Request) -> Result<Opened> {
-        self.open_among(&self.require()?, request).map_err(|cause| self.blame(cause))
+        let seat = Seat::among(self, &self.require()?, request);
+        seat.and_then(|seat| seat.open(request)).map_err(|cause| self.blame(cause))
     }
+}
 
-    fn open_among(self, devices: &[Description], request: Request) -> Result<Opened> {
-        fn open<D: Device>(
-            index: usize,
-            description: &Description,
-            sharers: usize,
-            memory_limit: usize,
-        ) -> Result<Box<dyn Backend>> {
-            let tiling = Tiling::of(description).expect("a device without one has a flaw");
-            let runtime = Runtime::new(D::open(index)?, description.clone(), tiling);
-            Ok(Box::new(Gpu::new(runtime, sharers, memory_limit)?))
-        }
+impl Seat {
+    pub fn among(api: Api, devices: &[Description], request: Request) -> Result<Self> {
         let index = request.device.unwrap_or_else(|| pick(devices, request.turn));
         let Some(device) = devices.get(index) else {
             let count = devices.len();
@@ -102,37 +95,32 @@ impl Api {
         // A device that was named is taken to be this process's own.
         let shares_it = |turn: &usize| request.device.is_none() && pick(devices, *turn) == index;
         let sharers = (0..request.peers).filter(shares_it).count().max(1);
-        let backend = match self {
-            Self::Cuda => open::<Cuda>(index, device, sharers, request.memory_limit),
-            Self::OpenCl => open::<OpenCl>(index, device, sharers, request.memory_limit),
-        };
-        Ok(Opened { api: self, index, backend: backend.map_err(|cause| cause.at(&device.name))? })
+        Ok(Self { api, index, device: device.clone(), sharers })
     }
 
-    /// The first GPU that gives the CPU's answer to a small problem. Each one that is passed over
-    /// leaves a warning.
-    pub fn open_trusted(request: Request, warnings: &mut Vec<String>) -> Option<Opened> {
-        Self::ALL.into_iter().filter(|&api| api == Self::Cuda || may_have_gpu()).find_map(|api| {
-            let mut pass_over = |cause: Error| {
-                if cause.kind() != ErrorKind::Unsupported {
-                    warnings.push(format!("backend {} is not used: {cause}", api.name()));
-                }
-            };
-            let mut devices = api.list().map_err(&mut pass_over).ok()?;
-            // GPUs are listed first, so the rest keep their numbers.
-            devices.retain(|device| device.is_gpu);
-            devices.first()?;
-            let mut opened = api.open_among(&devices, request).map_err(&mut pass_over).ok()?;
-            let checked = check::against_cpu(&mut *opened.backend);
-            checked.map_err(|cause| pass_over(cause.at(&devices[opened.index].name))).ok()?;
-            Some(opened)
-        })
+    pub fn open(&self, request: Request) -> Result<Opened> {
+        let backend = match self.api {
+            Api::Cuda => self.open_as::<Cuda>(request.memory_limit),
+            Api::OpenCl => self.open_as::<OpenCl>(request.memory_limit),
+        };
+        let backend = backend.map_err(|cause| cause.at(&self.device.name))?;
+        Ok(Opened { api: self.api, index: self.index, backend })
+    }
+
+    fn open_as<D: Device>(&self, memory_limit: usize) -> Result<Box<dyn Backend>> {
+        let tiling = Tiling::of(&self.device).expect("a device without one has a flaw");
+        let runtime = Runtime::new(D::open(self.index)?, self.device.clone(), tiling);
+        Ok(Box::new(Gpu::new(runtime, self.sharers, memory_limit)?))
     }
 }
 
-/// One of the best kind that there is: sound GPUs, then other sound devices.
+/// One of the best kind that there is: sound GPUs, the integrated ones last, and then other sound
+/// devices.
 pub(super) fn pick(devices: &[Description], turn: usize) -> usize {
-    let merit = |index: &usize| (devices[*index].flaw.is_none(), devices[*index].is_gpu);
+    let merit = |index: &usize| {
+        let device = &devices[*index];
+        (device.flaw.is_none(), device.is_gpu, !device.is_integrated)
+    };
     let best = (0..devices.len()).map(|index| merit(&index)).max();
     let equals: Vec<usize> =
         (0..devices.len()).filter(|index| Some(merit(index)) == best).collect();

@@ -3,6 +3,7 @@
 
 use super::buffers::Pool;
 use super::device::Device;
+use super::engine::Engine;
 use super::records::ShotHeader;
 use super::room::{Capacity, Room};
 use super::runtime::Runtime;
@@ -22,6 +23,7 @@ pub struct Feed<'a> {
     pub capacity: Capacity,
     /// Of the batch that is loaded.
     pub headers: Vec<ShotHeader>,
+    weights: Stack,
     /// Frames that travel have two buffers. These are the shots in the one in use, and in the other.
     current: &'a [Shot],
     sent: &'a [Shot],
@@ -55,14 +57,14 @@ impl<'a> Feed<'a> {
     pub fn new<D: Device>(
         runtime: &mut Runtime<D>,
         model: &Model,
+        engine: &Engine,
         frames: &Frames,
         room: Room,
     ) -> Result<Self> {
         // Staging pays when a group reads each value more than about once.
         let reads = frames.n_entries() * runtime.tiling.shots(true);
         runtime.variant.staged = reads >= frames.n_frames() * frames.n_pixels();
-        let (is_mixed, tiling) = (runtime.variant.mixed, runtime.tiling);
-        let (capacity, needs) = Capacity::plan(model, frames, is_mixed, tiling, room);
+        let (capacity, needs) = Capacity::plan(model, engine, frames, runtime.tiling, room);
         runtime.provide(Pool::Work, &needs, room.work)?;
         if capacity.resident {
             runtime.keep(LIT_PIXELS, frames.stamp(), |to| upload_all(to, model, frames))?;
@@ -70,22 +72,15 @@ impl<'a> Feed<'a> {
         Ok(Self { frames: Some(frames.stamp()), capacity, ..Self::default() })
     }
 
-    /// Puts the first batch of the shots on the device, which must be idle.
-    pub fn load<D: Device>(
+    /// The host's part of [`Self::load`], which may be done while kernels run.
+    pub fn describe<D: Device>(
         &mut self,
-        runtime: &mut Runtime<D>,
+        runtime: &Runtime<D>,
         model: &Model,
         shots: Batch<'a>,
     ) -> Result<()> {
         let (batch, resident) = (self.capacity.first_batch(shots), self.capacity.resident);
-        if !resident {
-            self.upcoming = Some(batch);
-            self.send_upcoming(runtime)?;
-            runtime.buffers.swap(LIT_PIXELS, NEXT_LIT_PIXELS);
-            std::mem::swap(&mut self.current, &mut self.sent);
-            let rest = shots.part(batch.shots.len()..shots.shots.len());
-            self.upcoming = (!rest.shots.is_empty()).then(|| self.capacity.first_batch(rest));
-        }
+        self.upcoming = (!resident).then_some(batch);
         self.headers = memory::zeros(batch.shots.len())?;
         let mut weights = Stack::zeros(batch.shots.len(), 1 + model.n_backgrounds())?;
         let mut n_terms = 0;
@@ -103,8 +98,32 @@ impl<'a> Feed<'a> {
             weights[d][0] = shot.signal;
             weights[d][1..].copy_from_slice(batch.weights(shot));
         }
+        self.weights = weights;
+        Ok(())
+    }
+
+    /// Puts the batch that was described on the device, which must be idle.
+    pub fn load<D: Device>(&mut self, runtime: &mut Runtime<D>, shots: Batch<'a>) -> Result<()> {
+        if !self.capacity.resident {
+            self.send_upcoming(runtime)?;
+            runtime.buffers.swap(LIT_PIXELS, NEXT_LIT_PIXELS);
+            std::mem::swap(&mut self.current, &mut self.sent);
+            let rest = shots.part(self.headers.len()..shots.shots.len());
+            self.upcoming = (!rest.shots.is_empty()).then(|| self.capacity.first_batch(rest));
+        }
+        self.write(runtime)
+    }
+
+    /// Leaves only the shots at these places in the batch.
+    pub fn narrow<D: Device>(&mut self, runtime: &Runtime<D>, places: &[usize]) -> Result<()> {
+        self.headers = memory::collect(places.iter().map(|&place| self.headers[place]))?;
+        self.weights = self.weights.select(places.iter().copied())?;
+        self.write(runtime)
+    }
+
+    fn write<D: Device>(&self, runtime: &Runtime<D>) -> Result<()> {
         runtime.write(SHOTS, &self.headers)?;
-        runtime.write(WEIGHTS, weights.values())?;
+        runtime.write(WEIGHTS, self.weights.values())?;
         runtime.finish()
     }
 

@@ -6,14 +6,16 @@ use super::device::Description;
 use super::records::typedefs;
 use crate::backend::rules::*;
 
-/// States in a tile.
-pub const TILE: usize = 64;
 /// Shots that a row of work items scores against a staged table.
 const ROW_SHOTS: usize = 8;
 /// Classes for each work item of `compress`.
 pub const CLASS_RUN: usize = 4;
 /// States for each group that sums the signal: one sector of memory.
 pub const COLUMN_RUN: usize = 8;
+/// Shots in a patch of the posteriors that is turned round: a warp's worth.
+pub const SIDE: usize = 32;
+/// Shots that one group sums over in the last product. More would leave too few groups, and round more.
+pub const PIECE: usize = 1024;
 /// Of `multiply_add`.
 pub const CHAINS: usize = 4;
 pub const ROUNDS: usize = 1024;
@@ -46,6 +48,16 @@ impl Tiling {
         Self::ALL.into_iter().find(fits)
     }
 
+    /// Shots that lie side by side in the harmonic engine, and work items in a group of its products.
+    pub fn strip(self) -> usize {
+        self.group.min(128)
+    }
+
+    /// The folds that a group spreads photons onto. They take the shared memory of a block.
+    pub fn band(self) -> usize {
+        self.block * TILE / 4
+    }
+
     /// For each group of `score`.
     pub fn shots(self, staged: bool) -> usize {
         self.group / (TILE / 4) * row_shots(staged)
@@ -75,12 +87,19 @@ pub enum File {
     Rescore,
     Slopes,
     Ceilings,
+    Rings,
+    Product,
+    Shortlist,
+    Members,
 }
 
 impl File {
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 12] = {
         use File::*;
-        [Photons, Tables, Score, Posterior, Accumulate, Rescore, Slopes, Ceilings]
+        [
+            Photons, Tables, Score, Posterior, Accumulate, Rescore, Slopes, Ceilings, Rings,
+            Product, Shortlist, Members,
+        ]
     };
 
     /// Leaves out what this file does not look at, so that variants share programs.
@@ -91,8 +110,16 @@ impl File {
             Self::Tables | Self::Accumulate => Variant { mixed, ..plain },
             Self::Score => Variant { mixed, staged, ..plain },
             Self::Rescore | Self::Slopes => Variant { backgrounds, ..plain },
-            Self::Posterior | Self::Ceilings => plain,
+            Self::Posterior | Self::Ceilings | Self::Product => plain,
+            Self::Rings | Self::Shortlist | Self::Members => {
+                Variant { backgrounds: MANY_BACKGROUNDS, ..plain }
+            }
         }
+    }
+
+    /// Its kernels' work items in a group.
+    pub fn group(self, tiling: Tiling) -> usize {
+        if self == Self::Product { tiling.strip() } else { tiling.group }
     }
 
     /// The most groups that share 65,536 registers without spilling any.
@@ -100,7 +127,8 @@ impl File {
         match self {
             Self::Accumulate if variant.mixed => 2,
             Self::Score if variant.mixed => 3,
-            Self::Rescore | Self::Slopes => 2,
+            Self::Rescore | Self::Slopes | Self::Shortlist => 2,
+            Self::Members => 3,
             _ => 4,
         }
     }
@@ -115,12 +143,16 @@ impl File {
             Self::Rescore => include_str!("../../../kernels/rescore.cl"),
             Self::Slopes => include_str!("../../../kernels/slopes.cl"),
             Self::Ceilings => include_str!("../../../kernels/ceilings.cl"),
+            Self::Rings => include_str!("../../../kernels/rings.cl"),
+            Self::Product => include_str!("../../../kernels/product.cl"),
+            Self::Shortlist => include_str!("../../../kernels/shortlist.cl"),
+            Self::Members => include_str!("../../../kernels/members.cl"),
         }
     }
 
     pub fn source(self, prelude: &str, tiling: Tiling, variant: Variant) -> String {
         let integers = [
-            ("GROUP", tiling.group),
+            ("GROUP", self.group(tiling)),
             ("BLOCK", tiling.block),
             ("TILE", TILE),
             ("RESIDENT_GROUPS", self.resident_groups(variant)),
@@ -134,6 +166,14 @@ impl File {
             ("CHAINS", CHAINS),
             ("ROUNDS", ROUNDS),
             ("MOST_LEADERS", MOST_LEADERS),
+            ("STRIP", tiling.strip()),
+            ("BAND", tiling.band()),
+            ("SIDE", SIDE),
+            ("PIECE", PIECE),
+            ("LINE", LINE),
+            ("DELEGATES", DELEGATES),
+            ("RANKS", RANKS),
+            ("RANK_SHIFT", RANK_SHIFT),
         ];
         let doubles = [("FLOOR", FLOOR), ("BRIGHT", BRIGHT), ("ROUNDING", ROUNDING)];
         let floats = [
@@ -149,6 +189,7 @@ impl File {
             prelude,
             &typedefs(variant.mixed),
             include_str!("../../../kernels/common.h"),
+            include_str!("../../../kernels/sampler.h"),
             self.body(),
         ];
         parts.concat()

@@ -1,7 +1,8 @@
-//! The GPU backend: one pipeline over CUDA and OpenCL. It is the direct engine.
+//! The GPU backend: one pipeline over CUDA and OpenCL, with both engines.
 //!
-//! Nothing is added atomically, so one device and one memory limit always give the same bits.
+//! Only whole numbers are added atomically, so one device and one memory limit always give the same bits.
 
+mod auto;
 mod backend;
 mod buffers;
 mod cache;
@@ -9,8 +10,12 @@ mod check;
 mod choice;
 mod cuda;
 mod device;
+mod direct;
+mod engine;
 mod feed;
+mod harmonic;
 mod kernels;
+mod layout;
 mod opencl;
 mod pipeline;
 mod records;
@@ -18,8 +23,10 @@ mod room;
 mod runtime;
 mod scorer;
 mod slots;
+mod speed;
 #[cfg(test)]
 mod tests;
 mod upload;
 
+pub use auto::{Auto, NO_GPU, Workload};
 pub use choice::{Api, Opened, Request};

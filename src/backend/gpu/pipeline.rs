@@ -1,36 +1,46 @@
-//! One model on the device, and the kernels that are queued for each stage of a batch.
+//! One model on the device, with its batch and its queue of kernels.
 
-use super::buffers::Pool;
+use std::sync::Arc;
+
+use super::buffers::{Pool, Slot};
 use super::device::Device;
+use super::engine::Engine;
 use super::feed::Feed;
-use super::kernels::{CLASS_RUN, COLUMN_RUN, MANY_BACKGROUNDS, TILE};
+use super::kernels::MANY_BACKGROUNDS;
 use super::records::Sizes;
 use super::room::{Room, model_needs, padded};
 use super::runtime::Runtime;
-use super::slots::{BACKGROUND_GAIN, GAIN, MEMBERS, SIGNAL};
+use super::slots::{BACKGROUND_GAIN, GAIN, SIGNAL, TALLIES};
+use super::speed::{STATE, Speed};
 use super::upload;
+use crate::backend::completion::Completion;
 use crate::backend::monitor::{Stage, Stopwatch};
-use crate::backend::rules::BRIGHT;
-use crate::backend::{Batch, Member, Model};
+use crate::backend::{Batch, Model, Sums};
+use crate::data::record::Record;
+use crate::data::{Frames, Stack};
 use crate::error::Result;
-
-/// In one launch of a search's sums, whose terms are float64: a fraction of a second on any GPU.
-const MOST_SEARCH_TERMS: usize = 1 << 30;
 
 pub struct Pipeline<'a, D: Device> {
     pub runtime: &'a mut Runtime<D>,
     pub model: &'a Model<'a>,
+    pub engine: Arc<Engine<'a>>,
     pub feed: Feed<'a>,
     pub sizes: Sizes,
     /// Whether anything has been added to the sums since they were last taken.
     pub has_sums: bool,
+    /// The first state of the slab that the table holds.
+    pub expanded: Option<usize>,
+    /// The layer of the harmonic engine's classes that the device holds, and whether it has sums.
+    pub layer: Option<(usize, Completion<'a>)>,
+    pub layer_has_sums: bool,
+    /// The sums of the layers before it.
+    pub summed: Sums,
+    pub clock: Stopwatch<'a>,
     /// What the model leaves.
     room: Room,
-    /// The first state of the slab that the table holds.
-    expanded: Option<usize>,
+    speed: Speed,
     /// The end of each stage that has been queued.
     laps: Vec<(Stage, D::Event)>,
-    clock: Stopwatch<'a>,
 }
 
 impl<D: Device> Drop for Pipeline<'_, D> {
@@ -42,10 +52,11 @@ impl<D: Device> Drop for Pipeline<'_, D> {
 
 impl<'a, D: Device> Pipeline<'a, D> {
     pub fn new(runtime: &'a mut Runtime<D>, room: Room, model: &'a Model<'a>) -> Result<Self> {
+        let engine = Arc::new(Engine::new(model, runtime.tiling)?);
         let (needs, (n_pixels, pitch)) =
-            (model_needs(model, runtime.tiling), padded(model, runtime.tiling));
+            (model_needs(model, &engine, runtime.tiling), padded(model, runtime.tiling));
         let (for_model, room) = room.split(&needs);
-        let sizes = Sizes {
+        let mut sizes = Sizes {
             mean_total: model.mean_total,
             negligible: model.purpose.accuracy.negligible().into(),
             n_pixels: model.geometry.n_pixels() as u32,
@@ -57,16 +68,46 @@ impl<'a, D: Device> Pipeline<'a, D> {
             pitch: pitch as u32,
             ..Sizes::default()
         };
-        let (feed, has_sums, expanded, laps) = Default::default();
-        let clock = model.monitor.stopwatch();
-        let mut pipeline =
-            Self { runtime, model, feed, sizes, has_sums, room, expanded, laps, clock };
-        pipeline.operate(Stage::Expand, |Self { runtime, .. }| {
-            runtime.variant.mixed = model.is_mixed();
+        if let Some(harmonic) = &engine.harmonic {
+            let (layout, listing) = (&harmonic.layout, harmonic.listing);
+            sizes = Sizes {
+                n_folds: layout.n_folds() as u32,
+                n_rings: layout.n_rings as u32,
+                n_harmonics: layout.n_harmonics as u32,
+                list_pitch: harmonic.list_pitch as u32,
+                most_leaders: listing.most_leaders() as u32,
+                longest_still: listing.longest_listed(true) as u32,
+                longest_turning: listing.longest_listed(false) as u32,
+                is_rough: (!listing.is_exact()).into(),
+                is_profiled: model.is_profiled().into(),
+                credits: listing.credits_backgrounds().into(),
+                n_class_tallies: harmonic.n_tallied[0] as u32,
+                n_background_tallies: harmonic.n_tallied[1] as u32,
+                ..sizes
+            };
+        }
+        let mut pipeline = Self {
+            speed: Speed::of(&runtime.description),
+            runtime,
+            model,
+            engine,
+            feed: Feed::default(),
+            sizes,
+            has_sums: false,
+            expanded: None,
+            layer: None,
+            layer_has_sums: false,
+            summed: Sums::default(),
+            clock: model.monitor.stopwatch(),
+            room,
+            laps: Vec::new(),
+        };
+        pipeline.operate(Stage::Expand, |Self { runtime, engine, .. }| {
+            runtime.variant.mixed = engine.is_mixed;
             runtime.variant.backgrounds = model.n_backgrounds().min(MANY_BACKGROUNDS);
             runtime.provide(Pool::Work, &[], room.device)?;
             runtime.provide(Pool::Model, &needs, for_model)?;
-            upload::model(runtime, model)
+            upload::model(runtime, model, engine)
         })?;
         Ok(pipeline)
     }
@@ -88,35 +129,68 @@ impl<'a, D: Device> Pipeline<'a, D> {
         self.feed.headers.len()
     }
 
-    pub fn take_batch(&mut self, shots: Batch<'a>) -> Result<()> {
+    pub fn n_lit(&self) -> f64 {
+        self.feed.headers.iter().map(|shot| f64::from(shot.n_lit)).sum()
+    }
+
+    pub fn n_posteriors(&self) -> f64 {
+        self.n_shots() as f64 * f64::from(self.sizes.pitch)
+    }
+
+    /// Makes room for the work on these frames.
+    pub fn take_frames(&mut self, frames: &Frames) -> Result<()> {
         self.runtime.finish()?;
-        if self.feed.frames != Some(shots.frames.stamp()) {
-            (self.feed.frames, self.expanded) = (None, None);
-            self.feed = Feed::new(self.runtime, self.model, shots.frames, self.room)?;
+        (self.feed.frames, self.expanded) = (None, None);
+        self.feed = Feed::new(self.runtime, self.model, &self.engine, frames, self.room)?;
+        Ok(())
+    }
+
+    /// Makes the first of the shots the batch, while the kernels finish the last one.
+    pub fn take_batch(&mut self, shots: Batch<'a>) -> Result<()> {
+        self.feed.describe(self.runtime, self.model, shots)?;
+        self.clock.lap(Stage::Transform);
+        self.settle()?;
+        self.feed.load(self.runtime, shots)
+    }
+
+    /// Queues a kernel as part of a stage. `work` is its [price](super::speed), by which it is cut into
+    /// launches. That changes no bit.
+    pub fn queue(
+        &mut self,
+        stage: Stage,
+        kernel: &'static str,
+        n_groups: usize,
+        work: f64,
+    ) -> Result<()> {
+        let at_once = self.speed.groups_in_a_launch(n_groups, work);
+        for first in (0..n_groups).step_by(at_once) {
+            // A cancel then waits for one launch, and a display gets its turn.
+            if first > 0 {
+                self.settle()?;
+            }
+            let (first_group, n_shots) = (first as u32, self.n_shots() as u32);
+            let sizes = Sizes { first_group, n_shots, ..self.sizes };
+            self.runtime.launch(kernel, at_once.min(n_groups - first), sizes)?;
+            self.laps.push((stage, self.runtime.device.record()?));
         }
-        self.feed.load(self.runtime, self.model, shots)?;
-        self.sizes.n_shots = self.n_shots() as u32;
         Ok(())
     }
 
-    /// Queues a kernel as part of a stage.
-    fn queue(&mut self, stage: Stage, kernel: &'static str, n_groups: usize) -> Result<()> {
-        self.runtime.launch(kernel, n_groups, self.sizes)?;
-        self.laps.push((stage, self.runtime.device.record()?));
-        Ok(())
+    /// A kernel with a group for each shot, which goes over its states and has this price a lit pixel.
+    pub fn for_shots(&mut self, stage: Stage, kernel: &'static str, price: f64) -> Result<()> {
+        let work = price * self.n_lit() + STATE * self.n_posteriors();
+        self.queue(stage, kernel, self.n_shots(), work)
     }
 
-    pub fn for_shots(&mut self, stage: Stage, kernel: &'static str) -> Result<()> {
-        self.queue(stage, kernel, self.n_shots())
-    }
-
-    fn for_items(&mut self, stage: Stage, kernel: &'static str, n_items: usize) -> Result<()> {
-        self.queue(stage, kernel, n_items.div_ceil(self.runtime.tiling.group))
-    }
-
-    fn for_table(&mut self, stage: Stage, kernel: &'static str) -> Result<()> {
-        let (n_pixels, _) = padded(self.model, self.runtime.tiling);
-        self.for_items(stage, kernel, n_pixels * self.sizes.width as usize)
+    pub fn for_items(
+        &mut self,
+        stage: Stage,
+        kernel: &'static str,
+        n_items: usize,
+        price: f64,
+    ) -> Result<()> {
+        let n_groups = n_items.div_ceil(self.runtime.tiling.group);
+        self.queue(stage, kernel, n_groups, price * n_items as f64)
     }
 
     /// Sends the next batch while the kernels run, and waits for them. They are timed as they
@@ -131,88 +205,28 @@ impl<'a, D: Device> Pipeline<'a, D> {
         Ok(())
     }
 
-    /// Gives `work` each slab's number of tiles, with the table expanded.
-    fn for_each_slab(&mut self, work: impl Fn(&mut Self, usize) -> Result<()>) -> Result<()> {
-        let (pitch, widest) = (self.sizes.pitch as usize, self.feed.capacity.slab_width);
-        for first in (0..pitch).step_by(widest) {
-            let width = widest.min(pitch - first);
-            (self.sizes.first, self.sizes.width) = (first as u32, width as u32);
-            if self.expanded.replace(first) != Some(first) {
-                self.for_table(Stage::Expand, "expand")?;
-            }
-            work(self, width / TILE)?;
-        }
-        Ok(())
+    /// Waits for the kernels, and gives the first rows of a buffer.
+    pub fn fetch<T: Record + Send + Sync>(
+        &mut self,
+        slot: Slot<T>,
+        n_rows: usize,
+        width: usize,
+    ) -> Result<Stack<T>> {
+        let mut rows = Stack::zeros(n_rows, width)?;
+        self.settle()?;
+        self.runtime.read(slot, rows.values_mut()).map(|()| rows)
     }
 
-    /// Leaves `logR` as the scores plus the offsets.
-    pub fn score(&mut self) -> Result<()> {
-        self.for_shots(Stage::Transform, "prepare")?;
-        let n_runs =
-            self.n_shots().div_ceil(self.runtime.tiling.shots(self.runtime.variant.staged));
-        self.for_each_slab(|slab, n_tiles| slab.queue(Stage::Score, "score", n_runs * n_tiles))?;
-        if self.feed.headers.iter().any(|shot| shot.photons > BRIGHT) {
-            self.for_shots(Stage::Normalise, "rescore")?;
-        }
-        Ok(())
-    }
-
-    /// Shares the batch's photons out by its posteriors.
-    pub fn share_out(&mut self) -> Result<()> {
-        let (model, stage, pitch) = (self.model, Stage::Accumulate, self.sizes.pitch as usize);
-        let (request, has_backgrounds) = (model.purpose, model.n_backgrounds() > 0);
-        if !request.class_sums && !has_backgrounds {
+    /// Clears the sums, if nothing has been added since they were last taken.
+    pub fn open_sums(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.has_sums, true) {
             return Ok(());
         }
-        if !std::mem::replace(&mut self.has_sums, true) {
-            self.runtime.clear(GAIN, model.mixture.images.values().len())?;
-            self.runtime.clear(SIGNAL, pitch)?;
-            self.runtime.clear(BACKGROUND_GAIN, model.backgrounds.values().len())?;
-        }
-        self.for_items(stage, "mark", self.n_shots() * pitch / TILE)?;
-        self.queue(stage, "enlist", pitch / TILE)?;
-        if request.class_sums && !model.is_profiled() {
-            self.queue(stage, "sum_held_signal", pitch / COLUMN_RUN)?;
-        }
-        self.for_each_slab(|slab, n_tiles| {
-            if has_backgrounds {
-                slab.for_shots(stage, "share")?;
-            }
-            if request.class_sums { slab.sum_classes(n_tiles) } else { Ok(()) }
-        })?;
-        if has_backgrounds {
-            self.for_shots(stage, "credit")?;
-        }
-        if has_backgrounds && request.background_sums {
-            self.queue(stage, "gather_backgrounds", model.geometry.n_pixels())?;
-        }
-        Ok(())
-    }
-
-    fn sum_classes(&mut self, n_tiles: usize) -> Result<()> {
-        self.queue(Stage::Accumulate, "merge", self.sizes.n_blocks as usize * n_tiles)?;
-        if self.model.is_profiled() {
-            self.queue(Stage::Compress, "sum_profiled_signal", n_tiles * TILE / COLUMN_RUN)?;
-        }
-        self.for_table(Stage::Compress, "derive")?;
-        let n_runs = self.model.space.n_classes.div_ceil(CLASS_RUN);
-        self.for_items(Stage::Compress, "compress", self.model.geometry.grid.n_voxels() * n_runs)
-    }
-
-    /// Runs one of the searches' kernels, on as many members at a time as is safe.
-    pub fn sum_members(
-        &mut self,
-        kernel: &'static str,
-        n_groups: usize,
-        members: &[Member],
-    ) -> Result<()> {
-        let most_lit = self.feed.headers.iter().fold(1, |most, shot| shot.n_lit.max(most));
-        let at_once = (MOST_SEARCH_TERMS / most_lit as usize).clamp(1, self.feed.capacity.members);
-        members.chunks(at_once).try_for_each(|members| {
-            self.runtime.write(MEMBERS, members)?;
-            self.sizes.n_members = members.len() as u32;
-            self.queue(Stage::Accumulate, kernel, n_groups)?;
-            self.settle()
-        })
+        let model = self.model;
+        self.runtime.clear(GAIN, model.mixture.images.values().len())?;
+        self.runtime.clear(SIGNAL, self.sizes.pitch as usize)?;
+        self.runtime.clear(BACKGROUND_GAIN, model.backgrounds.values().len())?;
+        let n_tallies = self.engine.harmonic.as_ref().map_or(0, |engine| engine.n_tallies(model));
+        self.runtime.clear(TALLIES, 2 * n_tallies)
     }
 }

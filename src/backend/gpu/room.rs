@@ -1,8 +1,10 @@
 //! How the work is cut to fit the device: the shots into batches, and the states into slabs.
 
 use super::buffers::{Need, total};
-use super::kernels::{TILE, Tiling};
+use super::engine::{Engine, Harmonic};
+use super::kernels::{PIECE, Tiling};
 use super::slots::*;
+use crate::backend::rules::TILE;
 use crate::backend::{Accuracy, Batch, Model};
 use crate::data::Frames;
 
@@ -11,7 +13,7 @@ const LARGEST_BATCH: usize = 1 << 31;
 const LARGEST_TABLE: usize = 1 << 32;
 /// A batch's sums are float32.
 const MOST_SHOTS: usize = 1 << 16;
-/// A fraction of a second on a GPU, so that a cancel is soon seen and no watchdog fires.
+/// A fraction of a second on a GPU, so that a cancel is soon seen.
 const MOST_TERMS: usize = 1 << 38;
 
 /// Bytes.
@@ -40,23 +42,49 @@ pub fn padded(model: &Model, tiling: Tiling) -> (usize, usize) {
     (n_pixels, model.space.n_states().next_multiple_of(TILE))
 }
 
-pub fn model_needs(model: &Model, tiling: Tiling) -> [Need; 12] {
+pub fn model_needs(model: &Model, engine: &Engine, tiling: Tiling) -> Vec<Need> {
     let (n_pixels, pitch) = padded(model, tiling);
     let images = &model.mixture.images;
-    [
+    let mut needs = vec![
         PIXELS.need(n_pixels),
-        CELL_PIXELS.need(n_pixels),
-        CELL_STARTS.need(images.width() + 1),
-        LEVELS.need(n_pixels),
         STATES.need(pitch),
-        EXCESS.need(pitch),
         LOG_PRIOR.need(pitch),
-        PATTERNS.need(images.values().len()),
+        PATTERNS.need(if engine.is_exact() { images.values().len() } else { 0 }),
         BACKGROUNDS.need(model.backgrounds.values().len()),
         GAIN.need(images.values().len()),
         SIGNAL.need(pitch),
         BACKGROUND_GAIN.need(model.backgrounds.values().len()),
-    ]
+    ];
+    if engine.has_tables {
+        needs.extend([
+            CELL_PIXELS.need(n_pixels),
+            CELL_STARTS.need(images.width() + 1),
+            LEVELS.need(n_pixels),
+            EXCESS.need(pitch),
+        ]);
+    }
+    if let Some(harmonic @ Harmonic { layout, .. }) = &engine.harmonic {
+        let ([waves, classes, phases], rows) = (layout.table_lengths(), layout.spectrum_rows());
+        needs.extend([
+            SPOTS.need(n_pixels),
+            RING_TAPS.need(4 * n_pixels),
+            RING_WAVES.need(waves),
+            PHASES.need(phases),
+            JOBS.need(layout.jobs.len()),
+            IMAGES.need(if harmonic.has_sampler() { images.values().len() } else { 0 }),
+            BASES.need(n_pixels),
+            STILL_CLASSES.need(model.space.n_classes),
+            CLASS_SPECTRA.need(classes),
+            SLOPES.need(pitch),
+            WORTHS.need(n_pixels),
+            MENDINGS.need(2 * (1 + model.n_backgrounds()) * rows),
+            SPECTRAL_SUMS.need(model.space.n_classes * rows),
+            SPECTRAL_SIGNAL.need(pitch),
+            TALLIES.need(2 * harmonic.n_tallies(model)),
+            TALLY_UNIT.need(1),
+        ]);
+    }
+    needs
 }
 
 /// What the work's buffers hold at once. It does not depend on the shots, so all batches share them.
@@ -64,6 +92,8 @@ pub fn model_needs(model: &Model, tiling: Tiling) -> [Need; 12] {
 pub struct Capacity {
     /// Whether all the frames stay on the device.
     pub resident: bool,
+    /// Whether a batch's shots must be of one level.
+    pub by_level: bool,
     pub slab_width: usize,
     pub shots: usize,
     pub lit: usize,
@@ -72,11 +102,12 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// If the room is too small, it still has slabs of one tile and batches of one shot.
+    /// If the room is too small, it still has slabs of one tile and batches of one shot, or under the
+    /// harmonic engine of one strip.
     pub fn plan(
         model: &Model,
+        engine: &Engine,
         frames: &Frames,
-        is_mixed: bool,
         tiling: Tiling,
         room: Room,
     ) -> (Self, Vec<Need>) {
@@ -90,6 +121,7 @@ impl Capacity {
         let most_tomograms = if is_classic { pitch } else { 1 };
         let least = Self {
             resident: total(&[LIT_PIXELS.need(n_entries)]) <= (room.work / 2).min(room.buffer),
+            by_level: engine.harmonic.is_some(),
             slab_width: (fitting(8, TABLE.need(n_pixels)) / TILE * TILE).clamp(TILE, pitch),
             shots: 0,
             // Enough for any one frame.
@@ -104,50 +136,81 @@ impl Capacity {
             members: pitch * (1 + usize::from(is_classic) * shots),
             ..least
         };
-        let needs = |capacity: Self| capacity.needs(model, n_entries, is_mixed, tiling);
+        let needs = |capacity: Self| capacity.needs(model, engine, n_entries, tiling);
         let fixed = total(&needs(least));
-        let [shot_bytes, lit_bytes] = [with(1, 0), with(0, 1)].map(|x| total(&needs(x)) - fixed);
+        let bytes = |shots: usize, more_lit: usize| total(&needs(with(shots, more_lit)));
+        // Some buffers grow by a strip or a piece at a time, and the first of those is in the fixed part.
+        let shot_bytes = (bytes(2 * PIECE, 0) - bytes(PIECE, 0)).div_ceil(PIECE);
+        let lit_bytes = (bytes(0, 1) - fixed).max(1);
 
         let free = room.work.saturating_sub(fixed).min(room.buffer).min(LARGEST_BATCH);
         let frame_bytes = shot_bytes + n_entries.div_ceil(n_frames) * lit_bytes;
-        let shots = (free / frame_bytes).clamp(1, n_frames.min(MOST_SHOTS));
+        let step = if least.by_level { tiling.strip() } else { 1 };
+        let shots = (free / frame_bytes / step * step).max(step).min(n_frames.min(MOST_SHOTS));
         let most_lit = n_entries.min(MOST_TERMS / pitch).saturating_sub(least.lit);
-        let more_lit = free.saturating_sub(shots * shot_bytes) / lit_bytes;
+        let more_lit = free.saturating_sub(bytes(shots, 0) - fixed) / lit_bytes;
         let capacity = with(shots, more_lit.min(most_lit));
         (capacity, needs(capacity))
     }
 
-    fn needs(self, model: &Model, n_entries: usize, is_mixed: bool, tiling: Tiling) -> Vec<Need> {
+    fn needs(self, model: &Model, engine: &Engine, n_entries: usize, tiling: Tiling) -> Vec<Need> {
         let (Self { shots, lit, .. }, (n_pixels, pitch)) = (self, padded(model, tiling));
         let n_backgrounds = model.n_backgrounds();
-        vec![
-            TABLE.need(n_pixels * self.slab_width),
-            MERGED.need(n_pixels * self.slab_width),
+        let mut needs = vec![
             LIT_PIXELS.need(if self.resident { n_entries } else { lit }),
             NEXT_LIT_PIXELS.need(if self.resident { 0 } else { lit }),
             SHOTS.need(shots),
             WEIGHTS.need(shots * (1 + n_backgrounds)),
             GIVEN_STATES.need(shots),
-            if is_mixed { MIXED_TERMS.need(lit) } else { PLAIN_TERMS.need(lit) },
-            STARTS.need(shots * (n_pixels / tiling.block + 1)),
             OFFSETS.need(shots),
             POSTERIORS.need(shots * pitch),
-            IN_USE.need(shots * pitch / TILE),
-            TILE_SHOTS.need((shots + 1) * pitch / TILE),
             SHARES.need(if n_backgrounds > 0 { lit } else { 0 }),
             FITS.need(shots),
             OCCUPANCIES.need(shots * model.space.n_classes),
             BACKGROUND_PHOTONS.need(shots * n_backgrounds),
-            MEMBERS.need(self.members),
-            TRIAL_WEIGHTS.need(shots * (1 + n_backgrounds)),
-            WEIGHT_SLOPES.need(shots),
-            TOMOGRAMS.need(self.tomograms * n_pixels),
-            TOMOGRAM_SLOPES.need(self.tomograms * n_pixels),
-        ]
+        ];
+        if engine.has_tables {
+            needs.extend([
+                TABLE.need(n_pixels * self.slab_width),
+                MERGED.need(n_pixels * self.slab_width),
+                if engine.is_mixed { MIXED_TERMS.need(lit) } else { PLAIN_TERMS.need(lit) },
+                STARTS.need(shots * (n_pixels / tiling.block + 1)),
+                IN_USE.need(shots * pitch / TILE),
+                TILE_SHOTS.need((shots + 1) * pitch / TILE),
+                MEMBERS.need(self.members),
+                TRIAL_WEIGHTS.need(shots * (1 + n_backgrounds)),
+                WEIGHT_SLOPES.need(shots),
+                TOMOGRAMS.need(self.tomograms * n_pixels),
+                TOMOGRAM_SLOPES.need(self.tomograms * n_pixels),
+            ]);
+        }
+        if let Some(Harmonic { layout, list_pitch, .. }) = &engine.harmonic {
+            let in_strips = shots.max(1).next_multiple_of(tiling.strip());
+            needs.extend([
+                RING_SHOTS.need(shots),
+                MENDING_FACTORS.need(in_strips * (1 + n_backgrounds)),
+                TOTALS.need(shots),
+                SAMPLES.need(shots * layout.n_samples()),
+                SPECTRA.need(in_strips * layout.spectrum_rows()),
+                HARMONICS.need(in_strips * layout.harmonic_rows()),
+                BY_STATE.need(in_strips * model.space.n_states()),
+                PIECES.need(in_strips.div_ceil(PIECE) * layout.piece_length()),
+                LISTS.need(shots * list_pitch),
+                ROUTES.need(shots),
+                LEFT_OVER.need(shots),
+            ]);
+        }
+        needs
     }
 
     /// As many of the first shots as the buffers hold.
-    pub fn first_batch(self, shots: Batch) -> Batch {
+    pub fn first_batch(self, mut shots: Batch) -> Batch {
+        if self.by_level {
+            // Two batches' worth decides the first one's length.
+            let ahead = shots.shots.iter().take(2 * self.shots);
+            shots =
+                shots.part(0..ahead.take_while(|shot| shot.level == shots.shots[0].level).count());
+        }
         let by_lit = shots.fitting(self.lit, |shot| shots.lit(shot).len());
         shots.part(0..by_lit.min(shots.fitting(self.shots, |_| 1)))
     }

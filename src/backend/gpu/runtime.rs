@@ -94,7 +94,7 @@ impl<D: Device> Runtime<D> {
         let launch = Launch {
             kernel,
             n_groups,
-            group_size: self.tiling.group,
+            group_size: file.group(self.tiling),
             sizes: bytemuck::bytes_of(&sizes),
             buffers: &buffers.collect::<Result<Vec<_>>>()?,
         };

@@ -1,53 +1,82 @@
 //! The host's operations on a batch: what goes up, which stages run, and what comes back.
 
+use std::sync::Arc;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::buffers::Slot;
 use super::device::Device;
 use super::pipeline::Pipeline;
 use super::slots::*;
 use crate::backend::monitor::Stage;
 use crate::backend::{Batch, Fit, Member, Scored, Scorer, Sums, Tomograms, Trial};
-use crate::data::record::Record;
 use crate::data::{Pose, Stack, memory};
 use crate::error::{Result, ensure};
 use crate::parallel;
 
 impl<D: Device> Pipeline<'_, D> {
-    /// Waits for the kernels, and gives the first rows of a buffer.
-    fn fetch<T: Record + Send + Sync>(
-        &mut self,
-        slot: Slot<T>,
-        n_rows: usize,
-        width: usize,
-    ) -> Result<Stack<T>> {
-        self.settle()?;
-        let mut rows = Stack::zeros(n_rows, width)?;
-        self.runtime.read(slot, rows.values_mut()).map(|()| rows)
+    /// Turns the scores into posteriors.
+    fn weigh(&mut self) -> Result<Scored> {
+        let (space, n_shots) = (self.model.space, self.n_shots());
+        self.for_shots(Stage::Normalise, "normalise", 0.0)?;
+        let packed = self.fetch(FITS, 1, n_shots)?;
+        // A faulty device must not make the host index out of bounds.
+        let is_sound = packed[0].iter().all(|fit| fit.state < self.sizes.n_states);
+        ensure!(is_sound, Device, "it returned a state that does not exist");
+        let fits = memory::collect(packed[0].iter().map(|fit| Fit {
+            pose: space.pose(fit.state as usize),
+            probability: fit.probability,
+            log_likelihood: fit.log_likelihood,
+            mutual_information: fit.mutual_information,
+        }))?;
+        Ok(Scored { fits, occupancy: self.fetch(OCCUPANCIES, n_shots, space.n_classes)? })
+    }
+
+    /// Has the direct engine score the shots whose shortlists were too long. Such a model has no sums,
+    /// so the rest of the batch is no longer needed.
+    fn score_left_overs(&mut self, scored: &mut Scored) -> Result<()> {
+        let marks = self.fetch(LEFT_OVER, 1, self.n_shots())?;
+        let places = memory::gather((0..self.n_shots()).filter(|&shot| marks[0][shot] != 0))?;
+        if places.is_empty() {
+            return Ok(());
+        }
+        self.feed.narrow(self.runtime, &places)?;
+        self.score_directly()?;
+        let exact = self.weigh()?;
+        for ((&place, fit), shares) in places.iter().zip(exact.fits).zip(exact.occupancy.rows()) {
+            scored.fits[place] = fit;
+            scored.occupancy[place].copy_from_slice(shares);
+        }
+        Ok(())
     }
 }
 
 impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
     fn load(&mut self, shots: Batch<'a>) -> Result<usize> {
-        self.operate(Stage::Transform, |gpu| gpu.take_batch(shots).map(|()| gpu.n_shots()))
+        self.operate(Stage::Transform, |gpu| {
+            if gpu.feed.frames != Some(shots.frames.stamp()) {
+                gpu.compress()?;
+                gpu.take_frames(shots.frames)?;
+            }
+            match &Arc::clone(&gpu.engine).harmonic {
+                Some(harmonic) => gpu.take_batch_of_a_level(harmonic, shots)?,
+                None => gpu.take_batch(shots)?,
+            }
+            Ok(gpu.n_shots())
+        })
     }
 
     fn posteriors(&mut self) -> Result<Scored> {
-        let (space, n_shots) = (self.model.space, self.n_shots());
         self.operate(Stage::Normalise, |gpu| {
-            gpu.score()?;
-            gpu.for_shots(Stage::Normalise, "normalise")?;
-            let packed = gpu.fetch(FITS, 1, n_shots)?;
-            // A faulty device must not make the host index out of bounds.
-            let is_sound = packed[0].iter().all(|fit| fit.state < gpu.sizes.n_states);
-            ensure!(is_sound, Device, "it returned a state that does not exist");
-            let fits = memory::collect(packed[0].iter().map(|fit| Fit {
-                pose: space.pose(fit.state as usize),
-                probability: fit.probability,
-                log_likelihood: fit.log_likelihood,
-                mutual_information: fit.mutual_information,
-            }))?;
-            Ok(Scored { fits, occupancy: gpu.fetch(OCCUPANCIES, n_shots, space.n_classes)? })
+            let engine = Arc::clone(&gpu.engine);
+            let Some(harmonic) = &engine.harmonic else {
+                return gpu.score_directly().and_then(|()| gpu.weigh());
+            };
+            gpu.score_by_spectra(harmonic)?;
+            let mut scored = gpu.weigh()?;
+            if engine.has_tables {
+                gpu.score_left_overs(&mut scored)?;
+            }
+            Ok(scored)
         })
     }
 
@@ -56,14 +85,17 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
         let states = poses[..self.n_shots()].iter().map(|&pose| space.state_of(pose) as u32);
         self.operate(Stage::Transform, |gpu| {
             gpu.runtime.write(GIVEN_STATES, &memory::collect(states)?)?;
-            gpu.for_shots(Stage::Transform, "prepare")?;
-            gpu.for_shots(Stage::Normalise, "place")
+            gpu.prepare()?;
+            gpu.for_shots(Stage::Normalise, "place", 0.0)
         })
     }
 
     fn accumulate(&mut self) -> Result<Stack> {
         self.operate(Stage::Accumulate, |gpu| {
-            gpu.share_out()?;
+            if let Some(harmonic) = &Arc::clone(&gpu.engine).harmonic {
+                return gpu.share_out_by_spectra(harmonic);
+            }
+            gpu.share_out_directly()?;
             gpu.fetch(BACKGROUND_PHOTONS, gpu.n_shots(), gpu.model.n_backgrounds())
         })
     }
@@ -72,10 +104,19 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
         let (model, space, geometry) = (self.model, self.model.space, self.model.geometry);
         let has_sums = std::mem::take(&mut self.has_sums);
         self.operate(Stage::Compress, |gpu| {
-            let mut sums = Sums::default();
+            let engine = Arc::clone(&gpu.engine);
+            match &engine.harmonic {
+                Some(harmonic) => gpu.empty_layer(harmonic)?,
+                None => gpu.compress()?,
+            }
+            let mut sums = std::mem::take(&mut gpu.summed);
             if has_sums && model.purpose.class_sums {
-                sums.gain = gpu.fetch(GAIN, space.n_classes, geometry.grid.n_voxels())?;
-                sums.signal = gpu.fetch(SIGNAL, space.n_rotations, space.n_classes)?;
+                let signal = gpu.fetch(SIGNAL, space.n_rotations, space.n_classes)?;
+                // The harmonic engine seldom lists a shot, and the host has much to do for one.
+                if engine.harmonic.is_none() || signal.values().iter().any(|&sum| sum != 0.0) {
+                    sums.gain = gpu.fetch(GAIN, space.n_classes, geometry.grid.n_voxels())?;
+                    sums.signal = signal;
+                }
             }
             if has_sums && model.purpose.background_sums {
                 sums.background_gain =
@@ -88,7 +129,7 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
     fn log_likelihoods(&mut self) -> Result<Stack> {
         let (n_shots, n_states) = (self.n_shots(), self.model.space.n_states());
         self.operate(Stage::Score, |gpu| {
-            gpu.score()?;
+            gpu.score_directly()?;
             let scores = gpu.fetch(POSTERIORS, n_shots, gpu.sizes.pitch as usize)?;
             let offsets = gpu.fetch(OFFSETS, n_shots, 1)?;
             let log_likelihoods = parallel::tabulate(n_shots * n_states, |at| {

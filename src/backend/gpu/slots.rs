@@ -53,3 +53,41 @@ pub const TRIAL_WEIGHTS: Slot<f64> = Slot::new("trial_weights");
 pub const WEIGHT_SLOPES: Slot<SlopeSums> = Slot::new("weight_slopes");
 pub const TOMOGRAMS: Slot<f64> = Slot::new("tomograms");
 pub const TOMOGRAM_SLOPES: Slot<SlopeSums> = Slot::new("tomogram_slopes");
+
+// The harmonic engine's geometry.
+pub const SPOTS: Slot<Spot> = Slot::new("spots");
+pub const RING_TAPS: Slot<RingTap> = Slot::new("ring_taps");
+pub const RING_WAVES: Slot<f32> = Slot::new("ring_waves");
+pub const PHASES: Slot<f32> = Slot::new("phases");
+
+// Its model. Images are the patterns as `[class][voxel]`, and a base is `c · reference`, or without
+// a background its logarithm.
+pub const JOBS: Slot<Job> = Slot::new("jobs");
+pub const IMAGES: Slot<f32> = Slot::new("images");
+pub const BASES: Slot<f32> = Slot::new("bases");
+pub const STILL_CLASSES: Slot<u32> = Slot::new("still_classes");
+
+// One layer of that. Mendings are `[merging][part][row]`.
+pub const CLASS_SPECTRA: Slot<f32> = Slot::new("class_spectra");
+pub const SLOPES: Slot<f32> = Slot::new("slopes");
+pub const WORTHS: Slot<f32> = Slot::new("worths");
+pub const MENDINGS: Slot<f32> = Slot::new("mendings");
+
+// Its sums: the layer's, and the batch's photons from the sampler.
+pub const SPECTRAL_SUMS: Slot<f64> = Slot::new("spectral_sums");
+pub const SPECTRAL_SIGNAL: Slot<f64> = Slot::new("spectral_signal");
+pub const TALLIES: Slot<u32> = Slot::new("tallies");
+pub const TALLY_UNIT: Slot<f32> = Slot::new("tally_unit");
+
+// Its batch.
+pub const RING_SHOTS: Slot<RingShot> = Slot::new("ring_shots");
+pub const MENDING_FACTORS: Slot<f32> = Slot::new("mending_factors");
+pub const TOTALS: Slot<ShotTotals> = Slot::new("totals");
+pub const SAMPLES: Slot<f32> = Slot::new("samples");
+pub const SPECTRA: Slot<f32> = Slot::new("spectra");
+pub const HARMONICS: Slot<f32> = Slot::new("harmonics");
+pub const BY_STATE: Slot<f32> = Slot::new("by_state");
+pub const PIECES: Slot<f32> = Slot::new("pieces");
+pub const LISTS: Slot<Listed> = Slot::new("lists");
+pub const ROUTES: Slot<Route> = Slot::new("routes");
+pub const LEFT_OVER: Slot<u32> = Slot::new("left_over");

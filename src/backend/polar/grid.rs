@@ -166,8 +166,7 @@ impl Polar {
 
 fn image_points(grid: Grid, rings: &Rings) -> Result<Vec<[ImagePoint; 3]>> {
     parallel::tabulate(rings.n_samples, |at| {
-        let pair = rings.rings.partition_point(|ring| ring.start <= at | 1) - 2;
-        let ring = &rings.rings[pair + at % 2];
+        let ring = &rings.rings[rings.ring_of(at)];
         let direction = Turn::new(TAU * ((at - ring.start) / 2) as f64 / ring.n_samples as f64);
         [-1.0, 0.0, 1.0].map(|step| {
             let tap = grid.turned_tap((ring.radius as f64 + step, 0.0), direction);

@@ -43,6 +43,13 @@ pub struct Mending {
     pub backgrounds: Vec<Vec<Complex32>>,
 }
 
+impl Mending {
+    /// A shot's spectrum gains these, times its [factors](Ground::mending_factors).
+    pub fn parts(&self) -> impl Iterator<Item = &[Complex32]> {
+        self.backgrounds.iter().chain([&self.lift]).map(Vec::as_slice)
+    }
+}
+
 pub struct Lift {
     pub level: u8,
     /// Background photons for each one of signal.
@@ -80,6 +87,12 @@ impl Ground {
         })?;
         let sum = |image: &[f64]| geometry.used().map(|i| image[i]).sum();
         Ok(Self { pixels, sums: backgrounds.rows().map(sum).collect() })
+    }
+
+    /// For a shot with this signal and these weights of the backgrounds.
+    pub fn mending_factors(&self, signal: f64, weights: &[f64]) -> impl Iterator<Item = f32> {
+        let photons = weights.iter().zip(&self.sums).map(|(weight, sum)| -weight * sum);
+        photons.chain([signal]).map(|factor| factor as f32)
     }
 
     pub fn lift(

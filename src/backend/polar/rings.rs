@@ -80,6 +80,11 @@ impl Rings {
         self.starts[self.n_harmonics()]
     }
 
+    /// The ring of the sample at a place.
+    pub fn ring_of(&self, place: usize) -> usize {
+        self.rings.partition_point(|ring| ring.start <= place | 1) - 2 + place % 2
+    }
+
     /// The place in a spectrum of each of a ring's harmonics.
     pub fn places(&self, ring: usize) -> impl Iterator<Item = usize> + '_ {
         let from_end = self.rings.len() - ring;

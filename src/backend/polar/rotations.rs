@@ -37,6 +37,13 @@ impl Rotations {
         if rotation < self.n_rows { (rotation, 1.0) } else { (self.full_turn - rotation, -1.0) }
     }
 
+    /// `exp(i m θ)`
+    pub fn phase(&self, rotation: usize, m: usize) -> Complex32 {
+        let (row, sign) = self.row_of(rotation);
+        let phase = self.phases[row * self.n_harmonics + m];
+        Complex32::new(phase.re, sign * phase.im)
+    }
+
     /// The row of π - θ, if that is another one. It has the same phases, but for the signs of odd
     /// harmonics' cosines and even ones' sines. So sums over the even and the odd ones give both.
     #[inline(always)]

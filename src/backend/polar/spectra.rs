@@ -72,6 +72,22 @@ impl Spectra {
         Ok(())
     }
 
+    /// At each rotation, `Σ w c (U - reference)` over the pixels that orient: the product of the lift's
+    /// correction with a class's last layer.
+    pub fn excess(&self, lift: &Lift, class: usize) -> Result<Vec<f32>> {
+        let (polar, correction) = (&*self.polar, &lift.mending(false).correction);
+        let last = &self.classes[class][self.lifts.len() * self.layer_width()..];
+        let term = |at: usize| {
+            correction[at] * Complex32::new(last[2 * at] as f32, last[2 * at + 1] as f32)
+        };
+        let harmonics: Vec<Complex32> =
+            polar.rings().starts.windows(2).map(|run| (run[0]..run[1]).map(term).sum()).collect();
+        memory::collect((0..polar.rotations.n_rotations).map(|rotation| {
+            let turned = harmonics.iter().enumerate();
+            turned.map(|(m, harmonic)| (harmonic * polar.rotations.phase(rotation, m)).re).sum()
+        }))
+    }
+
     /// Hands `add` each voxel's gain and exposure, from one class's summed spectra. `signals` gives
     /// the `Σ P · signal · scale` of a layer at a rotation, called `a`. With `S'` for the way to
     /// the voxels, and sums over the layers:

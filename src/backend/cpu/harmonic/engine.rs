@@ -13,7 +13,7 @@ use crate::backend::cpu::simd::{LANES, Lanes, floats, floats_mut, grow, vectoris
 use crate::backend::cpu::tables::Tables;
 use crate::backend::cpu::weigher::{Weighed, Weigher};
 use crate::backend::monitor::Stage;
-use crate::backend::polar::{Spectra, Spectrum, shortlist};
+use crate::backend::polar::{Spectra, Spectrum};
 use crate::backend::{Accuracy, Batch, Model, Shot, Sums};
 use crate::data::{Stack, memory, stack};
 use crate::error::Result;
@@ -25,8 +25,6 @@ const GROUP: usize = 16;
 const GROUPS_A_THREAD: usize = 12;
 /// A class with less of a frame's probability is not counted when its update is priced.
 const LIKELY: f32 = 1e-5;
-/// A posterior of more states blurs a frame more than the rings do.
-const FEW_STATES: usize = 12;
 /// A cache that could not hold one frame in so many would hardly speed a pass. It then takes only
 /// that part of its room, which serves the search's samples.
 const SLIVER: usize = 8;
@@ -94,9 +92,7 @@ impl<'a> Harmonic<'a> {
             + size_of::<f32>() * model.space.n_states()
             + size_of::<Wave>() * n_waves;
         // Where a batch ends changes no bit of the spectra's sums, but it does of the sampler's.
-        let uses_sampler = model.purpose.background_sums
-            || model.purpose.keeps_detail
-            || (0..model.space.n_classes).any(|class| model.mixture.is_still(class));
+        let uses_sampler = model.purpose.background_sums || tables.listing.lists_any();
         let threads = if uses_sampler { usize::MAX } else { rayon::current_num_threads() };
         let n_groups = (room / bytes / GROUP).clamp(1, threads.saturating_mul(GROUPS_A_THREAD));
         let most =
@@ -215,36 +211,29 @@ impl Group {
 
         let (mut weigher, mut left_over, mut members) =
             (Weigher::new(tables, batch)?, Vec::new(), Vec::new());
-        let (mut work, longest) = (layer.work(tables)?, cost::longest_list(tables));
+        let (mut work, listing) = (layer.work(tables)?, tables.listing);
         for (place, (shot, spectrum)) in shots.iter().zip(spectra).enumerate() {
             let (index, harmonics) =
                 (first + place, &self.harmonics[place * layer.polar.rotations.n_harmonics..]);
             layer.to_states(tables, harmonics, shots.len(), &mut work, &mut weigher.scores);
             layer.complete(tables, (batch, shot), spectrum, &mut weigher.scores);
+            let (slack, most) = (listing.slack(shot), listing.most_leaders());
             if purpose.accuracy == Accuracy::Anchored {
-                let error = shortlist::score_error(shot.photons, layer.is_lifted());
-                weigher.anchor(index, error, longest)?;
+                weigher.anchor(index, slack, most)?;
                 weigher.weigh(index)?;
                 continue;
-            } else if purpose.accuracy != Accuracy::Search {
-                let error = shortlist::score_error(shot.photons, layer.is_lifted());
-                let Some(leaders) = weigher.leaders(index, error, longest)? else {
-                    left_over.push(index as u32);
-                    continue;
-                };
-                weigher.scores.replace(&leaders);
-            } else if purpose.keeps_detail
-                && let Some(leaders) = weigher.leaders(index, 0.0, FEW_STATES)?
+            } else if most > 0
+                && let Some(leaders) = weigher.leaders(index, slack, most)?
             {
-                // A class that is merged exactly must be scored so, or its detail would seem a loss.
                 weigher.scores.replace(&leaders);
+            } else if listing.is_exact() {
+                left_over.push(index as u32);
+                continue;
             }
             clock.lap(Stage::Score);
             let (fit, scores) = (weigher.weigh(index)?, &weigher.scores);
-            // Junk that does not rotate may have finer detail than the harmonics hold.
-            let is_junk = model.mixture.is_still(fit.pose.class()) && scores.support <= longest;
-            let is_detailed = purpose.keeps_detail && scores.support <= FEW_STATES;
-            if purpose.accuracy != Accuracy::Search || is_junk || is_detailed {
+            let longest = listing.longest_listed(model.mixture.is_still(fit.pose.class()));
+            if listing.is_exact() || scores.support <= longest {
                 weigher.list(index)?;
                 continue;
             } else if purpose.class_sums && is_narrow(layer, scores) {
@@ -255,7 +244,7 @@ impl Group {
                     .copy_from_slice(&scores.probabilities);
                 self.broad.push(place);
             }
-            if layer.is_lifted() && (purpose.background_photons || purpose.background_sums) {
+            if listing.credits_backgrounds() {
                 weigher.delegate(index)?;
             }
             clock.lap(Stage::Normalise);

@@ -7,6 +7,7 @@ use num_complex::Complex32;
 
 use super::kernels::{correlate, to_states};
 use super::product::Wave;
+use crate::backend::completion::Completion;
 use crate::backend::cpu::scores::{Scores, add_scaled};
 use crate::backend::cpu::simd::{
     Isa, LANES, Lanes, floats, floats_mut, grow, prefetch, vectorised,
@@ -22,14 +23,11 @@ use crate::data::memory;
 use crate::error::Result;
 use crate::parallel;
 
-/// Under background, a state that is scaled by less than this is priced as if it were not.
-const LEAST_SCALE: f64 = 1e-3;
-
 pub struct Layer<'a> {
     pub model: &'a Model<'a>,
     pub polar: &'a Polar,
     pub index: usize,
-    lifted: Option<(&'a Ground, &'a Lift)>,
+    completion: Completion<'a>,
     lifted_pixels: Arc<Vec<LiftedPixel>>,
     /// `[line of classes][m, ring]`
     waves: Arc<Vec<Wave>>,
@@ -37,8 +35,6 @@ pub struct Layer<'a> {
     slope: Arc<Vec<Lanes>>,
     /// On each ring of the polar grid.
     log_reference: Vec<f64>,
-    /// `Σ c · reference` over the pixels that orient.
-    reference_total: f64,
 }
 
 /// All that a lit pixel needs under one background, in half a cache line. Waiting for memory is
@@ -96,55 +92,35 @@ fn kept_waves(spectra: &Spectra, layer: usize) -> Result<Arc<Vec<Wave>>> {
 impl<'a> Layer<'a> {
     pub fn new(tables: &Tables<'a>, spectra: &'a Spectra, index: usize) -> Result<Self> {
         let (model, polar) = (tables.model, &*spectra.polar);
-        let lifted = spectra.ground.as_ref().zip(spectra.lifts.get(index));
+        let completion @ Completion { lifted, .. } = Completion::new(model, spectra, index);
         let radii = polar.rings().rings.iter().map(|ring| ring.radius as f64);
         let log_reference = radii.map(|radius| at_radius(&model.reference, radius).ln()).collect();
-        let reference_total = lifted.map_or(0.0, |(ground, _)| {
-            model.geometry.orienting().map(|i| f64::from(ground.pixels[i][0])).sum()
-        });
         let (waves, slope) = Default::default();
         let all_pixels =
             || lifted.map_or(Ok(Vec::new()), |lifted| LiftedPixel::all(model, polar, lifted));
         let lifted_pixels = spectra.shelf.get(index, all_pixels)?;
-        let mut layer = Self {
-            model,
-            polar,
-            index,
-            lifted,
-            lifted_pixels,
-            waves,
-            slope,
-            log_reference,
-            reference_total,
-        };
+        let mut layer =
+            Self { model, polar, index, completion, lifted_pixels, waves, slope, log_reference };
         layer.slope = spectra.shelf.get(index, || layer.find_slope(tables, spectra))?;
         Ok(Self { waves: kept_waves(spectra, index)?, ..layer })
     }
 
     fn find_slope(&mut self, tables: &Tables, spectra: &Spectra) -> Result<Vec<Lanes>> {
-        let model = self.model;
-        if let Some((_, lift)) = self.lifted {
+        let mut excess = Scores::new(tables)?;
+        if let Some((_, lift)) = self.completion.lifted {
+            // This is `Spectra::excess`, by the faster kernels that are at hand.
             self.waves = kept_waves(spectra, spectra.lifts.len())?;
-            let (mut harmonics, mut excess) = (Vec::new(), Scores::new(tables)?);
+            let mut harmonics = Vec::new();
             self.correlate(tables, &[&lift.mending(false).correction], &mut harmonics)?;
             self.to_states(tables, &harmonics, 1, &mut self.work(tables)?, &mut excess);
-            // The spectra are of the unscaled pattern. Scaling it gains this much, in so far as the
-            // photons are the particle's.
-            by_state(model, 0.0, |state| {
-                let scale = model.scale[state].max(LEAST_SCALE);
-                (scale.ln() - 1.0 + scale.recip()) / (1.0 + lift.strength)
-                    - f64::from(floats(&excess.values)[state])
-            })
-        } else {
-            by_state(model, 0.0, |state| {
-                if model.is_profiled() { model.scale[state].max(FLOOR).ln() } else { 0.0 }
-            })
         }
+        let excess = floats(&excess.values);
+        by_state(self.model, 0.0, |state| self.completion.slope(state) - f64::from(excess[state]))
     }
 
     /// Under background a shot's weights enter its spectrum, which then holds for one pass.
     pub fn is_lifted(&self) -> bool {
-        self.lifted.is_some()
+        self.completion.lifted.is_some()
     }
 
     pub fn bench(&self) -> Result<Bench> {
@@ -183,7 +159,7 @@ impl<'a> Layer<'a> {
         let (values, mut log_sum) = (&mut samples.values[..], 0.0);
         let lit_pixels = lit.iter().map(|lit| (lit.pixel as usize, lit.count as i32 as f32));
         let share = |pixel: &PolarPixel| if merging { 1.0 } else { pixel.orients };
-        if let Some((ground, _)) = self.lifted {
+        if let Some((ground, _)) = self.completion.lifted {
             let n_lines = lit.len().div_ceil(LANES);
             for (terms, padding) in terms.iter_mut().zip([1.0, 0.0]) {
                 grow(terms, n_lines)?;
@@ -213,13 +189,10 @@ impl<'a> Layer<'a> {
         }
 
         let spectrum = self.polar.transform.analyse(samples);
-        if let Some((ground, lift)) = self.lifted {
-            let (mending, weights) = (lift.mending(merging), batch.weights(shot).iter());
-            let photons = weights.zip(&ground.sums).map(|(weight, sum)| -weight * sum);
-            for (part, factor) in
-                mending.backgrounds.iter().zip(photons).chain([(&mending.lift, shot.signal)])
-            {
-                vectorised!(tables.level, add_spectrum(spectrum, part, factor as f32));
+        if let Some((ground, lift)) = self.completion.lifted {
+            let factors = ground.mending_factors(shot.signal, batch.weights(shot));
+            for (part, factor) in lift.mending(merging).parts().zip(factors) {
+                vectorised!(tables.level, add_spectrum(spectrum, part, factor));
             }
         }
         out.values.clear();
@@ -270,19 +243,18 @@ impl<'a> Layer<'a> {
     ) {
         let (model, level) = (self.model, tables.level);
         vectorised!(level, add_scaled(&mut scores.values, &self.slope, shot.signal as f32));
-        if let Some((_, lift)) = self.lifted {
-            let background = model.expected_photons(&batch, shot, 0.0);
-            let sharpness =
-                lift.sharpness(model.geometry, &model.reference, background / shot.signal);
+        let offset = self.completion.offset(&batch, shot);
+        if self.is_lifted() {
+            let sharpness = self.completion.sharpness(&batch, shot);
             floats_mut(&mut scores.values)[model.space.n_states()..].fill(0.0);
             vectorised!(level, multiply(&mut scores.values, sharpness as f32));
-            scores.offset = spectrum.log_sum - shot.signal * self.reference_total - background;
+            scores.offset = spectrum.log_sum + offset;
         } else {
             // Harmonic 0 comes first, and holds each ring's photons.
             let on_rings = spectrum.values.iter().zip(&self.log_reference);
             scores.offset = on_rings.map(|(photons, log)| f64::from(photons.re) * log).sum::<f64>()
                 + spectrum.log_sum
-                + shot.photons * shot.signal.ln();
+                + offset;
             scores.subtract_expected(tables, batch, shot);
         }
     }
