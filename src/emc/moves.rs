@@ -33,6 +33,8 @@ const CHILD_FRAMES: usize = 2;
 /// A round has a child for each class, within these bounds: a few classes may each hide several
 /// kinds, and many make the trial dear. Beyond twice the greater, every second class gets one.
 const CHILDREN: (usize, usize) = (6, 16);
+/// More would make a round of a thousand classes cost over ten ordinary steps.
+const MOST_CHILDREN: usize = 128;
 /// The prior's strength for a child's first image, which must keep some detail to win frames by.
 const CHILD_PRIOR: f64 = 0.75;
 /// A round must gain this many times the spread of its frames' gains, which one alone never does.
@@ -271,7 +273,7 @@ fn choose_children(
         .map(|members| (strain(members), members))
         .collect();
     parents.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let n_children = n_classes.clamp(CHILDREN.0, CHILDREN.1).max(n_classes / 2);
+    let n_children = n_classes.clamp(CHILDREN.0, CHILDREN.1).max(n_classes / 2).min(MOST_CHILDREN);
     let child = |index: usize| {
         let (_, members) = parents[index % parents.len()];
         let share = CHILD_SHARES[(round + index / parents.len()) % CHILD_SHARES.len()];
