@@ -57,8 +57,11 @@ FUNCTION void multiply(LOCAL Quad *slices, Job job, GLOBAL const Quad *left, int
         load_slice(right_slice, STRIP, right + job.right, job.right_step, right_across, right_leap, n_filled,
                    job.depth, done);
         SYNC();
-        if (first_row < job.n_rows) {
-            UNROLL for (u32 k = 0; k < DEPTH; k++) {
+        // Rows and values of k that only fill up a slice cost no time.
+        u32 end = first_row < job.n_rows ? min((u32)DEPTH, job.depth - done) : 0;
+        for (u32 run = 0; run < end; run += 4) {
+            UNROLL for (u32 n = 0; n < 4; n++) {
+                u32 k = run + n;
                 Octet columns = join(right_slice[k * RIGHT_PITCH + near], right_slice[k * RIGHT_PITCH + far]);
                 UNROLL for (u32 row = 0; row < 8; row += 4) {
                     Quad rows = left_slice[k * LEFT_PITCH + (first_row + row) / 4];

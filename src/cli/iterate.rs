@@ -153,7 +153,7 @@ impl Pace {
         let before = |plan: &mut Plan| {
             let lines = place(plan)?;
             meter.warn(gather_warnings(&cluster, plan.take_warnings())?);
-            lines.iter().filter(|_| !self.quiet).for_each(say);
+            meter.bar.suspend(|| lines.iter().filter(|_| !self.quiet).for_each(say));
             Ok(())
         };
         let outcome = drive((&mut *plan, before, after_iteration), Ok(goal));

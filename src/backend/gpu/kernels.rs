@@ -128,7 +128,7 @@ impl File {
             Self::Accumulate if variant.mixed => 2,
             Self::Score if variant.mixed => 3,
             Self::Rescore | Self::Slopes | Self::Shortlist => 2,
-            Self::Members => 3,
+            Self::Product | Self::Members => 3,
             _ => 4,
         }
     }

@@ -222,12 +222,16 @@ fn nvrtc_fills_the_products_loops_with_multiply_adds() {
     file.write_all(&compiler.compile(&source, 90, &[]).unwrap().0).unwrap();
     let listing = Command::new("nvdisasm").arg("--print-code").arg(file.path()).output().unwrap();
     let listing = String::from_utf8(listing.stdout).unwrap();
-    // Each kernel has one loop, which has its loads and barriers too, and then an endless one of a branch.
+    // Each kernel has its inner loop, the loop over slices, and then an endless one of a branch.
     let loops: Vec<_> = loops(&listing).into_iter().filter(|body| body.len() > 1).collect();
-    assert_eq!(loops.len(), source.matches("\nKERNEL ").count());
-    for body in loops {
-        let n_fused = body.iter().filter(|line| line.contains(" FFMA")).count();
-        println!("{n_fused} multiply-adds in {} instructions", body.len());
-        assert!(4 * n_fused >= 3 * body.len());
+    assert_eq!(loops.len(), 2 * source.matches("\nKERNEL ").count());
+    for [inner, outer] in loops.as_chunks().0 {
+        let n_fused = inner.iter().filter(|line| line.contains(" FFMA")).count();
+        // A slice has 16 values of k for an item's 8 x 8 sums.
+        let n_turns = 16 * 64 / n_fused;
+        let whole = outer.len() + (n_turns - 1) * inner.len();
+        let shares = [100 * n_fused / inner.len(), 100 * n_turns * n_fused / whole];
+        println!("{} % of the inner loop, and {} % with loads and barriers", shares[0], shares[1]);
+        assert!(shares.iter().all(|&percent| percent >= 75));
     }
 }
