@@ -102,8 +102,8 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// If the room is too small, it still has slabs of one tile and batches of one shot, or under the
-    /// harmonic engine of one strip.
+    /// If the room is too small, it still has slabs of one tile and batches of one shot, for which
+    /// the harmonic engine takes a whole strip.
     pub fn plan(
         model: &Model,
         engine: &Engine,
