@@ -190,4 +190,11 @@ fn every_kernel_on_the_least_problem() {
     // With a still class and a background, some shots are listed and the others have delegates.
     let listed = Recipe { backgrounds: 1, fixed_classes: 1, ..least }.make();
     assert_harmonic_agrees(&listed, &[("fit_backgrounds", "1")], "0", 1);
+    // Labelling scores the best rotation of each class exactly.
+    let [found, right] = [("memory_limit", "0"), ("backend", "cpu")].map(|setup| {
+        let mut plan = listed.plan(&[HARMONIC, setup]);
+        plan.label().unwrap();
+        fetch::<Ix2>(&mut plan, "occupancy")
+    });
+    assert_close(&found, &right, (1e-3, 1.0), "labels");
 }

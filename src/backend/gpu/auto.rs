@@ -5,15 +5,14 @@ use std::path::Path;
 use super::check;
 use super::choice::{Api, Opened, Request, Seat};
 use super::device::Description;
-use super::speed::Speed;
+use super::room::{Room, least_bytes};
+use super::speed::{PASSES, Speed};
 use crate::backend::cpu::Level;
 use crate::backend::cpu::cost::{self, Shape};
 use crate::data::Geometry;
 use crate::error::{Error, ErrorKind, Result};
 
-/// A run, with its samples and trials, costs about so many steps on all frames.
-const PASSES: f64 = 10.0;
-/// To start a driver, load the kernels and check them.
+/// To start a driver, load the kernels and check them. The first run also compiles them.
 const START_SECONDS: f64 = 1.0;
 /// A device's time may well be so many times its estimate.
 const DOUBT: f64 = 2.0;
@@ -37,12 +36,16 @@ impl Workload<'_> {
 
     /// Whether a device that so many processes share should be taken, and why.
     pub(super) fn weigh(&self, device: &Description, sharers: usize) -> (bool, String) {
+        let (name, [least, largest]) = (&device.name, least_bytes(self.geometry, &self.shape));
+        if least > Room::usual_share(device.memory / sharers) || largest > device.largest_buffer {
+            let gigabytes = least as f64 / 1e9;
+            return (false, format!("{name} has no room for the model's {gigabytes:.1} GB"));
+        }
         let speed = Speed::of(device).shared(sharers);
         let (there, here) =
             (speed.pass_seconds(self.geometry, &self.shape, self.is_harmonic), self.cpu_seconds());
         let pays = START_SECONDS + PASSES * DOUBT * there < PASSES * here;
         let but = if pays || there >= here { "" } else { ", which is too little gain to count on" };
-        let name = &device.name;
         (pays, format!("a pass should take {there:.2} s on {name} and {here:.2} s on the CPU{but}"))
     }
 }

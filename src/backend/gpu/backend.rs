@@ -23,7 +23,7 @@ impl<D: Device> Gpu<D> {
         let free = runtime.device.free_memory()? / sharers;
         // The rest is for the driver, and for the host's own use of the device.
         let (device, work) = match memory_limit {
-            0 => (free / 5 * 3, usize::MAX),
+            0 => (Room::usual_share(free), usize::MAX),
             _ => (free / 10 * 9, memory_limit),
         };
         let room = Room { device, work, buffer: runtime.description.largest_buffer };

@@ -110,6 +110,6 @@ fn explain(cause: Error, need: Need) -> Error {
     }
     let megabytes = need.bytes as f64 / 1e6;
     cause.at(format_args!(
-        "out of memory for a buffer of {megabytes:.1} MB; a lower memory_limit may help"
+        "out of memory for a buffer of {megabytes:.1} MB; a lower memory_limit may help, and backend=cpu will"
     ))
 }

@@ -4,9 +4,11 @@ use super::buffers::{Need, total};
 use super::engine::{Engine, Harmonic};
 use super::kernels::{PIECE, Tiling};
 use super::slots::*;
+use crate::backend::cpu::cost::Shape;
+use crate::backend::polar::Rings;
 use crate::backend::rules::TILE;
 use crate::backend::{Accuracy, Batch, Model};
-use crate::data::Frames;
+use crate::data::{Frames, Geometry};
 
 /// More would gain nothing, and this keeps a batch's indices within 32 bits.
 const LARGEST_BATCH: usize = 1 << 31;
@@ -27,6 +29,11 @@ pub struct Room {
 }
 
 impl Room {
+    /// What a plan takes of the free memory, unless it has a limit.
+    pub fn usual_share(free: usize) -> usize {
+        free / 5 * 3
+    }
+
     /// The bytes for a model's buffers, and the rest. A small model gets some to spare, so that
     /// the buffers of a larger one can stay.
     pub fn split(self, model_needs: &[Need]) -> (usize, Self) {
@@ -40,6 +47,18 @@ impl Room {
 pub fn padded(model: &Model, tiling: Tiling) -> (usize, usize) {
     let n_pixels = model.geometry.n_pixels().next_multiple_of(tiling.block);
     (n_pixels, model.space.n_states().next_multiple_of(TILE))
+}
+
+/// About the least bytes in which a run can work, and its largest buffer's. A round of class moves
+/// has up to twice the classes. The bytes for each item are rounded up from the lists below.
+pub fn least_bytes(geometry: &Geometry, shape: &Shape) -> [usize; 2] {
+    let (n_classes, rings) = (shape.n_classes << u8::from(shape.has_moves), Rings::new(geometry));
+    let (n_voxels, n_rows) =
+        (geometry.grid.n_voxels(), 2 * rings.n_harmonics() * rings.rings.len());
+    let class = 40 * n_voxels + 24 * n_rows + 1100 * geometry.n_rotations();
+    let pixel = 700 + 32 * shape.n_backgrounds;
+    let strip = 600 * (n_rows + rings.n_samples);
+    [n_classes * class + geometry.n_pixels() * pixel + strip, 8 * n_classes * n_voxels]
 }
 
 pub fn model_needs(model: &Model, engine: &Engine, tiling: Tiling) -> Vec<Need> {

@@ -22,8 +22,12 @@ pub const FLOAT64_SAMPLED: f64 = 2000.0;
 /// One state of one shot, in a kernel that goes over the posteriors.
 pub const STATE: f64 = 60.0;
 
+/// A run, with its samples and trials, costs about so many steps on all frames.
+pub const PASSES: f64 = 10.0;
 /// The states of a frame that typically go through the sampler under background.
 const DELEGATES: f64 = 3.0;
+/// The samples that a group spreads photons onto, on most GPUs.
+const BAND_SAMPLES: usize = 8192;
 /// The frames that typically share one expansion of the direct engine's tables.
 const TABLE_FRAMES: f64 = 20_000.0;
 /// Between the host and a device of its own, in bytes a second.
@@ -86,7 +90,9 @@ impl Speed {
             let folded = rings.rings.iter().map(|ring| ring.n_samples * ring.n_harmonics / 2);
             let transform = folded.sum::<usize>() as f64;
             let products = 4.0 * length * n_classes + 2.0 * n_harmonics * states;
-            let sampled = if is_mixed { 2.0 + DELEGATES } else { 2.0 };
+            // Each band of the rings reads all of a frame's pixels.
+            let n_bands = rings.n_samples.div_ceil(BAND_SAMPLES) as f64;
+            let sampled = 1.0 + n_bands + if is_mixed { DELEGATES } else { 0.0 };
             (
                 MULTIPLY_ADD * (transform + 2.0 * products) + SAMPLED * sampled * lit,
                 2.0 * rings.n_samples as f64 + 6.0 * length + 8.0 * n_harmonics * n_classes,
@@ -99,10 +105,10 @@ impl Speed {
         };
         let work =
             (cycles + STATE * states) / self.cycles + 4.0 * (floats + 12.0 * states) / self.bytes;
-        // Frames that do not fit travel while the kernels run.
+        // Frames go up once in a run. Those that do not fit travel again while the kernels run.
         let lit_bytes = size_of::<Lit>() as f64 * lit;
         let travel = if n_frames * lit_bytes > 0.3 * self.memory { lit_bytes / LINK } else { 0.0 };
-        let results = 4.0 * (n_classes + 30.0) / LINK;
-        n_frames * (work.max(travel) + results) + n_classes * class_bytes / LINK + PASS_SECONDS
+        let copies = (4.0 * (n_classes + 30.0) + lit_bytes / PASSES) / LINK;
+        n_frames * (work.max(travel) + copies) + n_classes * class_bytes / LINK + PASS_SECONDS
     }
 }

@@ -59,6 +59,7 @@ fn gpu(
         lanes_per_unit: Some(lanes),
         clock_hz: 1e6 * megahertz as f64,
         memory: gigabytes << 30,
+        largest_buffer: gigabytes << 28,
         bytes_per_second: bytes,
         ..device(true, None)
     }
@@ -131,6 +132,17 @@ fn auto_weighs_a_small_gpu_against_the_threads_and_among_its_sharers() {
 }
 
 #[test]
+fn auto_passes_over_a_gpu_that_cannot_hold_the_model() {
+    for small in [
+        Description { memory: 1 << 28, ..h100() },
+        Description { largest_buffer: 1 << 24, ..h100() },
+    ] {
+        let (pays, why) = weigh(&small, 1, 1_000_000, 16);
+        assert!(!pays && why.starts_with("H100 has no room"), "{why}");
+    }
+}
+
+#[test]
 fn launches_are_shorter_on_a_slower_or_a_watched_device() {
     let groups = |device: Description| Speed::of(&device).groups_in_a_launch(1000, 1e13);
     assert_eq!(groups(h100()), 1000);
@@ -198,6 +210,19 @@ fn nvrtc_compiles_every_variant_without_spills() {
             log.matches(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads").count();
         assert!(n_kernels > 0 && n_clean == n_kernels, "{what}");
         println!("{what}");
+    });
+}
+
+/// Each release has defaults of its own, such as the C++ standard.
+#[test]
+#[ignore = "needs NVRTC 11"]
+fn the_oldest_compiler_takes_every_file() {
+    let compiler = Compiler::find(Release { major: 11, minor: 8 }, 80).unwrap();
+    let tiling = Tiling::of(&h100()).unwrap();
+    assert_eq!(compiler.release.major, 11);
+    File::ALL.into_par_iter().for_each(|file| {
+        let source = file.source(Cuda::PRELUDE, tiling, Variant::default());
+        assert!(compiler.compile(&source, 80, &[]).unwrap().0.starts_with(b"\x7fELF"), "{file:?}");
     });
 }
 

@@ -145,7 +145,9 @@ impl Compiler {
         let kind = if target == device { "sm" } else { "compute" };
         let architecture = format!("--gpu-architecture={kind}_{target}");
         let c_string = |text: &str| CString::new(text).unwrap_or_default();
-        let options = [architecture.as_str(), "--ftz=true"].into_iter().chain(more.iter().copied());
+        // NVRTC 11 would take the source for C++98.
+        let always = [architecture.as_str(), "--ftz=true", "--std=c++17"];
+        let options = always.into_iter().chain(more.iter().copied());
         let options: Vec<_> = options.map(c_string).collect();
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let (text, name, mut handle) = (c_string(text), c"emc2d.cu".as_ptr(), null_mut());
