@@ -88,6 +88,12 @@ impl Progress {
         allowed && movable && self.idle_rounds < IDLE_ROUNDS && self.rounds < MOST_ROUNDS
     }
 
+    /// Faint detail lasts only under short steps, and classes need it in order to part. Long ones
+    /// that have stopped gaining would only swing to and fro.
+    pub(super) fn takes_long_steps(&self, options: &Options, solution: &Solution) -> bool {
+        self.formed && !self.rounds_remain(options, solution) && self.quiet == 0
+    }
+
     /// Whether the frames have had the steps that they need before a round.
     pub(super) fn has_settled(&self) -> bool {
         self.since_round >= if self.rounds == 0 { SETTLING } else { 1 }

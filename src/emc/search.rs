@@ -251,8 +251,7 @@ impl Search {
             } else {
                 self.mixture.weights.clone()
             };
-            // Faint detail lasts only under short steps, and classes need it in order to part.
-            if progress.formed && !progress.rounds_remain(options, &self.solution) {
+            if progress.takes_long_steps(options, &self.solution) {
                 gathered.dilutions = passes::dilutions(context, &model, &shots, &fits)?;
             }
             let estimate = update_classes(context, &model, gathered, frozen, damping, prior)?;

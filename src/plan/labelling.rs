@@ -46,6 +46,7 @@ impl Plan {
         };
         let mut liars = [&found.pixels.hot[..], &found.pixels.erratic].concat();
         liars.sort_unstable();
+        let mut complaint = None;
         self.atomically(|plan| {
             // To ignore the pixels themselves would be to change the model.
             let given = plan.problem.frames.clone();
@@ -53,6 +54,7 @@ impl Plan {
                 plan.problem.frames = Some(shared(plan.frames_without(&liars)?));
             }
             plan.mark_spoilt(&found)?;
+            complaint = plan.on_pixels(&Cluster::ALONE, mismatch::complaint)?;
             plan.fit_frames(&Cluster::ALONE, None)?;
             plan.run.progress.reopen();
             let labels = plan.prompt_labels()?;
@@ -60,7 +62,6 @@ impl Plan {
             let Some(labels) = labels else { return Ok(()) };
             plan.derived.labels.get(plan.results_key()?, || Ok(labels)).map(drop)
         })?;
-        let complaint = self.on_pixels(&Cluster::ALONE, mismatch::complaint)?;
         self.warn(complaint.map(|words| words + ". Give a fresh one"));
         self.warn(liars.first().map(|first| {
             format!(
