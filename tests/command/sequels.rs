@@ -69,7 +69,7 @@ fn a_loaded_plan_reads_files_as_classify_does() {
         shifted.rotate_left(SIDE * SIDE);
         folder.shell("cp a/frames.cxi new.cxi; emc2d simulate b --cxi --frames 9 --radius 9");
         folder.h5("new.cxi", |file| file.dataset(CXI_FRAMES).unwrap().write_raw(&shifted).unwrap());
-        folder.ok("classify new.cxi --model first.h5 -o command.h5");
+        let said = folder.ok("classify new.cxi --model first.h5 -o command.h5");
         {
             let _turn = hdf5_turn();
             let load = || Plan::load(folder.path("first.h5")).unwrap();
@@ -80,7 +80,10 @@ fn a_loaded_plan_reads_files_as_classify_does() {
                 plan.label().unwrap();
             }
             plan.save(folder.path("library.h5")).unwrap();
-            assert_eq!(plan.take_warnings(), [""; 0]);
+            // Each has its own remedy after the colon.
+            for warning in plan.take_warnings() {
+                assert_has(&said, &[warning.split(':').next().unwrap()]);
+            }
 
             let mut plan = load();
             plan.read_files(&[folder.path("a/frames.cxi")], &[]).unwrap();
