@@ -25,7 +25,8 @@ fn version() -> Option<(u32, u32)> {
 }
 
 fn main() {
-    println!("cargo::rerun-if-env-changed=CMAKE");
+    // A check that failed is made again anyway. To repeat one that passed would rebuild emc2d.
+    println!("cargo::rerun-if-changed=Cargo.toml");
     // On Windows the `cmake` crate also looks in Visual Studio.
     if cfg!(windows) || is_named_for_a_target() {
         return;
