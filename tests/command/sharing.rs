@@ -33,6 +33,8 @@ fn be_rank(rank: i64) {
     let mut plan = Plan::new(2, 100).unwrap();
     plan.set_sum_callback(rank, 2, sum).unwrap();
     plan.set("backend", "cuda").unwrap();
+    // The least batch of the harmonic engine would take more than these few bytes.
+    plan.set("engine", "direct").unwrap();
     plan.set_detector(Detector::new(&x, &y, None, None).unwrap()).unwrap();
     plan.set_frames(Frames::from_dense(counts.view()).unwrap()).unwrap();
     plan.iterate(1).unwrap();
