@@ -57,6 +57,10 @@ def _values(value: object) -> list[object]:
     return [value]
 
 
+def paths_of(files: object) -> list[str]:
+    return [_word("a list of files", path) for path in _values(files)]
+
+
 def _flags(keywords: Mapping[str, object]) -> Iterator[str]:
     options = {row["name"] for row in describe("options")}
     for name, value in keywords.items():
@@ -119,8 +123,7 @@ def call(
     after_iteration: Callable[[], object] = lambda: None,
 ) -> str:
     """Runs `emc2d JOB FLAGS FILES`, and gives its standard output."""
-    paths = [_word("a list of files", path) for path in _values(files)]
-    line = [_program(), job, *_flags(keywords), "--", *paths]
+    line = [_program(), job, *_flags(keywords), "--", *paths_of(files)]
     pipe, environment = subprocess.PIPE, os.environ | {"EMC2D_CALLER": "python"}
     with (
         tempfile.TemporaryFile() as output,

@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from ._command import call
+from ._command import call, paths_of
 from ._library import ArgumentError
 from ._plan import FilePath
 from ._progress import Bar, watcher
@@ -27,8 +27,12 @@ class _Text(str):
 
 
 def _iterated(
-    job: str, photons: Files, output: FilePath, progress: bool | Bar, flags: dict[str, object]
+    job: str, files: Files | None, output: FilePath, progress: bool | Bar, flags: dict[str, object]
 ) -> Result:
+    photons = [] if files is None else paths_of(files)
+    # To the command, no files mean those of the result, as after a glob that matched nothing.
+    if files is not None and not photons:
+        raise ArgumentError("the list of photon files is empty")
     if callable(progress):
         raise ArgumentError("a job has no plan to show a function, so progress is True or a bar")
     with watcher(progress, total=None) as update:
@@ -37,7 +41,7 @@ def _iterated(
 
 
 def run(
-    files: Files = (), *, output: FilePath, progress: bool | Bar = False, **flags: object
+    files: Files | None = None, *, output: FilePath, progress: bool | Bar = False, **flags: object
 ) -> Result:
     """Classifies the frames of photon files. Without `classes` and `rotations` it chooses them.
 
@@ -49,7 +53,7 @@ def run(
 
 
 def classify(
-    files: Files = (),
+    files: Files | None = None,
     *,
     model: FilePath,
     output: FilePath,

@@ -141,7 +141,9 @@ def test_names_stay_names():
     [
         (lambda: emc2d.run("run1.cxi", output="result.h5"), "file", "exists"),
         (lambda: emc2d.run("run1.cxi", output="x.h5", clases=2), "argument", "--classes"),
-        (lambda: emc2d.run([], output="x.h5"), "argument", "PHOTONS"),
+        (lambda: emc2d.run(output="x.h5"), "argument", "PHOTONS"),
+        (lambda: emc2d.run([], from_="result.h5", output="x.h5"), "argument", "is empty"),
+        (lambda: emc2d.classify(iter([]), model="result.h5", output="x.h5"), "argument", "empty"),
         (lambda: emc2d.run("run1.cxi", output="x.h5", progress=print), "argument", "a bar"),
         (lambda: emc2d.run(output="result.h5", resume=True, classes=5), "state", "not 5"),
         (lambda: emc2d.select("result.h5", classes=[]), "argument", "must be a class"),
