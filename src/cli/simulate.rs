@@ -8,7 +8,7 @@ use ndarray::aview2;
 use super::console::{say, shell_word, wrong_usage};
 use super::output::{claim, make_folder};
 use crate::data::memory;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::io::geometry::{cxi, dragonfly};
 use crate::io::home::CXI_FRAMES;
 use crate::io::photons::binary;
@@ -54,6 +54,7 @@ impl Simulate {
         let digits = n_runs.to_string().len();
         let runs = (1..=n_runs).map(|run| claimed(&format!("run{run:0digits$}.cxi")));
         let runs = runs.collect::<Result<Vec<_>>>()?;
+        refuse_other_runs(&self.folder, &runs)?;
         let simulation = Simulation::new(self.recipe)?;
         let (recipe, images) = (&simulation.recipe, simulation.classes()?);
         let has_background = recipe.background_photons > 0.0;
@@ -89,6 +90,21 @@ impl Simulate {
             _ => format!("  emc2d run {}*.cxi -o result.h5", shell_word(&self.folder.join("run"))),
         });
         Ok(())
+    }
+}
+
+/// `run*.cxi` would mix them with the new ones. They may be measured data, so none is removed.
+fn refuse_other_runs(folder: &Path, runs: &[PathBuf]) -> Result<()> {
+    let is_run = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with("run") && name.ends_with(".cxi")
+    };
+    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
+    match paths.filter(|path| !runs.is_empty() && is_run(path) && !runs.contains(path)).min() {
+        Some(path) => {
+            bail!(File, "{} would pass for one of the new runs: remove it", path.display())
+        }
+        None => Ok(()),
     }
 }
 

@@ -211,3 +211,14 @@ fn mishaps_that_cannot_be_are_refused() {
     assert_has(&folder.exits(2, "simulate . --beamtime --rarest 0.1"), &["--rarest"]);
     assert_has(&folder.exits(2, "simulate . --size-spread 0.1"), &["--beamtime"]);
 }
+
+#[test]
+fn runs_that_an_earlier_simulation_left_are_refused_and_kept() {
+    let folder = Folder::new();
+    let simulate = |runs| format!("simulate . --frames 20 --radius 8 --overwrite --runs {runs}");
+    folder.ok(&simulate(3));
+    let before = folder.bytes("run1.cxi");
+    folder.fails(&simulate(2), &["run3.cxi would pass for one of the new runs"]);
+    assert!(folder.path("run3.cxi").exists() && folder.bytes("run1.cxi") == before);
+    folder.ok(&simulate(4));
+}
