@@ -1,8 +1,8 @@
 //! A run of frames in about two bytes for each lit pixel.
 //!
 //! A lit pixel is one word: twelve bits for the step from the pixel before, and four for the count.
-//! If those four are all set, the next word is the count. If none is, the next four words are the
-//! pixel and the count in full.
+//! If those four are all set, the next word is the count or, if that is 0, the two after it are. A
+//! word with no count is a *leap*: its step is in units of 4,096, and the pixel's own word follows.
 
 use super::cache::Stamp;
 use super::memory;
@@ -10,8 +10,8 @@ use super::record::records;
 use crate::error::Result;
 
 const COUNT_BITS: u32 = 4;
-const LONG_COUNT: u16 = (1 << COUNT_BITS) - 1;
-const LONGEST_STEP: u32 = u16::MAX as u32 >> COUNT_BITS;
+const LONG_COUNT: u32 = (1 << COUNT_BITS) - 1;
+const LEAP: u32 = 1 << (u16::BITS - COUNT_BITS);
 
 records! {
     /// A pixel with at least one photon.
@@ -31,19 +31,20 @@ impl Iterator for LitPixels<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Lit> {
-        let (&word, rest) = self.words.split_first()?;
-        self.pixel += u32::from(word >> COUNT_BITS);
-        self.left -= 1;
-        let whole = |at: usize| u32::from(rest[at]) | u32::from(rest[at + 1]) << 16;
-        let count;
-        (count, self.words) = match word & LONG_COUNT {
-            count @ 1..LONG_COUNT => (count.into(), rest),
-            LONG_COUNT => (rest[0].into(), &rest[1..]),
-            _ => {
-                self.pixel = whole(0);
-                (whole(2), &rest[4..])
+        let mut take = || self.words.split_off_first().map(|&word| u32::from(word));
+        let mut word = take()?;
+        while word & LONG_COUNT == 0 {
+            self.pixel += (word >> COUNT_BITS) * LEAP;
+            word = take()?;
+        }
+        let count = match word & LONG_COUNT {
+            LONG_COUNT => {
+                take().filter(|&count| count > 0).or_else(|| Some(take()? | take()? << 16))?
             }
+            count => count,
         };
+        self.pixel += word >> COUNT_BITS;
+        self.left -= 1;
         Some(Lit { pixel: self.pixel, count })
     }
 
@@ -101,17 +102,20 @@ impl Chunk {
         memory::reserve(&mut self.frames, 1)?;
         memory::reserve(&mut self.words, n_lit)?;
         for (done, Lit { pixel, count }) in frame.enumerate() {
-            let step = pixel - std::mem::replace(&mut last, pixel);
-            let word = (step << COUNT_BITS) as u16;
-            if step <= LONGEST_STEP && count < LONG_COUNT.into() {
-                self.words.push(word | count as u16);
-                continue;
+            let mut step = pixel - std::mem::replace(&mut last, pixel);
+            let word = |step: u32, count: u32| (step << COUNT_BITS | count) as u16;
+            while step >= LEAP {
+                let leaps = (step / LEAP).min(LEAP - 1);
+                memory::reserve(&mut self.words, n_lit - done + 1)?;
+                self.words.push(word(leaps, 0));
+                step -= leaps * LEAP;
             }
-            memory::reserve(&mut self.words, n_lit - done + 4)?;
-            match u16::try_from(count) {
-                Ok(count) if step <= LONGEST_STEP => self.words.extend([word | LONG_COUNT, count]),
-                _ => {
-                    self.words.extend([0, pixel, pixel >> 16, count, count >> 16].map(|x| x as u16))
+            self.words.push(word(step, count.min(LONG_COUNT)));
+            if count >= LONG_COUNT {
+                memory::reserve(&mut self.words, n_lit - done + 2)?;
+                match u16::try_from(count) {
+                    Ok(count) => self.words.push(count),
+                    Err(_) => self.words.extend([0, count as u16, (count >> 16) as u16]),
                 }
             }
         }
@@ -137,7 +141,7 @@ mod tests {
     #[test]
     fn steps_and_counts_either_side_of_each_limit_come_back() {
         let (mut chunk, mut pixel, mut frame) = (Chunk::empty(), 0, Vec::new());
-        for step in [1, 4095, 4096, 1 << 20] {
+        for step in [1, 4095, 4096, 4097, 1 << 20, (1 << 24) - 1, 1 << 24, 1 << 26] {
             for count in [1, 14, 15, 16, 65535, 65536, i32::MAX as u32] {
                 frame.push(Lit { pixel, count });
                 pixel += step;
@@ -148,5 +152,12 @@ mod tests {
             let found = chunk.frame(chunk.n_frames() - 1);
             assert_eq!((found.len(), &found.collect::<Vec<_>>()[..]), (lit.len(), lit));
         }
+    }
+
+    #[test]
+    fn a_pixel_far_from_the_last_takes_two_words() {
+        let mut chunk = Chunk::empty();
+        chunk.push((1..101).map(|nth| Lit { pixel: 10_000 * nth, count: 1 })).unwrap();
+        assert_eq!(chunk.words.len(), 200);
     }
 }
