@@ -1,5 +1,5 @@
-// score = sum of K log T, less the sum of T, in float64. It is for a bright shot's leading states,
-// whose differences float32 blurs. A group for each shot.
+// Scores a bright shot's leading states in float64; the rest keep their scores. The direct engine's error is
+// only rounding, so unlike `shortlist` this never widens its net. A group for each shot.
 KERNEL rescore(Sizes z, IN(ShotHeader, shots), IN(double, weights), IN(Lit, lit_pixels), IN(PixelPlace, pixels),
                IN(double, backgrounds), IN(double, patterns), IN(StateView, states), IN(float, log_prior),
                OUT(float, posteriors), OUT(double, offsets)) {
@@ -13,10 +13,7 @@ KERNEL rescore(Sizes z, IN(ShotHeader, shots), IN(double, weights), IN(Lit, lit_
     u32 n_states = shot.photons > BRIGHT ? z.n_states : 0;
 
     if (ITEM == 0) n_found[0] = 0;
-    float best = NEVER;
-    for (u32 state = ITEM; state < n_states; state += GROUP)
-        best = GREATER(best, scores[state] + log_prior[state]);
-    float least = group_max(scratch, best) - LEADER_MARGIN / shot.beta - ROUNDING * shot.photons;
+    float least = best_score(scratch, scores, log_prior, n_states) - LEADER_MARGIN / shot.beta - ROUNDING * shot.photons;
     for (u32 state = ITEM; state < n_states; state += GROUP) {
         if (scores[state] + log_prior[state] < least) continue;
         u32 place = add_to(n_found, 1u);
@@ -31,12 +28,11 @@ KERNEL rescore(Sizes z, IN(ShotHeader, shots), IN(double, weights), IN(Lit, lit_
         double sum = 0.0;
         for (u32 at = ITEM; at < shot.n_lit; at += GROUP) {
             PixelPlace pixel = pixels[lit[at].pixel];
-            double expected = own[0] * pixel.correction * sample(z, patterns, pixel, state, index) +
-                              background_at(z, backgrounds, own, lit[at].pixel);
-            sum += pixel.orients * lit[at].count * log(fmax(expected, FLOOR));
+            double background = background_at(z, backgrounds, own, lit[at].pixel);
+            sum += pixel.orients * lit[at].count * exact_log(z, patterns, pixel, state, index, own[0], background);
         }
-        sum = group_sum(scratch, sum);
-        if (ITEM == 0) exact[leader] = sum - shot.expected - own[0] * (state.total - z.mean_total);
+        sum = whole_score(z, scratch, sum, shot.expected, own[0], state.total);
+        if (ITEM == 0) exact[leader] = sum;
     }
     SYNC();
 

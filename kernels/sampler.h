@@ -1,4 +1,4 @@
-// One shot in one state at a time: each lit pixel samples the pattern where it falls, in float32.
+// One shot in one state at a time: each lit pixel samples the pattern where it falls.
 
 // A state, as it turns and scales its pattern for a shot.
 typedef struct {
@@ -38,6 +38,26 @@ FUNCTION Tap tap_of(Sizes z, GLOBAL const float *images, View view, Spot spot) {
 // T
 FUNCTION float expected_at(View view, Spot spot, Tap tap, float background) {
     return view.signal * spot.correction * quad_sum(tap.parts) + (background + (float)FLOOR);
+}
+
+// log T in float64, for a bright shot, whose leading states float32 would blur.
+FUNCTION double exact_log(Sizes z, GLOBAL const double *patterns, PixelPlace pixel, StateView view, u32 state,
+                          double signal, double background) {
+    return log(fmax(signal * pixel.correction * sample(z, patterns, pixel, view, state) + background, FLOOR));
+}
+
+// logR, from each item's part of the sum of K log T.
+FUNCTION double whole_score(Sizes z, LOCAL double *scratch, double sum, double expected, double signal, double total) {
+    return group_sum(scratch, sum) - expected - signal * (total - z.mean_total);
+}
+
+// Among the first states, each with its prior.
+FUNCTION float best_score(LOCAL double *scratch, GLOBAL const float *scores, GLOBAL const float *log_prior,
+                          u32 n_states) {
+    float best = NEVER;
+    for (u32 state = ITEM; state < n_states; state += GROUP)
+        best = GREATER(best, scores[state] + log_prior[state]);
+    return group_max(scratch, best);
 }
 
 // The sum of the items' counts. Unless it is over `most`, an item that has any learns the sum before it.

@@ -20,21 +20,12 @@ FUNCTION double exact_score(Sizes z, LOCAL double *scratch, u32 state, GLOBAL co
         if (spot.orients == 0.0f) continue;
         double background = background_at(z, backgrounds, own, pixel);
         if (is_bright) {
-            double tomogram = pixels[pixel].correction * sample(z, patterns, pixels[pixel], states[state], state);
-            sum += lit[at].count * log(fmax(own[0] * tomogram + background, FLOOR));
+            sum += lit[at].count * exact_log(z, patterns, pixels[pixel], states[state], state, own[0], background);
         } else {
             sum += lit[at].count * log(expected_at(view, spot, tap_of(z, images, view, spot), background));
         }
     }
-    return group_sum(scratch, sum) - shot.expected - own[0] * (states[state].total - z.mean_total);
-}
-
-FUNCTION float best_score(Sizes z, LOCAL double *scratch, GLOBAL const float *scores,
-                          GLOBAL const float *log_prior) {
-    float best = NEVER;
-    for (u32 state = ITEM; state < z.n_states; state += GROUP)
-        best = GREATER(best, scores[state] + log_prior[state]);
-    return group_max(scratch, best);
+    return whole_score(z, scratch, sum, shot.expected, own[0], states[state].total);
 }
 
 // Scores the leading states exactly, and rules out the rest. Where the scores' error proves larger than
@@ -48,7 +39,7 @@ KERNEL shortlist(Sizes z, IN(ShotHeader, shots), IN(RingShot, ring_shots), IN(do
     SHARED u32 counts[GROUP];
     GLOBAL float *scores = posteriors + (u64)GROUP_ID * z.pitch;
     GLOBAL Listed *list = lists + (u64)GROUP_ID * z.list_pitch;
-    float best = best_score(z, scratch, scores, log_prior);
+    float best = best_score(scratch, scores, log_prior, z.n_states);
     float margin = LEADER_MARGIN / shots[GROUP_ID].beta + ring_shots[GROUP_ID].slack;
     float least = best - margin, known = -NEVER;
     double low = 1e300, high = -1e300, top = -1e300;
@@ -99,7 +90,7 @@ KERNEL anchor(Sizes z, IN(ShotHeader, shots), IN(RingShot, ring_shots), IN(doubl
     SHARED u32 counts[GROUP];
     GLOBAL float *scores = posteriors + (u64)GROUP_ID * z.pitch;
     GLOBAL Listed *list = lists + (u64)GROUP_ID * z.list_pitch;
-    float least = best_score(z, scratch, scores, log_prior) - LEADER_MARGIN - ring_shots[GROUP_ID].slack;
+    float least = best_score(scratch, scores, log_prior, z.n_states) - LEADER_MARGIN - ring_shots[GROUP_ID].slack;
     u32 n_classes = left_over[GROUP_ID] ? z.n_classes : 0, count = 0, place;
     // The first entries give each class's best state and its shift. The classes that matter follow.
     for (u32 t = ITEM; t < n_classes; t += GROUP) {
