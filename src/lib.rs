@@ -47,8 +47,7 @@ mod plan;
 mod range;
 /// cbindgen:ignore
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod simulate;
+mod simulate;
 
 pub use data::{Detector, Frames, Polarisation};
 pub use error::{Error, ErrorKind, Result};

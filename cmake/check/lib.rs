@@ -1,1 +1,1 @@
-//! Empty: build.rs does the work.
+//! Empty: the build script of `soonest` does the work.

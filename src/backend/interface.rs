@@ -125,6 +125,13 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// The bytes of the frames' spectra that are kept, if all would take `needed`. A cache that could
+    /// not hold an eighth would hardly speed a pass. It then takes only an eighth of its room, which
+    /// serves the search's samples.
+    pub fn for_spectra(self, needed: usize) -> usize {
+        if needed / 8 > self.cache { self.cache / 8 } else { self.cache.min(needed) }
+    }
+
     /// A batch then holds some thousands of frames, and the direct engine's tables cost it about 3 %.
     pub const fn for_threads(threads: usize) -> Self {
         Self { batch: 96 << 20, cache: threads * (112 << 20) }

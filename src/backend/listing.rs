@@ -3,7 +3,7 @@
 use super::batch::Shot;
 use super::model::{Accuracy, Model};
 use super::polar::shortlist::score_error;
-use super::rules::{LINE, TILE};
+use super::rules::{LINE, SAMPLED_COST, TILE, tile_cost};
 
 /// A posterior of more states blurs a frame more than the rings do.
 const FEW_STATES: usize = 12;
@@ -18,9 +18,8 @@ pub struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     pub fn new(model: &'a Model<'a>, is_mixed: bool) -> Self {
-        // A tile costs about as much as one sampled state, and a little less without a background.
         let n_tiles = model.space.n_states().div_ceil(TILE);
-        Self { model, longest: if is_mixed { n_tiles } else { n_tiles * 11 / 14 } + 16 }
+        Self { model, longest: n_tiles * tile_cost(is_mixed) / SAMPLED_COST + LINE }
     }
 
     pub fn is_exact(self) -> bool {

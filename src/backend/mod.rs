@@ -16,4 +16,4 @@ pub use batch::{Batch, Shot};
 pub use interface::{
     Backend, Budget, Ceilings, Fit, Member, Scored, Scorer, Sums, Tomograms, Trial,
 };
-pub use model::{Accuracy, Brightness, Mixture, Model, Purpose, Typical};
+pub use model::{Accuracy, Brightness, Mixture, Model, Purpose, Scaled, Typical};

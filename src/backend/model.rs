@@ -7,6 +7,7 @@
 //! in state `s`. Here `c` is the relative correction, `A` turns and samples an image, and the
 //! *pattern* `U` is a class scaled to give about one photon. So `c` and `scale` are near 1.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::batch::{Batch, Shot};
@@ -15,7 +16,7 @@ use super::polar::lift::Ground;
 use super::polar::{Polar, Spectra};
 use super::rules::FLOOR;
 use crate::data::geometry::{at_radius, ratio, spread_on_rings};
-use crate::data::{Geometry, Stack, StateSpace, memory};
+use crate::data::{Geometry, Stack, StateSpace, memory, stack};
 use crate::error::Result;
 use crate::parallel;
 
@@ -25,6 +26,7 @@ const LEAST_PRIOR: f64 = 1e-17;
 const DARKEST_RING: f64 = 1e-9;
 
 /// Classes with what it takes to score them, in the caller's units.
+#[derive(Clone)]
 pub struct Mixture {
     pub space: StateSpace,
     /// `I[t][voxel]`
@@ -33,7 +35,7 @@ pub struct Mixture {
     /// False for the classes that have only rotation 0.
     pub rotates: Vec<bool>,
     /// For each state, the photons that a fluence of 1 gives on the pixels that orient.
-    pub totals: Vec<f64>,
+    pub totals: Arc<Vec<f64>>,
 }
 
 /// How a shot's signal sets its fluence in each state.
@@ -111,7 +113,12 @@ pub struct Model<'a> {
     pub purpose: Purpose,
     /// `B[l][pixel]`
     pub backgrounds: &'a Stack,
-    /// Their sums over the pixels that orient.
+    pub scaled: Scaled,
+}
+
+/// The part of a model that is worked out from its classes and backgrounds. It can serve other shots.
+pub struct Scaled {
+    /// The backgrounds' sums over the pixels that orient.
     pub background_totals: Vec<f64>,
     /// For each class, `U / I`.
     pub pattern_factors: Vec<f64>,
@@ -122,10 +129,20 @@ pub struct Model<'a> {
     /// The patterns' mean on each ring. Tables hold `V = scale · A U / reference`, which is near 1,
     /// and so keeps scores small enough for float32.
     pub reference: Vec<f64>,
-    /// The mean of [`Self::total`].
+    /// The mean of [`Model::total`].
     pub mean_total: f64,
     /// For the harmonic engine.
     pub harmonic: Option<Spectra>,
+}
+
+type FillClass<'a> = dyn Fn(usize, &mut [f64]) -> Result<()> + Sync + 'a;
+
+impl Deref for Model<'_> {
+    type Target = Scaled;
+
+    fn deref(&self) -> &Scaled {
+        &self.scaled
+    }
 }
 
 impl Mixture {
@@ -202,14 +219,7 @@ impl<'a> Model<'a> {
         })?;
 
         let totals = (0..space.n_states()).map(|state| fluence(state) * mixture.totals[state]);
-        Ok(Self {
-            geometry,
-            monitor,
-            mixture,
-            space,
-            typical,
-            purpose,
-            backgrounds,
+        let scaled = Scaled {
             background_totals: geometry.orient_sums(backgrounds),
             reference: ring_reference(geometry, &patterns)?,
             pattern_factors,
@@ -218,12 +228,18 @@ impl<'a> Model<'a> {
             log_prior: mixture.log_prior()?,
             mean_total: totals.sum::<f64>() / space.n_states() as f64,
             harmonic: None,
-        })
+        };
+        Ok(Self { geometry, monitor, mixture, space, typical, purpose, backgrounds, scaled })
     }
 
-    /// The harmonic engine's spectra for this model, but for their classes.
-    pub fn bare_spectra(&self, polar: Arc<Polar>) -> Result<Spectra> {
-        let Self { geometry, backgrounds, typical, .. } = *self;
+    /// The same model for the harmonic engine. `map_classes(width, fill)` gives a row of that width
+    /// for each class, which `fill` has filled.
+    pub fn with_spectra(
+        mut self,
+        polar: Arc<Polar>,
+        map_classes: impl FnOnce(usize, &FillClass) -> Result<Stack>,
+    ) -> Result<Self> {
+        let Self { geometry, backgrounds, typical, .. } = self;
         let ground =
             || Ground::new(geometry, &self.reference, backgrounds, &typical.background_weights);
         let ground = (backgrounds.n_rows() > 0).then(ground).transpose()?;
@@ -234,7 +250,11 @@ impl<'a> Model<'a> {
             ground.lift(geometry, &polar, backgrounds, level)
         })?;
         let (classes, shelf) = Default::default();
-        Ok(Spectra { polar, ground, lifts, classes, shelf })
+        let mut spectra = Spectra { polar, ground, lifts, classes, shelf };
+        let fill = |t, row: &mut [f64]| spectra.expand(&self.patterns[t], &self.reference, row);
+        spectra.classes = map_classes(spectra.class_width(), &fill)?;
+        self.scaled.harmonic = Some(spectra);
+        Ok(self)
     }
 
     pub fn n_backgrounds(&self) -> usize {
@@ -252,8 +272,7 @@ impl<'a> Model<'a> {
 
     /// `Σ T` over the pixels that orient, in a state with this [total](Self::total).
     pub fn expected_photons(&self, batch: &Batch, shot: &Shot, total: f64) -> f64 {
-        let backgrounds = batch.weights(shot).iter().zip(&self.background_totals);
-        shot.signal * total + backgrounds.map(|(weight, sum)| weight * sum).sum::<f64>()
+        shot.signal * total + stack::dot(batch.weights(shot), &self.background_totals)
     }
 
     #[inline]
@@ -298,8 +317,7 @@ impl<'a> Model<'a> {
 
     /// The typical shot's photons from the backgrounds.
     pub fn typical_background(&self) -> f64 {
-        let weights = self.typical.background_weights.iter().zip(&self.background_totals);
-        weights.map(|(weight, total)| weight * total).sum()
+        stack::dot(&self.typical.background_weights, &self.background_totals)
     }
 
     /// On each ring, the typical background over `c`, for one photon of it.

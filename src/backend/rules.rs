@@ -25,6 +25,12 @@ pub const CUT_STEP: f32 = 1.0 / 6.0;
 pub const TILE: usize = 64;
 pub const LINE: usize = 16;
 
+/// The CPU cycles for one lit pixel: in one state, by the sampler; and against a tile.
+pub const SAMPLED_COST: usize = 14;
+pub const fn tile_cost(is_mixed: bool) -> usize {
+    if is_mixed { 14 } else { 11 }
+}
+
 /// A few states stand for a whole posterior, where only the backgrounds' photons are wanted. How a
 /// state shares out the photons follows its probability closely. So the states are ranked by that,
 /// and a delegate is taken from the middle of each equal part of the posterior: the last state that

@@ -13,7 +13,7 @@ use crate::io::config::Project;
 use crate::io::settings::InputSettings;
 use crate::io::{h5, in_file, model};
 use crate::options::{self, OptionSpec, Scope};
-use crate::plan::{Plan, Round, Taken};
+use crate::plan::{Carryover, Plan, Taken};
 use crate::range::within;
 
 #[derive(clap::Args)]
@@ -173,7 +173,7 @@ impl Run {
         let (n_classes, n_rotations) = (stored("n_classes")?, stored("n_rotations")?);
         let sizes = (self.classes.unwrap_or(n_classes), self.rotations.unwrap_or(n_rotations));
         let mut round =
-            Round { moved: &self.sequel.moved, kept: kept.as_deref(), keeps_classes: false };
+            Carryover { moved: &self.sequel.moved, kept: kept.as_deref(), keeps_classes: false };
         let mut plan = earlier.successor(sizes, &round)?;
         self.configure(&mut plan, cluster)?;
         let is_unchanged = |spec: &OptionSpec| {

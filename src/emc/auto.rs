@@ -87,7 +87,8 @@ impl Work<'_> {
         {
             let solution = &search.solution;
             let sample = Sample::new(context, &solution.values, solution.n_classes(), ANNEALING)?;
-            if sample.is_all() {
+            // Without the prior, a voxel that no photon of the sample has hit would stay dark.
+            if sample.is_all() || context.options.prior == 0.0 {
                 break;
             }
             let pass = search.step(context, *backend, progress, sample)?;

@@ -11,7 +11,7 @@ use crate::error::Result;
 const UNSEEN_PHOTONS: f64 = 0.1;
 
 /// What this rank's frames say about the backgrounds.
-pub struct Tally {
+pub struct BackgroundSums {
     /// `[l][pixel]`: the photons put down to each.
     pub counts: Stack,
     /// `[l]`: the sum of its weights.
@@ -21,7 +21,7 @@ pub struct Tally {
     n_frames: f64,
 }
 
-impl Tally {
+impl BackgroundSums {
     /// With the counts of a pass, and its shots with their new weights. Blanks are among `n_frames`.
     pub fn new<'a>(
         model: &Model,

@@ -3,7 +3,7 @@
 //! A blank is a hit with no signal, so by its best fit a hit always wins. A hit is therefore judged
 //! by its likelihood averaged over the signals that hits have, which are taken to be log-normal.
 
-use super::backgrounds::Tally;
+use super::backgrounds::BackgroundSums;
 use super::context::Context;
 use crate::backend::rules::FLOOR;
 use crate::data::geometry::ratio;
@@ -21,6 +21,9 @@ const SHARING_STEPS: usize = 3;
 /// Steps to the likeliest signal, and the most that one changes its logarithm by.
 const NEWTON_STEPS: usize = 6;
 const LONGEST_STEP: f64 = 0.4;
+/// A curve is taken to be at most so many times flatter than its bound, plus the second number times
+/// the square of the backgrounds' share: the more they have, the looser the bound is.
+const FLATTEST: (f64, f64) = (2.0, 24.0);
 
 /// The hits as a whole.
 pub struct Population {
@@ -62,7 +65,7 @@ impl Population {
         let &Curve { signal, height, slope, steepest_bend, .. } = curve;
         // The parabola goes through the blank. That is a poor guide to the bend near a strong
         // signal, where too long a step would swing to and fro.
-        let flattest = steepest_bend / (2.0 + 24.0 * curve.background_share.powi(2));
+        let flattest = steepest_bend / (FLATTEST.0 + FLATTEST.1 * curve.background_share.powi(2));
         let bend =
             (2.0 * (height - signal * slope) / signal.powi(2)).max(flattest).min(steepest_bend);
         let curvature = |x: f64| bend * x * x + self.variance.recip();
@@ -158,14 +161,14 @@ impl<'a> Blanks<'a> {
         Ok(totals)
     }
 
-    /// Adds frames to the tally in so far as they are blank, which is given with each.
+    /// Adds frames to the sums in so far as they are blank, which is given with each.
     pub fn add_to(
         &self,
-        tally: &mut Tally,
+        sums: &mut BackgroundSums,
         frames: impl Iterator<Item = (usize, f64)>,
         weights: &Stack,
     ) -> Result<()> {
-        let Tally { counts, exposures, .. } = tally;
+        let BackgroundSums { counts, exposures, .. } = sums;
         let frames = memory::gather(frames.filter(|&(_, share)| share > LEAST_HIT))?;
         let (n_rows, width) = (counts.n_rows(), counts.width());
         // Enough frames to dwarf clearing and adding their sums.

@@ -218,3 +218,23 @@ pub fn from_members(
     let gathered = Gathered { halves, ..Gathered::default() };
     Ok(estimate(context, &model, gathered, NoiseSource::Photons, strength, |_, _| ())?.images)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each voxel's photons are those that a step of expectation-maximisation would find without noise.
+    #[test]
+    fn a_long_step_reaches_the_detail_at_once_and_leaves_the_round_part() {
+        let (old, background) = (2.0, 6.0);
+        let found = |truths: [f64; 2]| {
+            let counts = truths.map(|truth| old * (truth + background) / (old + background));
+            let half = || Merged { counts: counts.into(), exposure: vec![1.0; 2] };
+            let mut sums = Halves([half(), half()]);
+            lengthen_step(&[1.0; 2], &[background; 5], 1.0, &[old; 2], &mut sums);
+            [0, 1].map(|voxel| sums.counts(voxel) / sums.exposure(voxel))
+        };
+        assert_eq!(found([1.0, 3.0]), [1.0, 3.0]);
+        assert_eq!(found([4.0, 4.0]), [2.5, 2.5]);
+    }
+}

@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::exposure::Exposure;
-use super::random::scramble;
+use super::random::{Draw, scramble};
 use super::solution::{FrameValues, Solution};
 use super::tables::GeometryTables;
 use crate::backend::monitor::Monitor;
 use crate::backend::{Budget, Mixture};
 use crate::cluster::Cluster;
-use crate::data::{Frames, Geometry, Stack, StateSpace, memory};
+use crate::data::{Frames, Geometry, Stack, StateSpace, memory, stack};
 use crate::error::Result;
 use crate::options::Options;
 use crate::parallel;
@@ -49,7 +49,7 @@ pub fn rank(frames: &mut [(usize, f64)]) {
 
 impl Context<'_> {
     pub fn takes_part(&self, values: &FrameValues, frame: usize) -> bool {
-        self.photons[frame] > 0.0 && !values.frames[frame].excluded
+        values.frames[frame].takes_part(self.photons[frame])
     }
 
     /// Whether the model learns from a frame.
@@ -62,8 +62,18 @@ impl Context<'_> {
     }
 
     /// A frame's random bits, from its place among those of all ranks.
-    pub fn draw(&self, seed: u64, frame: usize) -> u64 {
-        scramble(seed, self.first_frame + frame)
+    pub fn draw(&self, draw: Draw, frame: usize) -> u64 {
+        scramble(draw.0, self.first_frame + frame)
+    }
+
+    /// Whether a frame is among a random share of all.
+    pub fn is_drawn(&self, draw: Draw, frame: usize, share: f64) -> bool {
+        self.draw(draw, frame) as f64 <= share * u64::MAX as f64
+    }
+
+    /// A frame's half set: 0 or 1.
+    pub fn half_of(&self, frame: usize) -> usize {
+        self.draw(Draw::HALF_SETS, frame) as usize & 1
     }
 
     /// The frame at a place among all frames, if this rank holds it.
@@ -75,6 +85,17 @@ impl Context<'_> {
     pub fn sum<const N: usize>(&self, terms: impl Iterator<Item = [f64; N]>) -> Result<[f64; N]> {
         let add = |sums: [f64; N], term: [f64; N]| std::array::from_fn(|at| sums[at] + term[at]);
         self.cluster.totals(terms.fold([0.0; N], add))
+    }
+
+    /// The same for each class. A term comes with its own.
+    pub fn sum_by_class<const N: usize>(
+        &self,
+        n_classes: usize,
+        terms: impl Iterator<Item = (usize, [f64; N])>,
+    ) -> Result<Vec<[f64; N]>> {
+        let mut sums = vec![[0.0; N]; n_classes];
+        terms.for_each(|(class, term)| stack::add(&mut sums[class], &term));
+        self.add_up(sums.as_flattened_mut()).map(|()| sums)
     }
 
     /// Turns sums over this rank's frames into sums over all.
@@ -109,8 +130,10 @@ impl Context<'_> {
         value: impl Fn(usize) -> f64,
     ) -> Result<Vec<(usize, f64)>> {
         let marked = |frame| if self.is_active(values, frame) { value(frame) } else { -1.0 };
-        let (all, _) = self.gather(&memory::collect((0..self.photons.len()).map(marked))?)?;
-        memory::gather(all.into_iter().enumerate().filter(|&(_, value)| value >= 0.0))
+        let (all, own) = self.gather(&memory::collect((0..self.photons.len()).map(marked))?)?;
+        // A rank that works alone gathers none of the frames before its own.
+        let places = self.first_frame.saturating_sub(own.start)..;
+        memory::gather(places.zip(all).filter(|&(_, value)| value >= 0.0))
     }
 
     /// The same, from the least value to the greatest.
@@ -182,7 +205,7 @@ impl Context<'_> {
         let states = own.iter().flat_map(|&class| space.states_of(class));
         states.zip(found).for_each(|(state, total)| totals[state] = total);
         self.cluster.add(&mut totals)?;
-        Ok(Mixture { space, images, weights, rotates, totals })
+        Ok(Mixture { space, images, weights, rotates, totals: totals.into() })
     }
 
     /// The last classes of a solution do not rotate.

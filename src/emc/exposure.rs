@@ -48,6 +48,25 @@ pub struct Exposure<'a> {
     pub kept: &'a KeptMaps,
 }
 
+/// The quarter turns from one rotation to the next that shares its map, and the number of maps.
+fn sharing(geometry: &Geometry) -> (usize, usize) {
+    let full_turn = geometry.n_rotations() * geometry.symmetry;
+    let quarters = 4 >> full_turn.trailing_zeros().min(2);
+    (quarters, (full_turn * quarters / 4).min(geometry.n_rotations()))
+}
+
+/// The most bytes of maps that are kept.
+fn room(geometry: &Geometry, budget: Budget, is_limited: bool) -> usize {
+    budget.cache.max(if is_limited { 0 } else { KEPT_BYTES * geometry.grid.n_voxels() })
+}
+
+/// About the most that the maps hold. Their orbits cover a disc, which is 4/5 of the grid.
+pub fn exposure_bytes(geometry: &Geometry, budget: Budget, is_limited: bool) -> usize {
+    let n_maps = sharing(geometry).1 << usize::from(geometry.has_merge_only);
+    let all = n_maps * geometry.grid.n_voxels() * size_of::<Four>() / 5;
+    if all <= room(geometry, budget, is_limited) { all } else { budget.batch }
+}
+
 /// The orbits that pixels can touch.
 fn orbits(geometry: &Geometry) -> Result<Vec<[u32; 4]>> {
     let (grid, (inner, outer)) = (geometry.grid, geometry.span);
@@ -172,14 +191,9 @@ impl Exposure<'_> {
     }
 
     fn maps(&self) -> Result<Arc<Maps>> {
-        let geometry = self.geometry;
-        let least = if self.is_limited { 0 } else { KEPT_BYTES * geometry.grid.n_voxels() };
-        let room = self.budget.cache.max(least);
+        let (geometry, room) = (self.geometry, room(self.geometry, self.budget, self.is_limited));
         self.kept.get((geometry.stamp, room), || {
-            let full_turn = geometry.n_rotations() * geometry.symmetry;
-            let quarters = 4 >> full_turn.trailing_zeros().min(2);
-            let n_maps = (full_turn * quarters / 4).min(geometry.n_rotations());
-            let orbits = orbits(geometry)?;
+            let ((quarters, n_maps), orbits) = (sharing(geometry), orbits(geometry)?);
             let kinds = if geometry.has_merge_only { &[false, true][..] } else { &[false] };
             let fits = kinds.len() * n_maps * orbits.len() * size_of::<Four>() <= room;
             let kept = kinds

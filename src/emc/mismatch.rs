@@ -9,9 +9,10 @@ use super::solution::Solution;
 use super::tally::summed_frames;
 use super::weights::fill_up;
 use crate::data::geometry::ratio;
-use crate::data::{Geometry, Stack, memory, stack};
+use crate::data::{Stack, memory, stack};
 use crate::error::Result;
 use crate::options::Method;
+use crate::parallel;
 
 /// The share of the frames that are looked at.
 const DIM: f64 = 0.3;
@@ -42,23 +43,27 @@ fn weighted(backgrounds: &Stack, weights: &[f64]) -> Result<Vec<f64>> {
 }
 
 /// The weights at which the backgrounds alone come closest to a mean frame, with all its photons.
-fn share_out(geometry: &Geometry, backgrounds: &Stack, mean: &[f64]) -> Vec<f64> {
+fn weights_for(context: &Context, backgrounds: &Stack, mean: &[f64]) -> Result<Vec<f64>> {
+    let geometry = context.geometry;
     let (totals, photons) = (geometry.orient_sums(backgrounds), geometry.orient_sum(mean));
     let mut weights: Vec<f64> = totals.iter().map(|&total| ratio(1.0, total)).collect();
     for _ in 0..if totals.len() > 1 { SHARING_STEPS } else { 0 } {
-        let old = weights.clone();
-        for ((weight, image), &total) in weights.iter_mut().zip(backgrounds.rows()).zip(&totals) {
-            let gain = |i: usize| mean[i] * ratio(image[i], backgrounds.weighted(&old, i));
-            *weight *= ratio(geometry.orienting().map(gain).sum(), total);
-        }
+        context.monitor.check()?;
+        let ratios = parallel::tabulate(mean.len(), |i| match geometry.orients(i) {
+            true => ratio(mean[i], backgrounds.weighted(&weights, i)),
+            false => 0.0,
+        })?;
+        let gain = |image: &[f64]| Ok(geometry.orienting().map(|i| image[i] * ratios[i]).sum());
+        let gains = parallel::map(backgrounds.rows(), gain)?;
+        (0..totals.len()).for_each(|l| weights[l] *= ratio(gains[l], totals[l]));
     }
     fill_up(&mut weights, &totals, photons);
-    weights
+    Ok(weights)
 }
 
 /// The mean frame that the backgrounds alone would make of `mean`.
-pub(super) fn closest(geometry: &Geometry, backgrounds: &Stack, mean: &[f64]) -> Result<Vec<f64>> {
-    weighted(backgrounds, &share_out(geometry, backgrounds, mean))
+pub(super) fn closest(context: &Context, backgrounds: &Stack, mean: &[f64]) -> Result<Vec<f64>> {
+    weighted(backgrounds, &weights_for(context, backgrounds, mean)?)
 }
 
 /// Every active frame with its photons, or none if blanks are not sought.
@@ -88,7 +93,7 @@ fn find(context: &Context, backgrounds: &Stack, all: &[(usize, f64)]) -> Result<
     };
     let (first, second) = (half(0)?, half(1)?);
     let mean = memory::collect(first.iter().zip(&second).map(|(a, b)| 0.5 * (a + b)))?;
-    let weights = share_out(geometry, backgrounds, &mean);
+    let weights = weights_for(context, backgrounds, &mean)?;
     let given = weighted(backgrounds, &weights)?;
     let (round, given_round) = (geometry.rounded(&mean)?, geometry.rounded(&given)?);
 
@@ -141,6 +146,14 @@ pub fn warning(context: &Context, solution: &Solution) -> Result<Option<String>>
         return Ok(None);
     }
     Ok(complaint(context, solution)?.map(|words| words + ". Set fit_backgrounds to mend it"))
+}
+
+/// For a search that has converged. If learning has not mended the backgrounds, they are too few.
+pub fn last_warning(context: &Context, solution: &Solution) -> Result<Option<String>> {
+    let learned = context.options.learns_backgrounds();
+    let words = if learned { complaint(context, solution)? } else { None };
+    Ok(words
+        .map(|words| words + ". Raise background_count, or give one for each stretch of frames"))
 }
 
 /// Gives backgrounds that are to be learned the dim frames' detail, if their own is wrong. They

@@ -44,7 +44,9 @@ mod tomograms;
 mod weights;
 
 pub use context::{Context, Engine};
+pub use exposure::exposure_bytes;
 pub use iteration::{NO_FRAME, iterate};
+pub use moves::n_children;
 pub use passes::Record;
 pub use progress::Progress;
 pub use solution::{FrameValues, Solution};

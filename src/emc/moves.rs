@@ -18,7 +18,7 @@ use super::shots::Shots;
 use super::suspects::Suspects;
 use crate::backend::{Backend, Mixture, Purpose, Shot};
 use crate::data::geometry::ratio;
-use crate::data::{Pose, Stack, memory, stack};
+use crate::data::{Pose, Stack, memory};
 use crate::error::Result;
 
 const TRIAL_STEPS: usize = 4;
@@ -215,21 +215,14 @@ fn prune(
     progress: &Progress,
 ) -> Result<Option<Moved>> {
     // Classes are priced by all the frames that theirs stand for.
-    let mut standing = vec![[1e-9; 2]; rotates.len()];
-    for (shot, fit) in shots.list.iter().zip(&trial.fits) {
-        stack::add(
-            &mut standing[fit.pose.class()],
-            &[say(shot) * suspects.standing(shot.frame), shot.weight.into()]
-                .map(|say| say * shot.signal),
-        );
+    let terms = shots.list.iter().zip(&trial.fits).map(|(shot, fit)| {
+        let says = [say(shot) * suspects.standing(shot.frame), shot.weight.into()];
+        (fit.pose.class(), says.map(|say| say * shot.signal))
+    });
+    let standing = context.sum_by_class(rotates.len(), terms)?;
+    for (photons, [all, own]) in trial.estimate.photons.iter_mut().zip(standing) {
+        *photons *= if own > 0.0 { all / own } else { 1.0 };
     }
-    context.add_up(standing.as_flattened_mut())?;
-    trial
-        .estimate
-        .photons
-        .iter_mut()
-        .zip(standing)
-        .for_each(|(photons, [all, own])| *photons *= all / own);
     let signals =
         progress.counts_classes.then(|| telling_photons(context, shots, &trial)).transpose()?;
     Pruning::new(context, &shots.solution.frozen, parents, rotates, trial, signals.as_deref())?
@@ -238,12 +231,11 @@ fn prune(
 
 /// The signal of each class's mean frame, as the photons that would tell as much without background.
 fn telling_photons(context: &Context, shots: &Shots, trial: &Outcome) -> Result<Vec<f64>> {
-    let mut sums = vec![[0.0; 2]; trial.frames.len()];
-    for (shot, fit) in shots.list.iter().zip(&trial.fits) {
-        let photons = shot.signal * (shot.signal / shot.photons).min(1.0);
-        stack::add_scaled(&mut sums[fit.pose.class()], shot.hit.into(), &[photons, 1.0]);
-    }
-    context.add_up(sums.as_flattened_mut())?;
+    let terms = shots.list.iter().zip(&trial.fits).map(|(shot, fit)| {
+        let (hit, photons) = (shot.hit.into(), shot.signal * (shot.signal / shot.photons).min(1.0));
+        (fit.pose.class(), [hit * photons, hit])
+    });
+    let sums = context.sum_by_class(trial.frames.len(), terms)?;
     Ok(sums.iter().map(|&[photons, hits]| ratio(photons, hits)).collect())
 }
 
@@ -251,6 +243,11 @@ struct Child {
     parent: usize,
     /// Among the shots of all ranks.
     members: Vec<usize>,
+}
+
+/// The most that a round adds to so many classes.
+pub fn n_children(n_classes: usize) -> usize {
+    n_classes.clamp(CHILDREN.0, CHILDREN.1).max(n_classes / 2).min(MOST_CHILDREN)
 }
 
 /// Gives children to the classes whose frames fit worst.
@@ -273,12 +270,11 @@ fn choose_children(
         .map(|members| (strain(members), members))
         .collect();
     parents.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let n_children = n_classes.clamp(CHILDREN.0, CHILDREN.1).max(n_classes / 2).min(MOST_CHILDREN);
     let child = |index: usize| {
         let (_, members) = parents[index % parents.len()];
         let share = CHILD_SHARES[(round + index / parents.len()) % CHILD_SHARES.len()];
         let count = ((share * members.len() as f64) as usize).max(CHILD_FRAMES);
         Ok(Child { parent: class_of(members[0]), members: memory::copy(&members[..count])? })
     };
-    (0..n_children.min(CHILD_SHARES.len() * parents.len())).map(child).collect()
+    (0..n_children(n_classes).min(CHILD_SHARES.len() * parents.len())).map(child).collect()
 }

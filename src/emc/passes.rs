@@ -9,7 +9,7 @@ use crate::backend::monitor::Stage;
 use crate::backend::rules::FLOOR;
 use crate::backend::{Backend, Batch, Fit, Mixture, Model, Purpose, Scorer, Shot, Sums};
 use crate::data::geometry::ratio;
-use crate::data::{Pose, Stack, memory, stack};
+use crate::data::{Pose, Stack, memory};
 use crate::error::Result;
 
 /// The model that the shots are held against.
@@ -25,13 +25,10 @@ pub fn model<'a>(
     let mut model =
         Model::new(geometry, context.monitor, mixture, backgrounds, &shots.typical, purpose)?;
     if engine == Engine::Harmonic {
-        let mut spectra = model.bare_spectra(context.tables.polar(geometry)?)?;
-        let expand = |class, row: &mut [f64]| {
-            spectra.expand(&model.patterns[class], &model.reference, row).map(|()| [])
-        };
-        spectra.classes =
-            context.map_classes(mixture.space.n_classes, spectra.class_width(), expand)?.0;
-        model.harmonic = Some(spectra);
+        model = model.with_spectra(context.tables.polar(geometry)?, |width, fill| {
+            let fill = |class, row: &mut [f64]| fill(class, row).map(|()| []);
+            Ok(context.map_classes(mixture.space.n_classes, width, fill)?.0)
+        })?;
     }
     clock.lap(Stage::Expand);
     Ok(model)
@@ -119,13 +116,12 @@ pub fn dilutions(
     if model.n_backgrounds() == 0 {
         return Ok(Vec::new());
     }
-    let mut sums = vec![[0.0; 2]; model.space.n_classes];
-    for (shot, fit) in shots.list.iter().zip(fits) {
+    let terms = shots.list.iter().zip(fits).map(|(shot, fit)| {
         let background = model.expected_photons(&shots.all(), shot, 0.0).max(FLOOR);
         let signal = f64::from(shot.weight) * shot.signal;
-        stack::add_scaled(&mut sums[fit.pose.class()], signal, &[1.0, shot.signal / background]);
-    }
-    context.add_up(sums.as_flattened_mut())?;
+        (fit.pose.class(), [signal, signal * (shot.signal / background)])
+    });
+    let sums = context.sum_by_class(model.space.n_classes, terms)?;
     Ok(sums.iter().map(|&[signal, over]| ratio(signal, over)).collect())
 }
 

@@ -471,15 +471,19 @@ mod tests {
         let grid = Grid::new(&detector, 1.0, 0).unwrap();
         let prior =
             Prior::new(&Geometry::new(&detector, grid, 1, 1, (0.0, 99.0)).unwrap()).unwrap();
-        let wave = |voxel: usize, angle: f64| {
-            let ((x, y), (sin, cos)) = (grid.position(voxel), angle.sin_cos());
-            (0.6 * (x * cos - y * sin)).cos() - (0.6 * (x * sin + y * cos)).cos()
-        };
         let cases = [(0.0, 1.0, 1.0), (0.05, 1.0, 0.5), (0.05, 0.5, 0.75), (0.08, 1.0, 0.0)];
-        for (noise, strength, gain) in cases {
+        let wave = |form: fn(f64) -> f64, voxel: usize, angle: f64| {
+            let ((x, y), (sin, cos)) = (grid.position(voxel), angle.sin_cos());
+            form(0.6 * (x * cos - y * sin)) - form(0.6 * (x * sin + y * cos))
+        };
+        // The odd wave gets a little even noise, or the even part's gain of 1 would hold its own up.
+        let forms = [(f64::cos as fn(f64) -> f64, 0.0), (f64::sin, 0.1)];
+        let cases = cases.into_iter().flat_map(|case| forms.map(|form| (case, form)));
+        for ((noise, strength, gain), (form, even)) in cases {
             let half = |sign: f64| {
+                let error = |voxel| wave(form, voxel, 0.785) + even * wave(f64::cos, voxel, 0.0);
                 let level =
-                    |voxel| 1.0 + 0.1 * wave(voxel, 0.0) + sign * noise * wave(voxel, 0.785);
+                    |voxel| 1.0 + 0.1 * wave(form, voxel, 0.0) + sign * noise * error(voxel);
                 let counts = (0..grid.n_voxels()).map(|voxel| 1e4 * level(voxel)).collect();
                 Merged { counts, exposure: vec![1e4; grid.n_voxels()] }
             };
@@ -487,7 +491,7 @@ mod tests {
             let halves = Halves([half(1.0), half(-1.0)]);
             prior.apply(&halves, NoiseSource::HalfSets, strength, &mut image).unwrap();
             for voxel in (0..grid.n_voxels()).filter(|&voxel| grid.radius(voxel) < 30.0) {
-                let (found, right) = (image[voxel], 1.0 + gain * 0.1 * wave(voxel, 0.0));
+                let (found, right) = (image[voxel], 1.0 + gain * 0.1 * wave(form, voxel, 0.0));
                 assert!((found - right).abs() < 0.01, "gain {gain}: {found} for {right}");
             }
         }

@@ -9,6 +9,7 @@ use std::f64::consts::TAU;
 
 use super::context::Context;
 use super::prior::Halves;
+use super::random::BEYOND_CHANCE;
 use crate::data::Pose;
 use crate::data::geometry::{Grid, at_radius, ratio};
 use crate::data::memory;
@@ -143,7 +144,7 @@ pub fn discount_locked(context: &Context, poses: &[Pose], resolution: &mut [f64]
     context.add_up(sums.as_flattened_mut())?;
     let is_locked = |class: usize| {
         let [count, waves @ ..] = sums[class];
-        let limit = (LOCKED * count).powi(2) + 4.0 * count;
+        let limit = (LOCKED * count).powi(2) + BEYOND_CHANCE * count;
         waves.chunks(2).any(|wave| wave[0].powi(2) + wave[1].powi(2) > limit)
     };
     if (0..sums.len()).any(|class| resolution[class] > 0.0 && !is_locked(class)) {

@@ -6,7 +6,7 @@ use super::context::{Context, Engine};
 use super::passes::{self, for_each_batch};
 use super::shots::Shots;
 use super::solution::Solution;
-use crate::backend::{Accuracy, Backend, Fit, Purpose};
+use crate::backend::{Accuracy, Backend, Fit, Purpose, Shot};
 use crate::data::{Stack, memory};
 use crate::error::Result;
 
@@ -22,23 +22,32 @@ pub struct Labels {
     pub occupancy: Stack<f32>,
 }
 
+impl Labels {
+    pub(super) fn new(n_frames: usize, n_classes: usize) -> Result<Self> {
+        let occupancy = Stack::zeros(n_frames, n_classes)?;
+        Ok(Self { fits: memory::filled(n_frames, None)?, occupancy })
+    }
+
+    pub(super) fn put(&mut self, shots: &[Shot], fits: &[Fit], occupancy: &Stack<f32>) {
+        for ((shot, &fit), shares) in shots.iter().zip(fits).zip(occupancy.rows()) {
+            self.fits[shot.frame] = Some(fit);
+            self.occupancy[shot.frame].copy_from_slice(shares);
+        }
+    }
+}
+
 pub fn label(context: &Context, backend: &mut dyn Backend, solution: &Solution) -> Result<Labels> {
     let (mixture, n_frames) = (context.mixture_of(solution)?, context.photons.len());
     let shots = Shots::for_results(context, solution, &mixture, 0..n_frames)?;
     let model = passes::model(context, &mixture, &shots, context.engine, EXACT)?;
-    let (mut fits, mut occupancy) =
-        (memory::filled(n_frames, None)?, Stack::zeros(n_frames, solution.n_classes())?);
+    let mut labels = Labels::new(n_frames, solution.n_classes())?;
     let mut scorer = backend.set_model(&model)?;
     for_each_batch(&mut *scorer, shots.all(), 0..shots.list.len(), |scorer, batch| {
         let scored = scorer.posteriors()?;
-        let results = scored.fits.into_iter().zip(scored.occupancy.rows());
-        for (shot, (fit, shares)) in shots.list[batch].iter().zip(results) {
-            fits[shot.frame] = Some(fit);
-            occupancy[shot.frame].copy_from_slice(shares);
-        }
+        labels.put(&shots.list[batch], &scored.fits, &scored.occupancy);
         Ok(())
     })?;
-    Ok(Labels { fits, occupancy })
+    Ok(labels)
 }
 
 /// Hands `each` every frame of the range that takes part, with its `logR` and the log prior, by state.

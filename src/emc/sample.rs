@@ -1,7 +1,7 @@
 //! A random part of the frames, of a size that does not grow with them.
 
 use super::context::Context;
-use super::random::scramble;
+use super::random::{Draw, scramble};
 use super::solution::FrameValues;
 use crate::error::Result;
 
@@ -17,13 +17,13 @@ pub struct Need {
 
 #[derive(Clone, Copy)]
 pub struct Sample {
-    seed: u64,
+    draw: Draw,
     /// The probability that a frame is in it.
     pub share: f64,
 }
 
 impl Sample {
-    pub const ALL: Self = Self { seed: 0, share: 1.0 };
+    pub const ALL: Self = Self { draw: Draw(0), share: 1.0 };
 
     /// Samples of different sizes lie within each other, unless they are renumbered.
     pub fn new(
@@ -41,12 +41,12 @@ impl Sample {
         let share =
             n_classes as f64 * (need.frames / hits).max(need.photons / photons) * scored / n_frames;
         let share = if share < GREATEST_SHARE { share } else { 1.0 };
-        Ok(Self { seed: 0, share }.renumbered(context, 0))
+        Ok(Self { share, ..Self::ALL }.renumbered(context, 0))
     }
 
     /// Another of the same size.
     pub fn renumbered(self, context: &Context, number: usize) -> Self {
-        Self { seed: scramble(context.options.seed as u64, number), ..self }
+        Self { draw: Draw(scramble(context.options.seed as u64, number)), ..self }
     }
 
     pub fn is_all(self) -> bool {
@@ -54,6 +54,6 @@ impl Sample {
     }
 
     pub fn has(self, context: &Context, frame: usize) -> bool {
-        self.is_all() || context.draw(self.seed, frame) as f64 <= self.share * u64::MAX as f64
+        self.is_all() || context.is_drawn(self.draw, frame, self.share)
     }
 }

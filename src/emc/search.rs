@@ -13,7 +13,7 @@
 
 use std::sync::Arc;
 
-use super::backgrounds::Tally;
+use super::backgrounds::BackgroundSums;
 use super::blanks::{Blanks, Population};
 use super::classes::{self, Estimate, restrain};
 use super::context::Context;
@@ -21,13 +21,14 @@ use super::misfit;
 use super::passes::{self, Expectation, Gathered, Pass};
 use super::prior::NoiseSource;
 use super::progress::{COOL, Progress};
+use super::random::Draw;
 use super::sample::Sample;
 use super::shots::{Shots, Values};
 use super::solution::Solution;
 use super::weights::{Fitter, LEAST_SHARE, fill_up};
 use crate::backend::{Backend, Brightness, Fit, Mixture, Model, Purpose, Shot};
 use crate::data::geometry::ratio;
-use crate::data::{Pose, Stack, memory, stack};
+use crate::data::{Pose, Stack, memory};
 use crate::error::Result;
 use crate::options::Options;
 use crate::parallel;
@@ -202,7 +203,8 @@ impl Search {
         let (options, values) = (context.options, &self.solution.values);
         let is_due = |frame: usize| {
             self.may_be_hit(frame)
-                || context.draw(1, frame) % BLANK_PERIOD == u64::from(progress.steps) % BLANK_PERIOD
+                || context.draw(Draw::BLANKS_DUE, frame) % BLANK_PERIOD
+                    == u64::from(progress.steps) % BLANK_PERIOD
         };
         let is_chosen = |frame| sample.has(context, frame) && is_due(frame);
         let shots =
@@ -228,14 +230,18 @@ impl Search {
         let fitted = fitter.fit(&mut fits, &background_photons)?;
 
         let drawn = || context.active(values).filter(|&frame| sample.has(context, frame));
-        let mut tally = None;
+        let mut learned = None;
         if purpose.background_sums {
             let weights = shots.list.iter().zip(fitted.background_weights.rows());
-            let tally =
-                tally.insert(Tally::new(&model, &mut gathered.halves, weights, drawn().count())?);
+            let learned = learned.insert(BackgroundSums::new(
+                &model,
+                &mut gathered.halves,
+                weights,
+                drawn().count(),
+            )?);
             if let Some(blanks) = &blanks {
                 let as_blank = |frame| (frame, 1.0 - f64::from(is_due(frame)) * self.say(frame));
-                blanks.add_to(tally, drawn().map(as_blank), &values.background_weights)?;
+                blanks.add_to(learned, drawn().map(as_blank), &values.background_weights)?;
             }
         }
         let unscored = drawn().filter(|&frame| sample.is_all() && !is_due(frame));
@@ -274,7 +280,7 @@ impl Search {
             frame.misfit = misfits.get(at).map_or(frame.misfit, |&misfit| misfit as f32);
             values.background_weights[shot.frame].copy_from_slice(&fitted.background_weights[at]);
         }
-        tally.map_or(Ok(()), |tally| tally.update(context, &mut self.solution))?;
+        learned.map_or(Ok(()), |learned| learned.update(context, &mut self.solution))?;
         if let Some(mixture) = mixture {
             self.mixture = mixture;
         }
@@ -327,13 +333,10 @@ pub fn class_weights(class_frames: &[f64]) -> Vec<f64> {
 /// The data fix only the product of fluence and class. Every kind of particle meets the same beam,
 /// so each class is scaled to give its own hits a mean fluence of 1.
 fn pin_fluence(context: &Context, new: &mut Solution) -> Result<()> {
-    let mut sums = vec![[0.0; 2]; new.n_classes()];
-    for frame in context.active(&new.values).map(|index| &new.values.frames[index]) {
-        if let Some(pose) = frame.pose.filter(|_| !frame.is_blank()) {
-            stack::add(&mut sums[pose.class()], &[frame.fluence, 1.0]);
-        }
-    }
-    context.add_up(sums.as_flattened_mut())?;
+    let frames = context.active(&new.values).map(|index| &new.values.frames[index]);
+    let hits = frames.filter(|frame| !frame.is_blank());
+    let terms = hits.filter_map(|frame| Some((frame.pose?.class(), [frame.fluence, 1.0])));
+    let sums = context.sum_by_class(new.n_classes(), terms)?;
     let mean = |(&[fluence, count], &frozen): (&[f64; 2], &bool)| {
         if frozen || fluence == 0.0 { 1.0 } else { fluence / count }
     };

@@ -15,7 +15,7 @@ pub const N_CELLS: usize = RINGS * SECTORS;
 const PATCHES: f64 = 32.0;
 
 /// A value for each cell, and one more for the pixels that do not orient.
-pub type Cells = [f64; N_CELLS + 1];
+pub type SectorSums = [f64; N_CELLS + 1];
 
 pub struct Sectors {
     /// Each pixel's cell.
@@ -37,14 +37,14 @@ impl Sectors {
     }
 
     /// The sums of values that are given with their pixels.
-    pub fn sums(&self, values: impl Iterator<Item = (usize, f64)>) -> Cells {
+    pub fn sums(&self, values: impl Iterator<Item = (usize, f64)>) -> SectorSums {
         let mut sums = [0.0; _];
         values.for_each(|(pixel, value)| sums[usize::from(self.cells[pixel])] += value);
         sums
     }
 
     /// The sums of a tomogram.
-    pub fn of_class(&self, geometry: &Geometry, image: &[f64], turn: Turn) -> Cells {
+    pub fn of_class(&self, geometry: &Geometry, image: &[f64], turn: Turn) -> SectorSums {
         let mut sums = [0.0; _];
         let value = |patch: &CellPatch| {
             patch.correction * geometry.grid.turned_tap(patch.position, turn).sample(image)

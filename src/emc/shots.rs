@@ -26,10 +26,6 @@ pub struct Shots<'a> {
     frames: &'a Frames,
 }
 
-fn in_second_half(context: &Context, frame: usize) -> bool {
-    context.draw(0, frame) & 1 == 1
-}
-
 /// As in [`Shot`].
 pub struct Values {
     pub signal: f64,
@@ -49,16 +45,14 @@ impl<'a> Shots<'a> {
     ) -> Result<Self> {
         let frames = memory::gather(frames)?;
         let totals = context.geometry.orient_sums(&solution.backgrounds);
-        let of_half =
-            |second| frames.iter().copied().filter(move |&d| in_second_half(context, d) == second);
-        let frames = memory::gather(of_half(false).chain(of_half(true)))?;
-        let half = frames.partition_point(|&frame| !in_second_half(context, frame));
+        let of_half = |half| frames.iter().copied().filter(move |&d| context.half_of(d) == half);
+        let frames = memory::gather(of_half(0).chain(of_half(1)))?;
+        let half = frames.partition_point(|&frame| context.half_of(frame) == 0);
         let mut list = parallel::tabulate(frames.len(), |at| {
             let (frame, Values { signal, beta, hit, trust }) = (frames[at], values(frames[at]));
             let (signal, weights) =
                 (signal.max(LEAST_SIGNAL), &solution.values.background_weights[frame]);
-            let background =
-                weights.iter().zip(&totals).map(|(weight, total)| weight * total).sum();
+            let background = stack::dot(weights, &totals);
             let level = if totals.is_empty() { 0 } else { level_of(signal, background) };
             Shot {
                 frame,
@@ -131,10 +125,9 @@ impl<'a> Shots<'a> {
         context: &Context,
         mut pairs: Vec<(Shot, Pose)>,
     ) -> Result<(Self, Vec<Pose>)> {
-        let is_later = |shot: &Shot| in_second_half(context, shot.frame);
-        pairs.sort_unstable_by_key(|(shot, pose)| (is_later(shot), shot.frame, *pose));
+        pairs.sort_unstable_by_key(|(shot, pose)| (context.half_of(shot.frame), shot.frame, *pose));
         let list = memory::collect(pairs.iter().map(|pair| pair.0))?;
-        let half = list.partition_point(|shot| !is_later(shot));
+        let half = list.partition_point(|shot| context.half_of(shot.frame) == 0);
         let shots = Self { list, half, typical: self.typical.clone(), ..*self };
         Ok((shots, memory::collect(pairs.iter().map(|pair| pair.1))?))
     }

@@ -78,6 +78,11 @@ pub struct FrameValue {
 }
 
 impl FrameValue {
+    /// For a frame with so many photons on the pixels that orient.
+    pub fn takes_part(&self, photons: f64) -> bool {
+        photons > 0.0 && !self.excluded
+    }
+
     pub fn is_blank(&self) -> bool {
         self.hit < 0.5
     }

@@ -1,7 +1,7 @@
 //! How wide the frames' speckle is, and so how large a voxel may be.
 //!
-//! Bright speckles put photons close together. The pairs of photons that share a square cell give
-//! the variance of the intensity, once it is averaged over such cells. As the cells grow from two
+//! Bright speckles put photons close together. The pairs of photons that share a square bin give
+//! the variance of the intensity, once it is averaged over such bins. As the bins grow from two
 //! pixels to the whole detector, a wave of period `p` first loses `(2π side / p)² / 12` of that.
 //!
 //! Pairs are counted against the mean radial profile and the mask. Those on one pixel are left out,
@@ -24,8 +24,8 @@ const DRAWN_FRAMES: usize = 4096;
 /// It has a quarter of them, or as many as light so many pixels, but enough to show their scatter.
 const LIT_PIXELS: f64 = 1e6;
 const LEAST_FRAMES: usize = 24;
-/// The side of the finest cell in pixels, at least: most must hold a pair of them.
-const FINEST_CELL: f64 = 1.5;
+/// The side of the finest bin in pixels, at least: most must hold a pair of them.
+const FINEST_BIN: f64 = 1.5;
 /// Each zone reaches half as far as the one before, but the last goes on to the beam.
 const ZONES: usize = 4;
 /// The radial profile is averaged until each ring has so many photons, lest its noise pass for detail.
@@ -77,16 +77,16 @@ pub fn width(context: &Context, solution: &Solution) -> Result<Option<f64>> {
     let mut sum: Vec<f64> = memory::zeros(geometry.n_pixels())?;
     frames.iter().flat_map(|&frame| photons(frame)).for_each(|(i, count)| sum[i] += count);
     context.add_up(&mut sum)?;
-    let cells = Cells::new(geometry, &sum)?;
+    let bins = Bins::new(geometry, &sum)?;
     let own = parallel::map(&frames, |&frame| {
         context.monitor.check()?;
-        cells.pairs(photons(frame))
+        bins.pairs(photons(frame))
     })?;
     let mut between =
-        cells.pairs(geometry.orienting().map(|i| (i, sum[i])).filter(|lit| lit.1 > 0.0))?;
+        bins.pairs(geometry.orienting().map(|i| (i, sum[i])).filter(|lit| lit.1 > 0.0))?;
     let (all, _) = context.gather(&own.concat())?;
     all.chunks(between.len()).for_each(|frame| stack::add_scaled(&mut between, -1.0, frame));
-    Ok(period(&variances(&all, &between), cells.finest_side))
+    Ok(period(&variances(&all, &between), bins.finest_side))
 }
 
 /// This rank's frames of the sample, and the number on all ranks.
@@ -106,15 +106,15 @@ fn sample(context: &Context, solution: &Solution) -> Result<(Vec<usize>, usize)>
     Ok((frames.iter().filter_map(|&(place, _)| context.own_frame(place)).collect(), frames.len()))
 }
 
-/// Square cells within each zone. Those of each level are twice as wide as the last's, and a cell's
-/// number is that of any of its quarters over 4. At the last level a whole zone is one cell.
-struct Cells {
+/// Square bins within each zone. Those of each level are twice as wide as the last's, and a bin's
+/// number is that of any of its quarters over 4. At the last level a whole zone is one bin.
+struct Bins {
     /// In voxels.
     finest_side: f64,
     n_levels: usize,
-    /// Each pixel's zone and finest cell.
+    /// Each pixel's zone and finest bin.
     places: Vec<(u8, u32)>,
-    /// `[zone][level][cell]`: what makes the sum over the cells' pairs the zone's pairs, times the
+    /// `[zone][level][bin]`: what makes the sum over the bins' pairs the zone's pairs, times the
     /// mean square of the intensity over the profile.
     weights: Vec<Vec<Vec<f64>>>,
 }
@@ -141,13 +141,13 @@ fn radial_profile(geometry: &Geometry, sum: &[f64]) -> Vec<f64> {
     (0..photons.len()).map(level).collect()
 }
 
-impl Cells {
+impl Bins {
     fn new(geometry: &Geometry, sum: &[f64]) -> Result<Self> {
         let (inner, outer) = geometry.span;
         let pixel = (PI * (outer * outer - inner * inner) / geometry.used().count() as f64).sqrt();
-        // However thin the ring of pixels, there are not many more cells than pixels.
+        // However thin the ring of pixels, there are not many more bins than pixels.
         let across =
-            (2.0 * outer / (FINEST_CELL * pixel)).min(2.0 * (geometry.n_pixels() as f64).sqrt());
+            (2.0 * outer / (FINEST_BIN * pixel)).min(2.0 * (geometry.n_pixels() as f64).sqrt());
         let halvings = (across as u32).max(1 << ZONES).ilog2() as usize;
         let finest_side = 2.0 * outer / (1 << halvings) as f64;
         let places = parallel::tabulate(geometry.n_pixels(), |i| {
@@ -164,34 +164,34 @@ impl Cells {
         let mut finest: Vec<Vec<[f64; 2]>> = finest.collect::<Result<_>>()?;
         for i in geometry.orienting() {
             let expected = geometry.relative_correction(i) * at_radius(&profile, geometry.radii[i]);
-            let (zone, cell) = places[i];
+            let (zone, bin) = places[i];
             stack::add(
-                &mut finest[usize::from(zone)][cell as usize],
+                &mut finest[usize::from(zone)][bin as usize],
                 &[expected, expected * expected],
             );
         }
-        let weights = parallel::map(finest, |cells| weights(cells, halvings + 1))?;
+        let weights = parallel::map(finest, |bins| weights(bins, halvings + 1))?;
         Ok(Self { finest_side, n_levels: halvings + 1, places, weights })
     }
 
     /// `[zone][level]`: the weighted pairs among these pixels' photons.
     fn pairs(&self, photons: impl Iterator<Item = (usize, f64)>) -> Result<Vec<f64>> {
-        let mut cells =
+        let mut bins =
             memory::gather(photons.map(|(i, count)| (self.places[i], [count, count * count])))?;
-        cells.sort_unstable_by_key(|&((zone, cell), _)| u64::from(zone) << 32 | u64::from(cell));
+        bins.sort_unstable_by_key(|&((zone, bin), _)| u64::from(zone) << 32 | u64::from(bin));
         let mut pairs = vec![0.0; ZONES * self.n_levels];
         for level in 0..self.n_levels {
-            cells.dedup_by(|(place, more), (first, sums)| {
+            bins.dedup_by(|(place, more), (first, sums)| {
                 place == first && {
                     stack::add(sums, more);
                     true
                 }
             });
-            for ((zone, cell), sums) in &mut cells {
+            for ((zone, bin), sums) in &mut bins {
                 let zone = usize::from(*zone);
                 pairs[zone * self.n_levels + level] +=
-                    n_pairs(*sums) * self.weights[zone][level][*cell as usize];
-                *cell /= 4;
+                    n_pairs(*sums) * self.weights[zone][level][*bin as usize];
+                *bin /= 4;
             }
         }
         Ok(pairs)
@@ -203,24 +203,24 @@ fn n_pairs([sum, squares]: [f64; 2]) -> f64 {
     sum * sum - squares
 }
 
-/// `[level][cell]` for a zone, from the sums of what its finest cells expect. A cell that is all
+/// `[level][bin]` for a zone, from the sums of what its finest bins expect. A bin that is all
 /// but one pixel has no say.
-fn weights(mut cells: Vec<[f64; 2]>, n_levels: usize) -> Result<Vec<Vec<f64>>> {
-    let total = |cells: &[[f64; 2]]| cells.iter().fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
-    let share = |cell: &[f64; 2]| if n_pairs(*cell) > 0.1 * cell[1] { cell[0] } else { 0.0 };
-    let whole = n_pairs(total(&cells));
+fn weights(mut bins: Vec<[f64; 2]>, n_levels: usize) -> Result<Vec<Vec<f64>>> {
+    let total = |bins: &[[f64; 2]]| bins.iter().fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
+    let share = |bin: &[f64; 2]| if n_pairs(*bin) > 0.1 * bin[1] { bin[0] } else { 0.0 };
+    let whole = n_pairs(total(&bins));
     let level = |_| {
-        let scale = ratio(whole, cells.iter().map(share).sum());
+        let scale = ratio(whole, bins.iter().map(share).sum());
         let weights =
-            memory::collect(cells.iter().map(|cell| ratio(scale * share(cell), n_pairs(*cell))));
-        cells = memory::collect(cells.chunks(4).map(total))?;
+            memory::collect(bins.iter().map(|bin| ratio(scale * share(bin), n_pairs(*bin))));
+        bins = memory::collect(bins.chunks(4).map(total))?;
         weights
     };
     (0..n_levels).map(level).collect()
 }
 
 /// `[level][frame]`: the variance of the intensity, in one arbitrary unit. The arguments are the
-/// [`Cells::pairs`] within each frame, and those between all frames.
+/// [`Bins::pairs`] within each frame, and those between all frames.
 fn variances(within: &[f64], between: &[f64]) -> Vec<Vec<f64>> {
     let n_levels = between.len() / ZONES;
     let of_level = |level: usize| {

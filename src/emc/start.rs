@@ -10,7 +10,7 @@ use super::tally::summed_frames;
 use super::{dimmest, mismatch};
 use crate::backend::Backend;
 use crate::backend::rules::FLOOR;
-use crate::data::geometry::{at_radius, extend_profile, ratio};
+use crate::data::geometry::{Grid, at_radius, extend_profile, ratio};
 use crate::data::{Pose, Stack, memory, stack};
 use crate::error::Result;
 use crate::options::Method;
@@ -66,11 +66,9 @@ pub fn complete(
 
 /// Makes the mean frame's round particle the one class, and guesses the frames' unknown weights.
 pub fn make_round(context: &Context, solution: &mut Solution) -> Result<()> {
-    let (particle, grid) = (RoundParticle::fit(context, solution)?, context.geometry.grid);
+    let particle = RoundParticle::fit(context, solution)?;
     particle.guess_weights(context, &solution.backgrounds, &mut solution.values, particle.total)?;
-    let level = |voxel| at_radius(&particle.profile, grid.radius(voxel));
-    let image = parallel::tabulate(grid.n_voxels(), level)?;
-    solution.images = Stack::from_values(1, image.len(), image).into();
+    solution.images = particle.image(context.geometry.grid)?.into();
     (solution.class_weights, solution.frozen) = (vec![1.0], vec![false]);
     Ok(())
 }
@@ -166,6 +164,11 @@ impl RoundParticle {
         })
     }
 
+    fn image(&self, grid: Grid) -> Result<Stack> {
+        let level = |voxel| at_radius(&self.profile, grid.radius(voxel));
+        Ok(Stack::from_values(1, grid.n_voxels(), parallel::tabulate(grid.n_voxels(), level)?))
+    }
+
     /// Fits the unknown weights of each frame against the round particle. `unit` is the photons
     /// that a fluence of 1 will give.
     fn guess_weights(
@@ -176,7 +179,7 @@ impl RoundParticle {
         unit: f64,
     ) -> Result<()> {
         let frames = values.frames.iter_mut().zip(values.background_weights.rows_mut()).enumerate();
-        let active = frames.filter(|(d, (frame, _))| context.photons[*d] > 0.0 && !frame.excluded);
+        let active = frames.filter(|(d, (frame, _))| frame.takes_part(context.photons[*d]));
         let mut frames = memory::gather(active)?;
         parallel::each(frames.chunks_mut(RUN), |frames| {
             context.monitor.check()?;
@@ -224,7 +227,7 @@ impl RoundParticle {
                 .iter_mut()
                 .zip(&lit)
                 .for_each(|(ratio, lit)| *ratio = f64::from(lit.count) / *ratio);
-            let gain = |part: &Vec<f64>| part.iter().zip(&ratios).map(|(a, b)| a * b).sum();
+            let gain = |part: &Vec<f64>| stack::dot(part, &ratios);
             let (signal_gain, gains): (f64, Vec<f64>) =
                 (gain(&parts[0]), parts[1..].iter().map(gain).collect());
             *signal *= if is_free[0] { signal_gain.max(STEEPEST_FALL) } else { 1.0 };
@@ -245,11 +248,9 @@ fn seed(
     solution: &Solution,
     particle: &RoundParticle,
 ) -> Result<Stack> {
-    let (grid, n_classes) = (context.geometry.grid, solution.n_classes());
-    let level = |voxel| at_radius(&particle.profile, grid.radius(voxel));
-    let round = parallel::tabulate(grid.n_voxels(), level)?;
+    let n_classes = solution.n_classes();
     let images =
-        Stack::from_values(1, round.len(), round).select(std::iter::repeat_n(0, n_classes))?;
+        particle.image(context.geometry.grid)?.select(std::iter::repeat_n(0, n_classes))?;
     let mixture =
         context.mixture(images.into(), vec![1.0; n_classes], context.rotates(n_classes))?;
 

@@ -1,10 +1,11 @@
 //! What the frames' misfits say about class moves: whether any are needed, and which frames to try.
 
 use super::context::Context;
+use super::random::Draw;
 use super::sample::{Need, Sample};
 use super::solution::{FrameValue, Solution};
 use crate::data::geometry::ratio;
-use crate::data::{memory, stack};
+use crate::data::memory;
 use crate::error::Result;
 
 const TRIAL: Need = Need { frames: 120.0, photons: 2e5 };
@@ -30,14 +31,10 @@ fn hits<'a>(
 
 /// For each class: its hits, their photons, their misfit, and the strays among them.
 fn class_sums(context: &Context, solution: &Solution) -> Result<Vec<[f64; 4]>> {
-    let mut sums = vec![[0.0; 4]; solution.n_classes()];
-    for (frame, class, misfit) in hits(context, solution) {
-        stack::add(
-            &mut sums[class],
-            &[1.0, context.photons[frame], misfit, f64::from(misfit > STRAY.0)],
-        );
-    }
-    context.add_up(sums.as_flattened_mut()).map(|()| sums)
+    let terms = hits(context, solution).map(|(frame, class, misfit)| {
+        (class, [1.0, context.photons[frame], misfit, f64::from(misfit > STRAY.0)])
+    });
+    context.sum_by_class(solution.n_classes(), terms)
 }
 
 /// Whether a class, or a few frames, fit worse than noise explains.
@@ -72,8 +69,10 @@ impl Suspects {
         let limit = (count < all.len())
             .then(|| *all.select_nth_unstable_by(count, |a, b| b.total_cmp(a)).1);
         let is_rare = |frame: usize, class: usize| {
-            let (share, draw) = (RARE_FRAMES / sums[class][0], context.draw(3, frame) as f64);
-            is_count_free && share > sample.share && draw <= share * u64::MAX as f64
+            let share = RARE_FRAMES / sums[class][0];
+            is_count_free
+                && share > sample.share
+                && context.is_drawn(Draw::RARE_KINDS, frame, share)
         };
         let worst = hits(context, solution)
             .filter(|&(frame, class, misfit)| Some(misfit) > limit || is_rare(frame, class));

@@ -15,7 +15,7 @@ const RUN: usize = 256;
 
 /// Scales background weights so that they give `photons`.
 pub fn fill_up(weights: &mut [f64], totals: &[f64], photons: f64) {
-    let given: f64 = weights.iter().zip(totals).map(|(weight, total)| weight * total).sum();
+    let given = stack::dot(weights, totals);
     if given > 0.0 {
         weights.iter_mut().for_each(|weight| *weight *= photons / given);
     }

@@ -18,6 +18,7 @@ use crate::options::{MAX_STATES, Method, Value};
 pub const CLASSES: &str = "classes ";
 
 const ALL_ALIKE: &str = "the frames differ only by noise, so they may all be blank. They count as hits unless a background is given";
+const BLIND_TO_BLANKS: &str = "the model's run found no blank shots and chose find_blanks=0, so every frame gets a class. Set find_blanks=1 if these frames may be blank";
 
 /// The most voxels from the beam to the edge: while the frames are measured, and if they show no speckle.
 const MOST_RADIUS: f64 = 512.0;
@@ -78,6 +79,12 @@ impl Plan {
 
     pub(crate) fn has_chosen(&self, option: &str) -> bool {
         self.run.choices.lines().any(|line| line.split(' ').next() == Some(option))
+    }
+
+    /// For new frames that are fitted by this plan's options and by the model of `chooser`.
+    pub(super) fn warn_if_blind_to_blanks(&self, chooser: &Self) {
+        let is_blind = chooser.has_chosen("find_blanks") && !self.options.find_blanks;
+        self.warn(is_blind.then(|| BLIND_TO_BLANKS.into()));
     }
 
     /// The line on their number, if that is the run's choice.
@@ -263,14 +270,8 @@ impl Plan {
             self.options.model_size = size;
             // Rounding must not take an image of a given size off the detector's edge.
             let voxel_size = two_digits(if size > 0 { 1.05 * voxel_size } else { voxel_size });
-            match voxel_size > finest {
-                true => self.settle("voxel_size", voxel_size, &reason)?,
-                false => self.settle(
-                    "voxel_size",
-                    finest,
-                    &format!("{reason}, and the pixels allow no finer"),
-                )?,
-            }
+            let limit = if voxel_size > finest { "" } else { ", and the pixels allow no finer" };
+            self.settle("voxel_size", voxel_size.max(finest), &(reason + limit))?;
         }
         if radius < edge {
             let size = 2.0 * (radius / self.options.voxel_size).ceil() + 3.0;

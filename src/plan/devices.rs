@@ -1,7 +1,7 @@
 //! What this machine has to run on.
 
 use super::pool::{Pool, available_threads};
-use crate::backend::cpu::Level;
+use crate::backend::cpu::SimdLevel;
 use crate::backend::gpu::Api;
 use crate::error::Result;
 
@@ -30,7 +30,7 @@ pub fn list() -> Result<Vec<Device>> {
             }
         }
     }
-    let name = format!("{} threads, {}", available_threads(), Level::named("auto")?.name());
+    let name = format!("{} threads, {}", available_threads(), SimdLevel::named("auto")?.name());
     devices.push(Device { backend: "cpu", index: Some(0), name, flaw: None });
     Ok(devices)
 }

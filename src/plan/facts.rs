@@ -38,7 +38,7 @@ pub const FACTS: &[FactSpec] = &[
     fact("active_engine", "The engine; needs the detector", |plan| {
         Ok(if plan.engine()? == Engine::Harmonic { "harmonic" } else { "direct" }.into())
     }),
-    fact("active_simd", "The CPU's instruction set", |plan| Ok(plan.level()?.name().into())),
+    fact("active_simd", "The CPU's instruction set", |plan| Ok(plan.simd()?.name().into())),
     fact("active_threads", "The number of CPU threads", |plan| count(plan.threads())),
     fact(
         "n_ranks",

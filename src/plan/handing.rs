@@ -84,9 +84,8 @@ impl Plan {
         for &frame in chosen.iter().filter(|_| images.n_rows() > 0) {
             stack::add_scaled(&mut mean, 1.0 / chosen.len() as f64, &weights[frame]);
         }
-        let totals = Vec::from_iter(images.rows().map(|image| geometry.orient_sum(image)));
-        let photons =
-            |weights: &[f64]| weights.iter().zip(&totals).map(|(a, b)| a * b).sum::<f64>();
+        let totals = geometry.orient_sums(images);
+        let photons = |weights: &[f64]| stack::dot(weights, &totals);
         if photons(&mean) <= 0.0 {
             return Ok(None);
         }

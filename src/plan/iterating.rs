@@ -65,8 +65,7 @@ pub fn drive(mut driver: impl Driver, goal: Result<Goal>) -> Result<()> {
 }
 
 impl Plan {
-    /// Makes exactly so many iterations, each over all frames. Even with none, an automatic run
-    /// makes its choices.
+    /// Makes exactly so many iterations. Even with none, an automatic run makes its choices.
     pub fn iterate(&mut self, n_iterations: usize) -> Result<()> {
         drive((self, |_: &mut Self| Ok(()), |_: &mut Self| Ok(())), Ok(Goal::Exactly(n_iterations)))
     }
@@ -88,7 +87,7 @@ impl Plan {
         self.meet(&format!("{name} is {most}"))?;
         self.frames()?;
         self.choose()?;
-        if most > 0 && self.history.is_empty() && self.run.choices.is_empty() {
+        if most > 0 && self.history.is_empty() && !self.has_chosen("voxel_size") {
             let cluster = self.cluster();
             self.warn(
                 self.compute(&cluster, |context, _, old| emc::speckle::warning(context, old))?,
@@ -155,9 +154,11 @@ impl Plan {
         let before = self.run.progress;
         self.run = Run { solution, progress, grid, saved: None, ..self.run.clone() };
         self.follow_beam(cluster)?;
-        let is_milestone = (progress.formed && !before.formed)
-            || (self.run.progress.converged && !before.converged);
-        if is_milestone && self.options.fit_classes {
+        let has_converged = self.run.progress.converged && !before.converged;
+        if has_converged {
+            warnings.extend(self.on_pixels(cluster, emc::mismatch::last_warning)?);
+        }
+        if (has_converged || (progress.formed && !before.formed)) && self.options.fit_classes {
             let lacks_hits = self.on_pixels(cluster, emc::centring::lacks_hits)?;
             warnings.extend(lacks_hits.then(|| NO_HITS.into()));
         }

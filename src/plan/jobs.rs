@@ -38,7 +38,7 @@ pub type Files<'a> = (&'a [PathBuf], &'a InputSettings);
 pub type Taken = BTreeMap<String, String>;
 
 /// The frames of a run that goes on from a result.
-pub struct Round<'a> {
+pub struct Carryover<'a> {
     /// Where the result's files are, if they have moved.
     pub moved: &'a [PathBuf],
     /// Those of its frames that stay, ascending, unless all do.
@@ -119,22 +119,22 @@ impl Plan {
     }
 
     /// A new plan with this one's options, for [`start_round`](Self::start_round).
-    pub(crate) fn successor(&self, sizes: (usize, usize), round: &Round) -> Result<Self> {
+    pub(crate) fn successor(&self, sizes: (usize, usize), carried: &Carryover) -> Result<Self> {
         let mut plan = Self::new(sizes.0, sizes.1)?;
         plan.take_options(self, |name| match name {
             // Chosen frames are hits, whose light the backgrounds would learn.
-            "fit_backgrounds" | "background_count" => round.kept.is_some(),
+            "fit_backgrounds" | "background_count" => carried.kept.is_some(),
             // New classes must be fitted, on a grid that labelling has not fixed.
-            "fit_classes" | "model_size" => !round.keeps_classes && !self.options.fit_classes,
+            "fit_classes" | "model_size" => !carried.keeps_classes && !self.options.fit_classes,
             // Classes that are given need no annealing.
-            _ => round.keeps_classes && name.starts_with("beta_"),
+            _ => carried.keeps_classes && name.starts_with("beta_"),
         })?;
-        if round.kept.is_some() {
+        if carried.kept.is_some() {
             plan.rule_out("fit_backgrounds")?;
             plan.rule_out("background_count")?;
         }
         plan.set("voxel_size", self.get("voxel_size")?)?;
-        if round.keeps_classes {
+        if carried.keeps_classes {
             plan.set("model_size", self.get("image_size")?)?;
         }
         Ok(plan)
@@ -145,11 +145,11 @@ impl Plan {
     pub(crate) fn start_round(
         &mut self,
         (more, given): Files,
-        round: &Round,
+        carried: &Carryover,
         model: &Self,
         path: &Path,
     ) -> Result<Taken> {
-        let mut sources = in_file(path, || model.own_sources(round.moved, round.kept))?;
+        let mut sources = in_file(path, || model.own_sources(carried.moved, carried.kept))?;
         let is_new = |new: &&PathBuf| !sources.paths.iter().any(|own| is_same_file(own, new));
         let new = Vec::from_iter(more.iter().filter(is_new).cloned());
         sources.with_filter = !new.is_empty();
@@ -157,7 +157,7 @@ impl Plan {
         let earlier = Earlier { plan: model, path };
         let (input, inheritance) = self.read_after(&earlier, sources, given)?;
         self.start_after(&earlier, input, &inheritance)?;
-        if round.keeps_classes {
+        if carried.keeps_classes {
             self.read_classes(path)?;
         }
         Ok(inheritance.taken)

@@ -62,6 +62,7 @@ impl Plan {
             let Some(labels) = labels else { return Ok(()) };
             plan.derived.labels.get(plan.results_key()?, || Ok(labels)).map(drop)
         })?;
+        self.warn_if_blind_to_blanks(self);
         self.warn(complaint.map(|words| words + ". Give a fresh one"));
         self.warn(liars.first().map(|first| {
             format!(

@@ -6,7 +6,7 @@ use super::derived::{DataKey, GeometryKey, Gpus, ResultsKey, SteadiedProblem};
 use super::parts::Plan;
 use super::pool::{Pool, available_threads};
 use crate::backend::cpu::cost::{self, Shape};
-use crate::backend::cpu::{Cpu, Level};
+use crate::backend::cpu::{Cpu, SimdLevel};
 use crate::backend::gpu::{Api, Opened, Request, Workload};
 use crate::backend::monitor::Monitor;
 use crate::backend::polar::Rings;
@@ -18,10 +18,6 @@ use crate::emc::{Context, Engine, Solution};
 use crate::error::Result;
 use crate::options::{BackendChoice, EngineChoice, Method};
 use crate::parallel;
-
-/// The program with HDF5, and what a thread's tasks leave with the allocator.
-const PROGRAM_BYTES: usize = 20 << 20;
-const THREAD_BYTES: usize = 3 << 20;
 
 impl Plan {
     pub(super) fn grid(&self) -> Result<Grid> {
@@ -76,15 +72,15 @@ impl Plan {
             return Ok(Vec::new());
         }
         let (photons, frames) = (self.photons()?, self.run.solution.values.frames.iter());
-        memory::collect(frames.zip(&*photons).map(|(frame, &lit)| lit > 0.0 && !frame.excluded))
+        memory::collect(frames.zip(&*photons).map(|(frame, &lit)| frame.takes_part(lit)))
     }
 
     pub(super) fn idle_frames(&self) -> Result<impl Iterator<Item = usize>> {
         Ok((0..).zip(self.taking_part()?).filter_map(|(frame, active)| (!active).then_some(frame)))
     }
 
-    pub(super) fn level(&self) -> Result<Level> {
-        Level::named(&self.options.simd.to_string())
+    pub(super) fn simd(&self) -> Result<SimdLevel> {
+        SimdLevel::named(&self.options.simd.to_string())
     }
 
     pub(super) fn threads(&self) -> usize {
@@ -95,7 +91,7 @@ impl Plan {
     }
 
     /// The exposure maps get a third of a limit too.
-    fn budget(&self) -> Budget {
+    pub(super) fn budget(&self) -> Budget {
         match self.options.memory_limit {
             0 => Budget::for_threads(self.threads()),
             limit => Budget { batch: limit / 3, cache: limit / 3 },
@@ -148,7 +144,7 @@ impl Plan {
                 let (frames, mut warnings) = (self.frames()?, Vec::new());
                 let shape = self.cost_shape(frames.n_frames(), frames.n_entries());
                 let (is_harmonic, cpu) =
-                    (self.engine()? == Engine::Harmonic, (self.level()?, self.threads()));
+                    (self.engine()? == Engine::Harmonic, (self.simd()?, self.threads()));
                 let (gpu, reason) = self.with_scored_geometry(|geometry| {
                     let workload = Workload { geometry, shape, is_harmonic, cpu };
                     auto.choose(&workload, request, &mut warnings, aside)
@@ -165,7 +161,7 @@ impl Plan {
         Ok(work(cells.as_ref().map_or(&*pixels, |cells| &cells.geometry)))
     }
 
-    fn cost_shape(&self, n_frames: usize, n_entries: usize) -> Shape {
+    pub(super) fn cost_shape(&self, n_frames: usize, n_entries: usize) -> Shape {
         Shape {
             n_frames,
             n_entries,
@@ -184,7 +180,7 @@ impl Plan {
         self.engine_for(&self.cost_shape(census.n_frames, census.n_entries))
     }
 
-    fn engine_for(&self, shape: &Shape) -> Result<Engine> {
+    pub(super) fn engine_for(&self, shape: &Shape) -> Result<Engine> {
         self.with_scored_geometry(|geometry| match self.options.engine {
             EngineChoice::Harmonic => Engine::Harmonic,
             EngineChoice::Auto if cost::favours_harmonic(geometry, shape) => Engine::Harmonic,
@@ -242,7 +238,7 @@ impl Plan {
                 move || work(&Context { cluster: &stand_in, ..context }, backend, solution);
             pool.run_beside(relayed, serve_sums)
         };
-        let new_cpu = || Ok(Cpu::new(self.level()?, budget));
+        let new_cpu = || Ok(Cpu::new(self.simd()?, budget));
         self.with_gpu(|gpu, _| match gpu {
             Some(gpu) => run(&mut *gpu.backend),
             None => derived.cpu.lend((self.options.simd, budget), new_cpu, |cpu| run(cpu)),
@@ -256,29 +252,5 @@ impl Plan {
     /// The multiply-adds that the harmonic engine takes to score one frame against one class.
     pub(crate) fn harmonic_multiply_adds(&self) -> Result<usize> {
         self.geometry().map(|geometry| cost::multiply_adds(&geometry, &Rings::new(&geometry)))
-    }
-
-    /// About the most bytes that a run on such frames would hold on the CPU. The bytes for each
-    /// item are counted from the structures, and rounded up to cover measured runs.
-    pub(crate) fn memory_estimate(&self, n_frames: usize, n_entries: usize) -> Result<usize> {
-        let (geometry, Budget { batch, cache }) = (self.geometry()?, self.budget());
-        let is_harmonic =
-            self.engine_for(&self.cost_shape(n_frames, n_entries))? == Engine::Harmonic;
-        let (n_backgrounds, n_voxels) =
-            (self.n_backgrounds().max(self.options.background_count), geometry.grid.n_voxels());
-        // A round of class moves holds up to twice the classes.
-        let (n_classes, n_rotations) = (2 * self.n_classes(), geometry.n_rotations());
-        let spectrum = if is_harmonic { 8 * Rings::new(&geometry).spectrum_length() } else { 0 };
-        let bytes = [
-            PROGRAM_BYTES + self.threads() * THREAD_BYTES,
-            5 * n_entries / 2 + n_frames * (250 + 6 * n_classes + 32 * n_backgrounds),
-            self.n_pixels() * (200 + 32 * n_backgrounds),
-            n_classes * (72 * n_voxels + 12 * spectrum) + 200 * n_voxels,
-            (8 * n_voxels * n_rotations * (1 + usize::from(geometry.has_merge_only)))
-                .min(cache.max(batch)),
-            (n_frames * (4 * n_classes * n_rotations + spectrum) + 20 * n_entries).min(batch),
-            if n_backgrounds == 0 { (n_frames * spectrum).min(cache) } else { 0 },
-        ];
-        Ok(bytes.into_iter().fold(0, usize::saturating_add))
     }
 }

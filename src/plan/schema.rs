@@ -287,7 +287,7 @@ const IDLE_WEIGHTS: Place = Place {
     load: |to, item| {
         let (values, mut weights) = (&mut to.solution.values, item.numbers());
         for (index, frame) in values.frames.iter_mut().enumerate() {
-            if to.photons[index] == 0.0 || frame.excluded {
+            if !frame.takes_part(to.photons[index]) {
                 let own = &mut values.background_weights[index];
                 ensure!(weights.len() > own.len(), File, "it is too short");
                 let slots = std::iter::once(&mut frame.fluence).chain(own);

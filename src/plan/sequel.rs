@@ -56,6 +56,9 @@ impl Plan {
             earlier.lend_backgrounds(&mut input)?;
         }
         self.start_with(input)?;
+        if known.contains(&None) {
+            self.warn_if_blind_to_blanks(earlier.plan);
+        }
         self.take_optics(earlier);
         self.take_calibration(earlier, inheritance)?;
         self.take_held_values(earlier.plan, &known, takes_backgrounds)

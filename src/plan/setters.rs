@@ -7,7 +7,7 @@ use ndarray::ArrayView2;
 use super::facts::FACTS;
 use super::parts::Plan;
 use super::run::{Change, forget_poses, shared};
-use crate::backend::cpu::Level;
+use crate::backend::cpu::SimdLevel;
 use crate::data::detector::{BAD, Calibration};
 use crate::data::{Detector, Frames, Stack};
 use crate::emc::FrameValues;
@@ -21,7 +21,7 @@ impl Plan {
         ensure!(!is_fact, Argument, "{name} is a fact, which can be read but not set");
         let spec = options::spec(name)?;
         let options = self.options.with(spec, &value.into())?;
-        Level::named(&options.simd.to_string())?;
+        SimdLevel::named(&options.simd.to_string())?;
         let (fixed, n_classes) = (options.fixed_classes, self.n_classes());
         ensure!(
             fixed <= n_classes || n_classes == 0,

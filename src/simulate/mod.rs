@@ -1,7 +1,6 @@
 //! Photon frames whose truth is known: a mixture of a few classes, or a beamtime.
 //!
-//! Patterns are analytic and angles continuous: they share no grid with a reconstruction. This
-//! module serves the command and the project's tests, and is no part of the library's interface.
+//! Patterns are analytic and angles continuous: they share no grid with a reconstruction.
 
 mod faults;
 mod panel;
@@ -14,7 +13,7 @@ mod truth;
 
 use std::collections::BTreeMap;
 
-pub use faults::{Fault, Liar};
+pub use faults::Liar;
 use ndarray::{Array3, Axis, aview1};
 use rand::RngExt;
 use rand_distr::{Distribution, Exp1, Poisson};

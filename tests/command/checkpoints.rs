@@ -35,6 +35,20 @@ fn resuming_gives_the_bits_of_an_unbroken_run() {
     }
 }
 
+/// Annealing and the moves then work on samples, and sure blanks are scored only now and then.
+#[test]
+fn resuming_keeps_its_bits_with_many_frames_for_each_class() {
+    let folder = Folder::new();
+    folder.ok("simulate . --frames 6000 --radius 12 --classes 2 --rotations 24 --photons 600 \
+        --background-photons 60 --blanks 0.4");
+    folder.ok("run --config config.ini --iterations 6 -o whole.h5");
+    for total in 1..=6 {
+        folder.ok(&format!("run --config config.ini --iterations {total} -o result.h5 --resume"));
+    }
+    assert!(folder.value("result.h5", "search/steps") > 6.0, "no step was on a sample");
+    folder.assert_same_result("result.h5", "whole.h5");
+}
+
 #[test]
 fn resuming_refuses_other_input() {
     let folder = Folder::with_sample();

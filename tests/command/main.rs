@@ -20,6 +20,7 @@ mod lengths;
 mod loading;
 mod masks;
 mod memory;
+mod model_error;
 mod nexus;
 mod outputs;
 mod project;

@@ -23,8 +23,10 @@ fn peak(folder: &Folder, flags: &str) -> f64 {
 #[test]
 fn info_says_what_a_run_will_hold() {
     let folder = Folder::new();
-    folder.ok("simulate s --frames 5000 --radius 48 --classes 4 --photons 300");
-    for engine in ["direct", "harmonic"] {
+    folder.ok(
+        "simulate s --frames 5000 --radius 48 --classes 4 --photons 300 --background-photons 30",
+    );
+    for engine in ["direct", "harmonic", "harmonic --background s/background.h5"] {
         let flags = format!(
             "s/photons.emc --detector s/detector.h5 --classes 4 --rotations 180 --threads 4 --engine {engine}"
         );

@@ -1,5 +1,7 @@
 //! Runs that go on from a result, and two results compared.
 
+use std::collections::BTreeSet;
+
 use emc2d::Plan;
 
 use crate::sample::CXI_FRAMES;
@@ -81,9 +83,12 @@ fn a_loaded_plan_reads_files_as_classify_does() {
             }
             plan.save(folder.path("library.h5")).unwrap();
             // Each has its own remedy after the colon.
-            for warning in plan.take_warnings() {
-                assert_has(&said, &[warning.split(':').next().unwrap()]);
-            }
+            let cause = |warning: &str| warning.split(':').next().unwrap().to_owned();
+            let warned = said.lines().filter_map(|line| line.split_once("warning: "));
+            assert_eq!(
+                BTreeSet::from_iter(plan.take_warnings().iter().map(|warning| cause(warning))),
+                BTreeSet::from_iter(warned.map(|(_, warning)| cause(warning)))
+            );
 
             let mut plan = load();
             plan.read_files(&[folder.path("a/frames.cxi")], &[]).unwrap();

@@ -137,6 +137,44 @@ fn unlike_ranks_find_the_rare_classes_and_keep_one_model() {
 }
 
 #[test]
+fn ranks_draw_the_samples_of_one_process() {
+    let mixture = Mixture::new(&Recipe::new(&[800; 3], 1500.0));
+    let [mut alone, mut three] = [&[2400][..], &[500, 1700, 2400]].map(|ends| {
+        on_ranks(ends, |_, rank| {
+            let mut plan = rank.plan(&mixture, &[]);
+            plan.iterate(1).unwrap();
+            // One step on all frames would have left them hot.
+            assert!(plan.array("history_beta").unwrap()[0] > 0.9);
+            plan
+        })
+    });
+    assert_one_model(&mut three);
+    let [found, right] = [&mut three, &mut alone].map(|plans| plans[0].array("classes").unwrap());
+    assert_close(&found, &right, 1e-2, "classes");
+}
+
+#[test]
+fn a_rank_that_labels_holds_its_own_frames_against_the_background() {
+    let recipe = Recipe { background_photons: 300.0, ..Recipe::new(&[80; 3], 600.0) };
+    let hits = Mixture::new(&recipe);
+    let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+    let moved_streak = |(x, y): (f64, f64)| 1.2 * (-(y + 0.6 * x).powi(2) / 2.0).exp();
+    let blanks = Array2::from_shape_fn((100, hits.diffuse.len()), |(_, i)| {
+        let mean = hits.diffuse[i] + moved_streak(hits.pixels[i]);
+        rng.sample(rand_distr::Poisson::new(mean).unwrap())
+    });
+    let warned = on_ranks(TWO, |_, rank| {
+        let mut plan = rank.plan(&hits, &[]);
+        plan.iterate(1).unwrap();
+        plan.take_warnings();
+        plan.set_frames(Frames::from_dense(blanks.view()).unwrap()).unwrap();
+        plan.label().unwrap();
+        plan.take_warnings().concat().contains("has drifted")
+    });
+    assert_eq!(warned, [true; 2]);
+}
+
+#[test]
 fn two_backgrounds_are_told_apart_in_the_dimmest_frames() {
     // Every tenth frame is blank, and lights either the upper or the lower half of the detector.
     let mut rng = rand_pcg::Pcg64::seed_from_u64(2);

@@ -142,9 +142,14 @@ fn a_background_that_changes_halfway_is_learned_or_warned_of() {
     let labels = Vec::from_iter(learned.array("label").unwrap().iter().map(|&label| label as i32));
     hits.assert_labelled(&labels, 0.9);
     let n_told = labels[600..].iter().filter(|&&label| label == -1).count();
-    assert!(n_told > 1600, "{n_told}: {}", choices(&learned));
-
     let is_warned = |plan: &mut Plan| plan.take_warnings().concat().contains("has drifted");
+    // One image cannot fit both stretches, but the remedy that the warning names can.
+    assert!(is_warned(&mut learned) && n_told > 1600, "{n_told}: {}", choices(&learned));
+    let mut two = converged(without_background(plan(&[("background_count", "2")])));
+    let labels = two.array("label").unwrap();
+    let n_told = labels.iter().skip(600).filter(|&&label| label == -1.0).count();
+    assert!(!is_warned(&mut two) && n_told >= 1782, "{n_told}");
+
     let mut held = plan(&[("fit_backgrounds", "0")]);
     held.iterate(1).unwrap();
     assert!(is_warned(&mut held));
@@ -169,6 +174,20 @@ fn dim_hits_are_taken_for_neither_blanks_nor_a_background() {
     // The dimmest have about 15 photons under 100, so a few may be lost.
     let labels = converged(over_two_decades(100.0, 6000.0, 1)).array("label").unwrap();
     assert!(labels.iter().filter(|&&label| label < 0.0).count() <= 3, "{labels}");
+}
+
+#[test]
+fn a_model_that_found_no_blanks_warns_that_new_frames_may_be_blank() {
+    let recipe =
+        Recipe { background_photons: 100.0, seed: 2, decades: 1.5, ..Recipe::new(&[1500; 2], 1e3) };
+    let mut plan = without_background(automatic(&Mixture::new(&recipe), (2, 0), &[]));
+    plan.iterate(1).unwrap();
+    assert_eq!(count(&plan, "find_blanks"), 0, "{}", choices(&plan));
+    for find_blanks in [false, true] {
+        plan.set("find_blanks", find_blanks).unwrap();
+        plan.label().unwrap();
+        assert_eq!(plan.take_warnings().concat().contains("chose find_blanks=0"), !find_blanks);
+    }
 }
 
 #[test]

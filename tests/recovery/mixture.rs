@@ -149,6 +149,7 @@ impl Mixture {
         plan.set_frames(self.frames()).unwrap();
         let [named, found] =
             ["engine", "active_engine"].map(|name| plan.get(name).unwrap().to_string());
+        println!("the {found} engine runs");
         assert!(named == found || !ENGINES.contains(&named.as_str()), "{found} runs for {named}");
         plan
     }

@@ -10,7 +10,7 @@ use rand_pcg::Pcg64;
 
 /// The width and the voxel size that a run names, for straight fringes of some `(period, contrast)`
 /// at random angles. Half the frames are blank, and all have a streak, a gap and flickering pixels.
-fn advice(fringes: &[(f64, f64)], unit: f64) -> Option<(f64, f64)> {
+fn advice(fringes: &[(f64, f64)], unit: f64, n_rotations: usize) -> Option<(f64, f64)> {
     let grid = (-60..=60).flat_map(|m| (-60..=60).map(move |n| (f64::from(m), f64::from(n) + 0.3)));
     let is_seen =
         |&(x, y): &(f64, f64)| (5.0..60.0).contains(&x.hypot(y)) && (x - 20.0).abs() > 2.0;
@@ -31,7 +31,7 @@ fn advice(fringes: &[(f64, f64)], unit: f64) -> Option<(f64, f64)> {
         }
     }
     let [x, y] = [x, y].map(|all| all.iter().map(|at| at * unit).collect::<Vec<_>>());
-    let mut plan = Plan::new(1, 4).unwrap();
+    let mut plan = Plan::new(1, n_rotations).unwrap();
     plan.set("backend", "cpu").unwrap();
     plan.set("voxel_size", 0.5 * unit).unwrap();
     plan.set_detector(Detector::new(&x, &y, None, None).unwrap()).unwrap();
@@ -49,8 +49,9 @@ fn advice(fringes: &[(f64, f64)], unit: f64) -> Option<(f64, f64)> {
 
 #[test]
 fn wide_fringes_are_measured_in_any_unit() {
-    for (period, unit) in [(32.0, 1.0), (48.0, 1e-12)] {
-        let (width, size) = advice(&[(period, 0.9)], unit).expect("a warning");
+    // A run that chooses its rotations is still warned of a voxel size that it was given.
+    for (period, unit, n_rotations) in [(32.0, 1.0, 4), (48.0, 1e-12, 4), (32.0, 1e-12, 0)] {
+        let (width, size) = advice(&[(period, 0.9)], unit, n_rotations).expect("a warning");
         assert!((0.7..1.4).contains(&(width / period)), "{width} for {period}");
         assert!((1.5..period / 10.0).contains(&size), "{size} for {period}");
     }
@@ -59,6 +60,6 @@ fn wide_fringes_are_measured_in_any_unit() {
 #[test]
 fn fine_fringes_and_none_bring_no_warning() {
     for fringes in [&[(8.0, 0.9)][..], &[(48.0, 0.9), (6.0, 0.5)], &[]] {
-        assert_eq!(advice(fringes, 1.0), None, "{fringes:?}");
+        assert_eq!(advice(fringes, 1.0, 4), None, "{fringes:?}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use super::simd::{Isa, LANES, Level, vectorised};
+use super::simd::{Isa, LANES, SimdLevel, vectorised};
 use crate::backend::interface::Ceilings;
 use crate::backend::monitor::best_rate;
 use crate::data::memory;
@@ -33,10 +33,10 @@ fn multiply_add<S: Isa>(isa: S) -> usize {
     ROUNDS * n_chains * LANES
 }
 
-pub fn measure(level: Level) -> Result<Ceilings> {
+pub fn measure(simd: SimdLevel) -> Result<Ceilings> {
     let mut work = 0;
     let arithmetic = best_rate(|| {
-        work = rayon::broadcast(|_| vectorised!(level, multiply_add())).iter().sum();
+        work = rayon::broadcast(|_| vectorised!(simd, multiply_add())).iter().sum();
         Ok(())
     })?;
     let (from, mut to) = (memory::filled(COPIED_BYTES, 1u8)?, memory::zeros(COPIED_BYTES)?);

@@ -2,14 +2,15 @@
 //! and never from a timer, so that a run gives the same bits every time. `emc2d bench` prints the stage
 //! times to hold them against.
 
-use super::simd::{LANES, Level};
+use super::simd::{LANES, SimdLevel};
 use super::tables::TILE;
 use crate::backend::interface::Budget;
 use crate::backend::polar::Rings;
+use crate::backend::rules::{SAMPLED_COST, tile_cost};
 use crate::data::Geometry;
 
 /// One lit pixel in one state, by the sampler.
-pub const SAMPLED: f64 = 14.0;
+pub const SAMPLED: f64 = SAMPLED_COST as f64;
 /// Under background, the delegates that a frame typically has, and the levels that have frames.
 const DELEGATES: f64 = 3.0;
 const LEVELS: f64 = 4.0;
@@ -32,11 +33,6 @@ const MULTIPLY_ADD: f64 = 1.2;
 const STATE: f64 = 2.0;
 /// A thread's cycles in a second.
 const CLOCK: f64 = 3e9;
-
-/// Scoring one lit pixel against a tile.
-fn tile_score(mixed: bool) -> f64 {
-    if mixed { 14.0 } else { 11.0 }
-}
 
 /// Accumulating one lit pixel into a tile.
 pub fn tile_accumulate(mixed: bool) -> f64 {
@@ -91,7 +87,7 @@ impl Shape {
         let (n_frames, mixed) = (self.n_frames.max(1) as f64, self.n_backgrounds > 0);
         let n_tiles = (self.n_classes * geometry.n_rotations()).div_ceil(TILE) as f64;
         let tables = tile_table(geometry, self.n_classes) / (n_frames / 2.0).min(TABLE_FRAMES);
-        n_tiles * (self.entries_a_frame() * tile_score(mixed) + TILE_VISIT + tables)
+        n_tiles * (self.entries_a_frame() * tile_cost(mixed) as f64 + TILE_VISIT + tables)
     }
 
     /// The same by the harmonic engine, with so many bytes to keep spectra in.
@@ -127,7 +123,7 @@ pub fn pass_seconds(
     geometry: &Geometry,
     shape: &Shape,
     is_harmonic: bool,
-    (level, threads): (Level, usize),
+    (simd, threads): (SimdLevel, usize),
 ) -> f64 {
     let (rings, cache) = (Rings::new(geometry), Budget::for_threads(threads).cache);
     let engine = if is_harmonic {
@@ -136,7 +132,7 @@ pub fn pass_seconds(
         1.5 * shape.direct(geometry)
     };
     let cycles = engine + STATE * (shape.n_classes * geometry.n_rotations()) as f64;
-    let slowness = match level.name() {
+    let slowness = match simd.name() {
         "avx512" => 1.0,
         "avx2" => 1.5,
         _ => 3.0,

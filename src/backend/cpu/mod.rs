@@ -16,4 +16,4 @@ mod tables;
 mod weigher;
 
 pub use scorer::Cpu;
-pub use simd::Level;
+pub use simd::SimdLevel;

@@ -13,7 +13,8 @@ use crate::data::{Stack, memory, stack};
 use crate::error::Result;
 use crate::parallel;
 
-/// A task takes about so many terms for each voxel, which dwarfs clearing and adding its image.
+/// A task takes about so many terms for each voxel, and one for each byte of its backgrounds' sums.
+/// That dwarfs clearing and adding its images.
 const TERMS_A_VOXEL: usize = 24;
 
 /// Sixteen lit pixels. Padding has a count of 0.
@@ -93,7 +94,7 @@ impl Sampler {
             lit.map(|lit| f64::from(lit.count) * expected(lit.pixel as usize).max(FLOOR).ln()).sum()
         } else {
             let groups = &self.groups[..self.n_orienting];
-            vectorised!(tables.level, score(groups, &View::new(tables, state)))
+            vectorised!(tables.simd, score(groups, &View::new(tables, state)))
         };
         sum - model.expected_photons(&batch, shot, model.total(state))
     }
@@ -130,13 +131,13 @@ pub fn accumulate(
         let class = if to_classes { space.pose(member.state as usize).class() } else { 0 };
         memory::push(&mut by_class[class], member)?;
     }
-    let mut runs = Vec::new();
+    let (mut runs, enough) = (Vec::new(), TERMS_A_VOXEL * n_voxels + Credits::bytes(model, 0));
     for members in &by_class {
         let (mut start, mut end, mut terms) = (0, 0, 0);
         for of_shot in members.chunk_by(same_shot) {
             end += of_shot.len();
             terms += (1 + of_shot.len()) * batch.lit(&batch.shots[of_shot[0].shot as usize]).len();
-            if terms >= TERMS_A_VOXEL * n_voxels || end == members.len() {
+            if terms >= enough || end == members.len() {
                 memory::push(&mut runs, &members[start..end])?;
                 (start, terms) = (end, 0);
             }
@@ -191,7 +192,7 @@ fn accumulate_run(
         for &Member { state, probability, .. } in of_shot {
             let view = View::new(tables, state as usize);
             let photons = vectorised!(
-                tables.level,
+                tables.simd,
                 spread(groups, sampler.n_orienting, &view, probability, ratios, &mut quads)
             );
             part.signal[space.pose(state as usize).rotation()] += if model.is_profiled() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::direct::{Direct, DirectTables};
 use super::harmonic::{Harmonic, HarmonicBuffers};
-use super::simd::Level;
+use super::simd::SimdLevel;
 use super::tables::{Pixel, Tables};
 use super::weigher::Weighed;
 use super::{ceilings, classic, sampler};
@@ -19,7 +19,7 @@ use crate::data::{Pose, Stack, memory};
 use crate::error::Result;
 
 pub struct Cpu {
-    level: Level,
+    simd: SimdLevel,
     budget: Budget,
     pixels: Cache<Stamp, Vec<Pixel>>,
     direct: Direct,
@@ -27,9 +27,9 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    pub fn new(level: Level, budget: Budget) -> Self {
+    pub fn new(simd: SimdLevel, budget: Budget) -> Self {
         let (pixels, direct, harmonic) = Default::default();
-        Self { level, budget, pixels, direct, harmonic }
+        Self { simd, budget, pixels, direct, harmonic }
     }
 }
 
@@ -37,11 +37,11 @@ impl Backend for Cpu {
     fn set_model<'a>(&'a mut self, model: &'a Model<'a>) -> Result<Box<dyn Scorer<'a> + 'a>> {
         let mut clock = model.monitor.stopwatch();
         let pixels = self.pixels.get(model.geometry.stamp, || Pixel::all(model.geometry))?;
-        let harmonic = Harmonic::new(model, &mut self.harmonic, self.budget.cache);
+        let harmonic = Harmonic::new(model, &mut self.harmonic, self.budget);
         // The classic method also holds a list of every state of the batch, which is larger still.
         let parts = if model.purpose.accuracy == Accuracy::Classic { 4 } else { 1 };
         let scorer = CpuScorer {
-            tables: Tables::new(model, self.level, pixels)?,
+            tables: Tables::new(model, self.simd, pixels)?,
             room: self.budget.batch / parts,
             direct: &mut self.direct,
             direct_tables: Cache::default(),
@@ -56,11 +56,11 @@ impl Backend for Cpu {
     }
 
     fn twin(&self) -> Option<Box<dyn Backend>> {
-        Some(Box::new(Self::new(self.level, Budget { cache: 0, ..self.budget })))
+        Some(Box::new(Self::new(self.simd, Budget { cache: 0, ..self.budget })))
     }
 
     fn ceilings(&mut self) -> Result<Ceilings> {
-        ceilings::measure(self.level)
+        ceilings::measure(self.simd)
     }
 }
 

@@ -35,17 +35,17 @@ impl Scores {
         self.offset -= model.expected_photons(&batch, shot, model.mean_total);
         floats_mut(&mut self.values)[model.space.n_states()..].fill(0.0);
         let factor = -shot.signal as f32;
-        vectorised!(tables.level, add_scaled(&mut self.values, &tables.excess_total, factor));
+        vectorised!(tables.simd, add_scaled(&mut self.values, &tables.excess_total, factor));
     }
 
     /// The best score of a state that is not ruled out.
     pub fn best_score(&self, tables: &Tables) -> f32 {
-        vectorised!(tables.level, peak(&self.values, &tables.log_prior))
+        vectorised!(tables.simd, peak(&self.values, &tables.log_prior))
     }
 
     /// The states whose score with its prior reaches `least`, or `None` if there are over `limit`.
     pub fn leaders(&self, tables: &Tables, least: f32, limit: usize) -> Option<Vec<u32>> {
-        vectorised!(tables.level, leaders(&self.values, &tables.log_prior, least, limit))
+        vectorised!(tables.simd, leaders(&self.values, &tables.log_prior, least, limit))
     }
 
     /// Puts exact log-likelihoods in place of the scores, and rules the other states out.
@@ -60,11 +60,11 @@ impl Scores {
 
     /// Normalises the scores. The likeliest states are kept, down to all but a negligible share.
     pub fn weigh(&mut self, tables: &Tables, shot: &Shot) -> Fit {
-        let (level, space, beta) = (tables.level, tables.model.space, shot.beta);
+        let (simd, space, beta) = (tables.simd, tables.model.space, shot.beta);
         let (values, prior) = (&self.values, &tables.log_prior);
-        let plain = vectorised!(level, exponentiate(values, prior, 1.0, &mut self.probabilities));
+        let plain = vectorised!(simd, exponentiate(values, prior, 1.0, &mut self.probabilities));
         let weights = floats(&self.probabilities);
-        vectorised!(level, sum_classes(weights, space, plain.sum, &mut self.classes));
+        vectorised!(simd, sum_classes(weights, space, plain.sum, &mut self.classes));
 
         let class = first_greatest(floats(&self.classes)[..space.n_classes].iter());
         let rotation = first_greatest(space.states_of(class).map(|state| &weights[state]));
@@ -78,10 +78,10 @@ impl Scores {
         let tempered = if beta == 1.0 {
             plain
         } else {
-            vectorised!(level, exponentiate(values, prior, beta, &mut self.probabilities))
+            vectorised!(simd, exponentiate(values, prior, beta, &mut self.probabilities))
         };
         let allowance = tables.model.purpose.accuracy.negligible() * tempered.sum;
-        self.support = vectorised!(level, prune(&mut self.probabilities, allowance, shot.weight));
+        self.support = vectorised!(simd, prune(&mut self.probabilities, allowance, shot.weight));
         fit
     }
 
@@ -92,7 +92,7 @@ impl Scores {
 
     pub fn list(&self, tables: &Tables, shot: usize, members: &mut Vec<Member>) -> Result<()> {
         memory::reserve(members, self.support)?;
-        vectorised!(tables.level, list(&self.probabilities, shot as u32, 0, members));
+        vectorised!(tables.simd, list(&self.probabilities, shot as u32, 0, members));
         Ok(())
     }
 }

@@ -152,7 +152,7 @@ impl Isa for pulp::x86::V4 {
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy)]
-pub enum Level {
+pub enum SimdLevel {
     #[cfg(target_arch = "x86_64")]
     Avx512(pulp::x86::V4),
     #[cfg(target_arch = "x86_64")]
@@ -162,7 +162,7 @@ pub enum Level {
     Portable(pulp::Scalar),
 }
 
-impl Level {
+impl SimdLevel {
     /// Best first.
     pub fn available() -> impl Iterator<Item = Self> {
         let found = [
@@ -179,7 +179,7 @@ impl Level {
 
     /// `auto` takes the best.
     pub fn named(name: &str) -> Result<Self> {
-        Self::available().find(|level| name == "auto" || level.name() == name).ok_or_else(|| {
+        Self::available().find(|simd| name == "auto" || simd.name() == name).ok_or_else(|| {
             let names: Vec<_> = Self::available().map(Self::name).collect();
             error!(Unsupported, "simd: this CPU has no {name}, only {}", names.join(", "))
         })
@@ -198,23 +198,23 @@ impl Level {
     }
 }
 
-/// `vectorised!(level, kernel(a, b))` calls `kernel(isa, a, b)`, compiled for that level.
+/// `vectorised!(simd, kernel(a, b))` calls `kernel(isa, a, b)`, compiled for that level.
 macro_rules! vectorised {
-    ($level:expr, $kernel:ident $(::<$($generic:tt),+>)? ($($argument:expr),* $(,)?)) => {{
-        use $crate::backend::cpu::simd::Level;
+    ($simd:expr, $kernel:ident $(::<$($generic:tt),+>)? ($($argument:expr),* $(,)?)) => {{
+        use $crate::backend::cpu::simd::SimdLevel;
         macro_rules! on {
             ($isa:ident) => {
                 pulp::Simd::vectorize($isa, #[inline(always)] || $kernel $(::<$($generic),+>)? ($isa, $($argument),*))
             };
         }
-        match $level {
+        match $simd {
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512(isa) => on!(isa),
+            SimdLevel::Avx512(isa) => on!(isa),
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2(isa) => on!(isa),
+            SimdLevel::Avx2(isa) => on!(isa),
             #[cfg(target_arch = "aarch64")]
-            Level::Neon(isa) => on!(isa),
-            Level::Portable(isa) => on!(isa),
+            SimdLevel::Neon(isa) => on!(isa),
+            SimdLevel::Portable(isa) => on!(isa),
         }
     }};
 }
@@ -440,10 +440,10 @@ mod tests {
 
     #[test]
     fn ln_recip_and_exp_match_float64() {
-        for level in Level::available() {
+        for simd in SimdLevel::available() {
             for step in -3000..3000 {
                 let x = 1.0213f32.powi(step);
-                let [ln, recip, exp] = vectorised!(level, functions(x)).map(f64::from);
+                let [ln, recip, exp] = vectorised!(simd, functions(x)).map(f64::from);
                 let x = f64::from(x);
                 assert!((ln - x.ln()).abs() < 2e-7 * x.ln().abs().max(1.0), "ln {x}");
                 assert!((recip * x - 1.0).abs() < 2e-7, "1 / {x}");

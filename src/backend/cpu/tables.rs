@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::simd::{Isa, LANES, Lanes, Level, Vector, floats_mut, padded_lines};
+use super::simd::{Isa, LANES, Lanes, SimdLevel, Vector, floats_mut, padded_lines};
 use crate::backend::listing::Listing;
 use crate::backend::model::Model;
 use crate::backend::rules::{self, NEVER};
@@ -36,7 +36,7 @@ impl Pixel {
 
 pub struct Tables<'a> {
     pub model: &'a Model<'a>,
-    pub level: Level,
+    pub simd: SimdLevel,
     pub pixels: Arc<Vec<Pixel>>,
     /// Whether the direct engine must add a background, or the floor, to each term.
     pub is_mixed: bool,
@@ -58,11 +58,11 @@ pub fn by_state(model: &Model, padding: f32, value: impl Fn(usize) -> f64) -> Re
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(model: &'a Model<'a>, level: Level, pixels: Arc<Vec<Pixel>>) -> Result<Self> {
+    pub fn new(model: &'a Model<'a>, simd: SimdLevel, pixels: Arc<Vec<Pixel>>) -> Result<Self> {
         let is_mixed = model.is_mixed();
         Ok(Self {
             model,
-            level,
+            simd,
             pixels,
             is_mixed,
             listing: Listing::new(model, is_mixed),

@@ -148,7 +148,7 @@ impl<'a> Weigher<'a> {
         memory::reserve(out, DELEGATES)?;
         let (index, shot) = (shot as u32, &self.batch.shots[shot]);
         let first = self.tables.listing.first_visited(shot);
-        vectorised!(self.tables.level, choose(weights, first, (index, shot), out));
+        vectorised!(self.tables.simd, choose(weights, first, (index, shot), out));
         Ok(())
     }
 }

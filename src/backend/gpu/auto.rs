@@ -7,7 +7,7 @@ use super::choice::{Api, Opened, Request, Seat};
 use super::device::Description;
 use super::room::{Room, least_bytes};
 use super::speed::{PASSES, Speed};
-use crate::backend::cpu::Level;
+use crate::backend::cpu::SimdLevel;
 use crate::backend::cpu::cost::{self, Shape};
 use crate::data::Geometry;
 use crate::error::{Error, ErrorKind, Result};
@@ -26,7 +26,7 @@ pub struct Workload<'a> {
     pub shape: Shape,
     pub is_harmonic: bool,
     /// The CPU's instruction set and threads.
-    pub cpu: (Level, usize),
+    pub cpu: (SimdLevel, usize),
 }
 
 impl Workload<'_> {

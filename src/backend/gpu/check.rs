@@ -8,7 +8,7 @@ use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use crate::backend::cpu::{Cpu, Level};
+use crate::backend::cpu::{Cpu, SimdLevel};
 use crate::backend::monitor::Monitor;
 use crate::backend::polar::Polar;
 use crate::backend::{
@@ -70,13 +70,11 @@ fn results(backend: &mut dyn Backend, model: &Model, mut shots: Batch) -> Result
 }
 
 fn with_spectra<'a>(model: Model<'a>, polar: &Arc<Polar>) -> Result<Model<'a>> {
-    let mut spectra = model.bare_spectra(Arc::clone(polar))?;
-    let mut classes = Stack::zeros(SPACE.n_classes, spectra.class_width())?;
-    for (row, pattern) in classes.rows_mut().zip(model.patterns.rows()) {
-        spectra.expand(pattern, &model.reference, row)?;
-    }
-    spectra.classes = classes;
-    Ok(Model { harmonic: Some(spectra), ..model })
+    model.with_spectra(Arc::clone(polar), |width, fill| {
+        let mut classes = Stack::zeros(SPACE.n_classes, width)?;
+        classes.rows_mut().enumerate().try_for_each(|(class, row)| fill(class, row))?;
+        Ok(classes)
+    })
 }
 
 fn compare(found: &Results, right: &Results, engine: &str) -> Result<()> {
@@ -127,7 +125,7 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
     };
     let mixture = Mixture {
         space: SPACE,
-        totals: (0..SPACE.n_states()).map(|state| total(SPACE.pose(state))).collect(),
+        totals: Arc::new((0..SPACE.n_states()).map(|state| total(SPACE.pose(state))).collect()),
         images: images.into(),
         weights: vec![1.0; SPACE.n_classes],
         rotates: vec![true; SPACE.n_classes],
@@ -144,7 +142,7 @@ pub fn against_cpu(device: &mut dyn Backend) -> Result<()> {
     let polar = Arc::new(Polar::new(&geometry)?);
     let never = AtomicBool::new(false);
     let monitor = Monitor::new(&never);
-    let mut cpu = Cpu::new(Level::named("auto")?, Budget { batch: 1 << 20, cache: 0 });
+    let mut cpu = Cpu::new(SimdLevel::named("auto")?, Budget { batch: 1 << 20, cache: 0 });
 
     let mut outcomes = Vec::new();
     for n_backgrounds in [0, 1] {

@@ -18,7 +18,7 @@ impl<D: Device> Pipeline<'_, D> {
 
     /// Of one stage, on the slab.
     fn slab_work(&self) -> f64 {
-        let price = if self.engine.is_mixed { 2.0 * TERM } else { TERM };
+        let price = if self.scheme.is_mixed { 2.0 * TERM } else { TERM };
         price * self.n_lit() * f64::from(self.sizes.width)
     }
 
@@ -41,7 +41,7 @@ impl<D: Device> Pipeline<'_, D> {
 
     /// Makes the batch's terms.
     pub fn prepare(&mut self) -> Result<()> {
-        ensure!(self.engine.has_tables, Internal, "this needs a model for the direct engine");
+        ensure!(self.scheme.has_tables, Internal, "this needs a model for the direct engine");
         self.for_shots(Stage::Transform, "prepare", FLOAT64_SAMPLED)
     }
 

@@ -3,10 +3,10 @@
 
 use super::buffers::Pool;
 use super::device::Device;
-use super::engine::Engine;
 use super::records::ShotHeader;
 use super::room::{Capacity, Room};
 use super::runtime::Runtime;
+use super::scheme::Scheme;
 use super::slots::{LIT_PIXELS, NEXT_LIT_PIXELS, SHOTS, WEIGHTS};
 use crate::backend::{Batch, Model, Shot};
 use crate::data::cache::Stamp;
@@ -57,14 +57,14 @@ impl<'a> Feed<'a> {
     pub fn new<D: Device>(
         runtime: &mut Runtime<D>,
         model: &Model,
-        engine: &Engine,
+        scheme: &Scheme,
         frames: &Frames,
         room: Room,
     ) -> Result<Self> {
         // Staging pays when a group reads each value more than about once.
         let reads = frames.n_entries() * runtime.tiling.shots(true);
         runtime.variant.staged = reads >= frames.n_frames() * frames.n_pixels();
-        let (capacity, needs) = Capacity::plan(model, engine, frames, runtime.tiling, room);
+        let (capacity, needs) = Capacity::plan(model, scheme, frames, runtime.tiling, room);
         runtime.provide(Pool::Work, &needs, room.work)?;
         if capacity.resident {
             runtime.keep(LIT_PIXELS, frames.stamp(), |to| upload_all(to, model, frames))?;

@@ -1,10 +1,10 @@
 //! The [harmonic engine](crate::backend::polar)'s stages: the kernels that each queues.
 
 use super::device::Device;
-use super::engine::Harmonic;
 use super::kernels::{COLUMN_RUN, PIECE, SIDE};
 use super::layout::Product;
 use super::pipeline::Pipeline;
+use super::scheme::Harmonic;
 use super::slots::*;
 use super::speed::{FLOAT64_SAMPLED, MULTIPLY_ADD, SAMPLED, STATE};
 use super::upload;

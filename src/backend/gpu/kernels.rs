@@ -76,32 +76,29 @@ pub struct Variant {
     pub staged: bool,
 }
 
-/// A file in kernels/, which is compiled as one program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum File {
-    Photons,
-    Tables,
-    Score,
-    Posterior,
-    Accumulate,
-    Rescore,
-    Slopes,
-    Ceilings,
-    Rings,
-    Product,
-    Shortlist,
-    Members,
+macro_rules! files {
+    ($($file:ident $name:literal),+) => {
+        /// A file in kernels/, which is compiled as one program.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum File { $($file),+ }
+
+        impl File {
+            pub const ALL: &[Self] = &[$(Self::$file),+];
+
+            fn body(self) -> &'static str {
+                [$(include_str!(concat!("../../../kernels/", $name, ".cl"))),+][self as usize]
+            }
+        }
+    };
+}
+
+files! {
+    Photons "photons", Tables "tables", Score "score", Posterior "posterior",
+    Accumulate "accumulate", Rescore "rescore", Slopes "slopes", Ceilings "ceilings",
+    Rings "rings", Product "product", Shortlist "shortlist", Members "members"
 }
 
 impl File {
-    pub const ALL: [Self; 12] = {
-        use File::*;
-        [
-            Photons, Tables, Score, Posterior, Accumulate, Rescore, Slopes, Ceilings, Rings,
-            Product, Shortlist, Members,
-        ]
-    };
-
     /// Leaves out what this file does not look at, so that variants share programs.
     pub fn narrow(self, Variant { mixed, backgrounds, staged }: Variant) -> Variant {
         let plain = Variant::default();
@@ -130,23 +127,6 @@ impl File {
             Self::Rescore | Self::Slopes | Self::Shortlist => 2,
             Self::Product | Self::Members => 3,
             _ => 4,
-        }
-    }
-
-    fn body(self) -> &'static str {
-        match self {
-            Self::Photons => include_str!("../../../kernels/photons.cl"),
-            Self::Tables => include_str!("../../../kernels/tables.cl"),
-            Self::Score => include_str!("../../../kernels/score.cl"),
-            Self::Posterior => include_str!("../../../kernels/posterior.cl"),
-            Self::Accumulate => include_str!("../../../kernels/accumulate.cl"),
-            Self::Rescore => include_str!("../../../kernels/rescore.cl"),
-            Self::Slopes => include_str!("../../../kernels/slopes.cl"),
-            Self::Ceilings => include_str!("../../../kernels/ceilings.cl"),
-            Self::Rings => include_str!("../../../kernels/rings.cl"),
-            Self::Product => include_str!("../../../kernels/product.cl"),
-            Self::Shortlist => include_str!("../../../kernels/shortlist.cl"),
-            Self::Members => include_str!("../../../kernels/members.cl"),
         }
     }
 
@@ -205,7 +185,7 @@ pub struct Signature {
 /// Reads every `KERNEL name(Sizes z, IN(type, name), OUT(type, name), ..) {`.
 pub fn signatures() -> HashMap<&'static str, Signature> {
     let mut signatures = HashMap::new();
-    for file in File::ALL {
+    for &file in File::ALL {
         for kernel in file.body().split("\nKERNEL ").skip(1) {
             let words = kernel.split(['(', ')', ',']).flat_map(str::split_whitespace);
             let words: Vec<_> = words.take_while(|&word| word != "{").collect();

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::buffers::{Pool, Slot};
 use super::device::Device;
-use super::engine::Engine;
 use super::feed::Feed;
 use super::kernels::MANY_BACKGROUNDS;
 use super::records::Sizes;
 use super::room::{Room, model_needs, padded};
 use super::runtime::Runtime;
+use super::scheme::Scheme;
 use super::slots::{BACKGROUND_GAIN, GAIN, SIGNAL, TALLIES};
 use super::speed::{STATE, Speed};
 use super::upload;
@@ -23,7 +23,7 @@ use crate::error::Result;
 pub struct Pipeline<'a, D: Device> {
     pub runtime: &'a mut Runtime<D>,
     pub model: &'a Model<'a>,
-    pub engine: Arc<Engine<'a>>,
+    pub scheme: Arc<Scheme<'a>>,
     pub feed: Feed<'a>,
     pub sizes: Sizes,
     /// Whether anything has been added to the sums since they were last taken.
@@ -52,9 +52,9 @@ impl<D: Device> Drop for Pipeline<'_, D> {
 
 impl<'a, D: Device> Pipeline<'a, D> {
     pub fn new(runtime: &'a mut Runtime<D>, room: Room, model: &'a Model<'a>) -> Result<Self> {
-        let engine = Arc::new(Engine::new(model, runtime.tiling)?);
+        let scheme = Arc::new(Scheme::new(model, runtime.tiling)?);
         let (needs, (n_pixels, pitch)) =
-            (model_needs(model, &engine, runtime.tiling), padded(model, runtime.tiling));
+            (model_needs(model, &scheme, runtime.tiling), padded(model, runtime.tiling));
         let (for_model, room) = room.split(&needs);
         let mut sizes = Sizes {
             mean_total: model.mean_total,
@@ -68,7 +68,7 @@ impl<'a, D: Device> Pipeline<'a, D> {
             pitch: pitch as u32,
             ..Sizes::default()
         };
-        if let Some(harmonic) = &engine.harmonic {
+        if let Some(harmonic) = &scheme.harmonic {
             let (layout, listing) = (&harmonic.layout, harmonic.listing);
             sizes = Sizes {
                 n_folds: layout.n_folds() as u32,
@@ -90,7 +90,7 @@ impl<'a, D: Device> Pipeline<'a, D> {
             speed: Speed::of(&runtime.description),
             runtime,
             model,
-            engine,
+            scheme,
             feed: Feed::default(),
             sizes,
             has_sums: false,
@@ -102,12 +102,12 @@ impl<'a, D: Device> Pipeline<'a, D> {
             room,
             laps: Vec::new(),
         };
-        pipeline.operate(Stage::Expand, |Self { runtime, engine, .. }| {
-            runtime.variant.mixed = engine.is_mixed;
+        pipeline.operate(Stage::Expand, |Self { runtime, scheme, .. }| {
+            runtime.variant.mixed = scheme.is_mixed;
             runtime.variant.backgrounds = model.n_backgrounds().min(MANY_BACKGROUNDS);
             runtime.provide(Pool::Work, &[], room.device)?;
             runtime.provide(Pool::Model, &needs, for_model)?;
-            upload::model(runtime, model, engine)
+            upload::model(runtime, model, scheme)
         })?;
         Ok(pipeline)
     }
@@ -141,7 +141,7 @@ impl<'a, D: Device> Pipeline<'a, D> {
     pub fn take_frames(&mut self, frames: &Frames) -> Result<()> {
         self.runtime.finish()?;
         (self.feed.frames, self.expanded) = (None, None);
-        self.feed = Feed::new(self.runtime, self.model, &self.engine, frames, self.room)?;
+        self.feed = Feed::new(self.runtime, self.model, &self.scheme, frames, self.room)?;
         Ok(())
     }
 
@@ -226,7 +226,8 @@ impl<'a, D: Device> Pipeline<'a, D> {
         self.runtime.clear(GAIN, model.mixture.images.values().len())?;
         self.runtime.clear(SIGNAL, self.sizes.pitch as usize)?;
         self.runtime.clear(BACKGROUND_GAIN, model.backgrounds.values().len())?;
-        let n_tallies = self.engine.harmonic.as_ref().map_or(0, |engine| engine.n_tallies(model));
+        let n_tallies =
+            self.scheme.harmonic.as_ref().map_or(0, |harmonic| harmonic.n_tallies(model));
         self.runtime.clear(TALLIES, 2 * n_tallies)
     }
 }

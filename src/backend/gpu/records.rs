@@ -4,7 +4,15 @@ use crate::backend::Member;
 use crate::data::chunk::Lit;
 use crate::data::record::{Record, records};
 
-records! {
+/// [`records!`], with a list of their declarations.
+macro_rules! listed_records {
+    ($($(#[$note:meta])* $name:ident $fields:tt)+) => {
+        records! { $($(#[$note])* $name $fields)+ }
+        const OWN: &[fn() -> String] = &[$(typedef::<$name>),+];
+    };
+}
+
+listed_records! {
     /// Every kernel's first argument.
     Sizes {
         mean_total: f64,
@@ -95,25 +103,6 @@ fn typedef<T: Record>() -> String {
 }
 
 pub fn typedefs(is_mixed: bool) -> String {
-    let typedefs = [
-        typedef::<Sizes>(),
-        typedef::<PixelPlace>(),
-        typedef::<PixelLevel>(),
-        typedef::<CellPixel>(),
-        typedef::<StateView>(),
-        typedef::<ShotHeader>(),
-        typedef::<PackedFit>(),
-        typedef::<SlopeSums>(),
-        typedef::<Spot>(),
-        typedef::<RingTap>(),
-        typedef::<Job>(),
-        typedef::<RingShot>(),
-        typedef::<ShotTotals>(),
-        typedef::<Listed>(),
-        typedef::<Route>(),
-        typedef::<Lit>(),
-        typedef::<Member>(),
-        if is_mixed { typedef::<mixed::Term>() } else { typedef::<plain::Term>() },
-    ];
-    typedefs.concat()
+    let term = if is_mixed { typedef::<mixed::Term>() } else { typedef::<plain::Term>() };
+    OWN.iter().map(|own| own()).chain([typedef::<Lit>(), typedef::<Member>(), term]).collect()
 }

@@ -1,8 +1,8 @@
 //! How the work is cut to fit the device: the shots into batches, and the states into slabs.
 
 use super::buffers::{Need, total};
-use super::engine::{Engine, Harmonic};
 use super::kernels::{PIECE, Tiling};
+use super::scheme::{Harmonic, Scheme};
 use super::slots::*;
 use crate::backend::cpu::cost::Shape;
 use crate::backend::polar::Rings;
@@ -61,20 +61,20 @@ pub fn least_bytes(geometry: &Geometry, shape: &Shape) -> [usize; 2] {
     [n_classes * class + geometry.n_pixels() * pixel + strip, 8 * n_classes * n_voxels]
 }
 
-pub fn model_needs(model: &Model, engine: &Engine, tiling: Tiling) -> Vec<Need> {
+pub fn model_needs(model: &Model, scheme: &Scheme, tiling: Tiling) -> Vec<Need> {
     let (n_pixels, pitch) = padded(model, tiling);
     let images = &model.mixture.images;
     let mut needs = vec![
         PIXELS.need(n_pixels),
         STATES.need(pitch),
         LOG_PRIOR.need(pitch),
-        PATTERNS.need(if engine.is_exact() { images.values().len() } else { 0 }),
+        PATTERNS.need(if scheme.is_exact() { images.values().len() } else { 0 }),
         BACKGROUNDS.need(model.backgrounds.values().len()),
         GAIN.need(images.values().len()),
         SIGNAL.need(pitch),
         BACKGROUND_GAIN.need(model.backgrounds.values().len()),
     ];
-    if engine.has_tables {
+    if scheme.has_tables {
         needs.extend([
             CELL_PIXELS.need(n_pixels),
             CELL_STARTS.need(images.width() + 1),
@@ -82,7 +82,7 @@ pub fn model_needs(model: &Model, engine: &Engine, tiling: Tiling) -> Vec<Need> 
             EXCESS.need(pitch),
         ]);
     }
-    if let Some(harmonic @ Harmonic { layout, .. }) = &engine.harmonic {
+    if let Some(harmonic @ Harmonic { layout, .. }) = &scheme.harmonic {
         let ([waves, classes, phases], rows) = (layout.table_lengths(), layout.spectrum_rows());
         needs.extend([
             SPOTS.need(n_pixels),
@@ -125,7 +125,7 @@ impl Capacity {
     /// the harmonic engine takes a whole strip.
     pub fn plan(
         model: &Model,
-        engine: &Engine,
+        scheme: &Scheme,
         frames: &Frames,
         tiling: Tiling,
         room: Room,
@@ -140,7 +140,7 @@ impl Capacity {
         let most_tomograms = if is_classic { pitch } else { 1 };
         let least = Self {
             resident: total(&[LIT_PIXELS.need(n_entries)]) <= (room.work / 2).min(room.buffer),
-            by_level: engine.harmonic.is_some(),
+            by_level: scheme.harmonic.is_some(),
             slab_width: (fitting(8, TABLE.need(n_pixels)) / TILE * TILE).clamp(TILE, pitch),
             shots: 0,
             // Enough for any one frame.
@@ -155,7 +155,7 @@ impl Capacity {
             members: pitch * (1 + usize::from(is_classic) * shots),
             ..least
         };
-        let needs = |capacity: Self| capacity.needs(model, engine, n_entries, tiling);
+        let needs = |capacity: Self| capacity.needs(model, scheme, n_entries, tiling);
         let fixed = total(&needs(least));
         let bytes = |shots: usize, more_lit: usize| total(&needs(with(shots, more_lit)));
         // Some buffers grow by a strip or a piece at a time, and the first of those is in the fixed part.
@@ -172,7 +172,7 @@ impl Capacity {
         (capacity, needs(capacity))
     }
 
-    fn needs(self, model: &Model, engine: &Engine, n_entries: usize, tiling: Tiling) -> Vec<Need> {
+    fn needs(self, model: &Model, scheme: &Scheme, n_entries: usize, tiling: Tiling) -> Vec<Need> {
         let (Self { shots, lit, .. }, (n_pixels, pitch)) = (self, padded(model, tiling));
         let n_backgrounds = model.n_backgrounds();
         let mut needs = vec![
@@ -188,11 +188,11 @@ impl Capacity {
             OCCUPANCIES.need(shots * model.space.n_classes),
             BACKGROUND_PHOTONS.need(shots * n_backgrounds),
         ];
-        if engine.has_tables {
+        if scheme.has_tables {
             needs.extend([
                 TABLE.need(n_pixels * self.slab_width),
                 MERGED.need(n_pixels * self.slab_width),
-                if engine.is_mixed { MIXED_TERMS.need(lit) } else { PLAIN_TERMS.need(lit) },
+                if scheme.is_mixed { MIXED_TERMS.need(lit) } else { PLAIN_TERMS.need(lit) },
                 STARTS.need(shots * (n_pixels / tiling.block + 1)),
                 IN_USE.need(shots * pitch / TILE),
                 TILE_SHOTS.need((shots + 1) * pitch / TILE),
@@ -203,7 +203,7 @@ impl Capacity {
                 TOMOGRAM_SLOPES.need(self.tomograms * n_pixels),
             ]);
         }
-        if let Some(Harmonic { layout, list_pitch, .. }) = &engine.harmonic {
+        if let Some(Harmonic { layout, list_pitch, .. }) = &scheme.harmonic {
             let in_strips = shots.max(1).next_multiple_of(tiling.strip());
             needs.extend([
                 RING_SHOTS.need(shots),

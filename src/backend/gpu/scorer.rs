@@ -57,7 +57,7 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
                 gpu.compress()?;
                 gpu.take_frames(shots.frames)?;
             }
-            match &Arc::clone(&gpu.engine).harmonic {
+            match &Arc::clone(&gpu.scheme).harmonic {
                 Some(harmonic) => gpu.take_batch_of_a_level(harmonic, shots)?,
                 None => gpu.take_batch(shots)?,
             }
@@ -67,13 +67,13 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
 
     fn posteriors(&mut self) -> Result<Scored> {
         self.operate(Stage::Normalise, |gpu| {
-            let engine = Arc::clone(&gpu.engine);
-            let Some(harmonic) = &engine.harmonic else {
+            let scheme = Arc::clone(&gpu.scheme);
+            let Some(harmonic) = &scheme.harmonic else {
                 return gpu.score_directly().and_then(|()| gpu.weigh());
             };
             gpu.score_by_spectra(harmonic)?;
             let mut scored = gpu.weigh()?;
-            if engine.has_tables {
+            if scheme.has_tables {
                 gpu.score_left_overs(&mut scored)?;
             }
             Ok(scored)
@@ -92,7 +92,7 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
 
     fn accumulate(&mut self) -> Result<Stack> {
         self.operate(Stage::Accumulate, |gpu| {
-            if let Some(harmonic) = &Arc::clone(&gpu.engine).harmonic {
+            if let Some(harmonic) = &Arc::clone(&gpu.scheme).harmonic {
                 return gpu.share_out_by_spectra(harmonic);
             }
             gpu.share_out_directly()?;
@@ -104,8 +104,8 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
         let (model, space, geometry) = (self.model, self.model.space, self.model.geometry);
         let has_sums = std::mem::take(&mut self.has_sums);
         self.operate(Stage::Compress, |gpu| {
-            let engine = Arc::clone(&gpu.engine);
-            match &engine.harmonic {
+            let scheme = Arc::clone(&gpu.scheme);
+            match &scheme.harmonic {
                 Some(harmonic) => gpu.empty_layer(harmonic)?,
                 None => gpu.compress()?,
             }
@@ -113,7 +113,7 @@ impl<'a, D: Device> Scorer<'a> for Pipeline<'a, D> {
             if has_sums && model.purpose.class_sums {
                 let signal = gpu.fetch(SIGNAL, space.n_rotations, space.n_classes)?;
                 // The harmonic engine seldom lists a shot, and the host has much to do for one.
-                if engine.harmonic.is_none() || signal.values().iter().any(|&sum| sum != 0.0) {
+                if scheme.harmonic.is_none() || signal.values().iter().any(|&sum| sum != 0.0) {
                     sums.gain = gpu.fetch(GAIN, space.n_classes, geometry.grid.n_voxels())?;
                     sums.signal = signal;
                 }

@@ -6,6 +6,7 @@
 //! the stage times to do that with.
 
 use super::device::Description;
+use super::kernels::Tiling;
 use crate::backend::cpu::cost::Shape;
 use crate::backend::polar::Rings;
 use crate::data::Geometry;
@@ -26,8 +27,6 @@ pub const STATE: f64 = 60.0;
 pub const PASSES: f64 = 10.0;
 /// The states of a frame that typically go through the sampler under background.
 const DELEGATES: f64 = 3.0;
-/// The samples that a group spreads photons onto, on most GPUs.
-const BAND_SAMPLES: usize = 8192;
 /// The frames that typically share one expansion of the direct engine's tables.
 const TABLE_FRAMES: f64 = 20_000.0;
 /// Between the host and a device of its own, in bytes a second.
@@ -91,7 +90,7 @@ impl Speed {
             let transform = folded.sum::<usize>() as f64;
             let products = 4.0 * length * n_classes + 2.0 * n_harmonics * states;
             // Each band of the rings reads all of a frame's pixels.
-            let n_bands = rings.n_samples.div_ceil(BAND_SAMPLES) as f64;
+            let n_bands = rings.n_samples.div_ceil(4 * Tiling::ALL[0].band()) as f64;
             let sampled = 1.0 + n_bands + if is_mixed { DELEGATES } else { 0.0 };
             (
                 MULTIPLY_ADD * (transform + 2.0 * products) + SAMPLED * sampled * lit,

@@ -14,7 +14,7 @@ use super::cuda::nvrtc::{Compiler, Release};
 use super::device::{Description, Device};
 use super::kernels::{File, MANY_BACKGROUNDS, Tiling, Variant};
 use super::speed::Speed;
-use crate::backend::cpu::Level;
+use crate::backend::cpu::SimdLevel;
 use crate::backend::cpu::cost::Shape;
 use crate::data::geometry::Grid;
 use crate::data::{Detector, Geometry};
@@ -99,7 +99,7 @@ fn weigh(device: &Description, sharers: usize, n_frames: usize, threads: usize) 
         has_moves: true,
     };
     // The verdicts must hold on whatever CPU runs the test.
-    let verdicts = Level::available()
+    let verdicts = SimdLevel::available()
         .map(|level| Workload { geometry, shape, is_harmonic: true, cpu: (level, threads) })
         .map(|workload| workload.weigh(device, sharers));
     let verdicts: Vec<_> = verdicts.collect();
@@ -184,7 +184,7 @@ fn the_device_passes_the_check_of_auto() {
 fn nvrtc_compiles_every_variant_without_spills() {
     let compiler = Compiler::find(Release { major: 13, minor: 0 }, 90).unwrap();
     let mut programs = HashSet::new();
-    for file in File::ALL {
+    for &file in File::ALL {
         for backgrounds in 0..=MANY_BACKGROUNDS {
             for [floored, staged] in [[false, false], [false, true], [true, false], [true, true]] {
                 programs.insert((
@@ -220,7 +220,7 @@ fn the_oldest_compiler_takes_every_file() {
     let compiler = Compiler::find(Release { major: 11, minor: 8 }, 80).unwrap();
     let tiling = Tiling::of(&h100()).unwrap();
     assert_eq!(compiler.release.major, 11);
-    File::ALL.into_par_iter().for_each(|file| {
+    File::ALL.par_iter().for_each(|&file| {
         let source = file.source(Cuda::PRELUDE, tiling, Variant::default());
         assert!(compiler.compile(&source, 80, &[]).unwrap().0.starts_with(b"\x7fELF"), "{file:?}");
     });

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bytemuck::cast_slice;
 
 use super::device::Device;
-use super::engine::{Engine, Harmonic};
 use super::records::{CellPixel, PixelLevel, PixelPlace, RingShot, Spot, StateView};
 use super::room::padded;
 use super::runtime::Runtime;
+use super::scheme::{Harmonic, Scheme};
 use super::slots::*;
 use crate::backend::completion::Completion;
 use crate::backend::rules::{NEVER, TILE};
@@ -18,7 +18,7 @@ use crate::data::{Geometry, memory};
 use crate::error::Result;
 use crate::parallel::{self, tabulate};
 
-pub fn model<D: Device>(runtime: &mut Runtime<D>, model: &Model, engine: &Engine) -> Result<()> {
+pub fn model<D: Device>(runtime: &mut Runtime<D>, model: &Model, scheme: &Scheme) -> Result<()> {
     let (geometry, space, images) = (model.geometry, model.space, &model.mixture.images);
     let (n_pixels, pitch) = padded(model, runtime.tiling);
     runtime.keep(PIXELS, geometry.stamp, |runtime| {
@@ -36,14 +36,14 @@ pub fn model<D: Device>(runtime: &mut Runtime<D>, model: &Model, engine: &Engine
     runtime.write(LOG_PRIOR, &tabulate(pitch, log_prior)?)?;
     runtime.write(BACKGROUNDS, model.backgrounds.values())?;
 
-    if engine.is_exact() {
+    if scheme.is_exact() {
         let pattern = |at: usize| {
             let (voxel, class) = (at / space.n_classes, at % space.n_classes);
             model.pattern_factors[class] * images[class][voxel]
         };
         runtime.write(PATTERNS, &tabulate(images.values().len(), pattern)?)?;
     }
-    if engine.has_tables {
+    if scheme.has_tables {
         keep_cells(runtime, geometry)?;
         let level = |i: usize| {
             let i = i.min(geometry.n_pixels() - 1);
@@ -52,7 +52,7 @@ pub fn model<D: Device>(runtime: &mut Runtime<D>, model: &Model, engine: &Engine
         runtime.write(LEVELS, &tabulate(n_pixels, level)?)?;
         runtime.write(EXCESS, &tabulate(pitch, |s| (views[s].total - model.mean_total) as f32)?)?;
     }
-    engine.harmonic.as_ref().map_or(Ok(()), |harmonic| harmonic_model(runtime, model, harmonic))
+    scheme.harmonic.as_ref().map_or(Ok(()), |harmonic| harmonic_model(runtime, model, harmonic))
 }
 
 fn place(geometry: &Geometry, i: usize) -> PixelPlace {

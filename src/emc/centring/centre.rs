@@ -8,6 +8,7 @@ use crate::data::geometry::ratio;
 use crate::data::{Stack, memory};
 use crate::emc::context::Context;
 use crate::emc::mismatch;
+use crate::emc::random::Draw;
 use crate::emc::solution::Solution;
 use crate::emc::tally::summed_frames;
 use crate::error::Result;
@@ -75,7 +76,7 @@ fn sample(context: &Context, solution: &Solution) -> Result<Vec<usize>> {
     let [n_frames, photons] =
         context.sum(active.clone().map(|frame| [1.0, context.photons[frame]]))?;
     let share = (PHOTONS / photons).max(FRAMES.0 / n_frames).min(FRAMES.1 / n_frames);
-    memory::gather(active.filter(|&frame| context.draw(2, frame) as f64 <= share * u64::MAX as f64))
+    memory::gather(active.filter(|&frame| context.is_drawn(Draw::CENTRING, frame, share)))
 }
 
 fn measure(
@@ -114,7 +115,7 @@ pub fn has_rings(context: &Context, solution: &Solution) -> Result<bool> {
     let even = Stack::from_values(1, sum.len(), memory::copy(&geometry.correction)?);
     let found = geometry.ring_sums(|i| sum[i]);
     for images in [&even, &solution.backgrounds].into_iter().filter(|all| all.n_rows() > 0) {
-        let closest = mismatch::closest(geometry, images, &sum)?;
+        let closest = mismatch::closest(context, images, &sum)?;
         let expected = geometry.ring_sums(|i| closest[i]);
         let rings = found.iter().zip(&expected).filter(|ring| ring.0 + ring.1 > 0.0);
         let squares: f64 = rings.clone().map(|(a, b)| 2.0 * (a - b).powi(2) / (a + b)).sum();

@@ -25,6 +25,9 @@ const FINE_RADIUS: f64 = 16.0;
 /// 0.6 for unrelated speckle.
 const LOPSIDED: f64 = 0.25;
 const SYMMETRY_STEPS: usize = 4;
+/// A photon where the class is nearly black says little about where its edge is. So it is taken to
+/// lie at least this many voxels from the place where the class would reach 0.
+const NEAREST_EDGE: f64 = 0.25;
 /// Frames in one task.
 const RUN: usize = 32;
 
@@ -166,8 +169,7 @@ impl<'a> Puller<'a> {
             let (i, count) = (lit.pixel as usize, f64::from(lit.count));
             let background = solution.backgrounds.weighted(&values.background_weights[frame], i);
             let (here, signal) = (view.at(geometry.positions[i]), fluence * geometry.correction[i]);
-            // A photon where the class is nearly black says little about where its edge is.
-            let least = 0.25 * signal * (here[1].abs() + here[2].abs());
+            let least = NEAREST_EDGE * signal * (here[1].abs() + here[2].abs());
             let share = signal / (signal * here[0] + background).max(least).max(FLOOR);
             let [w, u, v] = here.map(|value| share * value);
             (0..3).for_each(|n| first[n] += count * [w, u, v][n]);

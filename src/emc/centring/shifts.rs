@@ -7,8 +7,9 @@ use super::pull::{Pull, Puller, Vector};
 use super::round;
 use crate::data::geometry::ratio;
 use crate::data::steadied::MOST_SHIFT;
-use crate::data::{Pose, memory, stack};
+use crate::data::{Pose, memory};
 use crate::emc::context::Context;
+use crate::emc::random::BEYOND_CHANCE;
 use crate::emc::solution::Solution;
 use crate::error::Result;
 use crate::parallel;
@@ -123,21 +124,19 @@ fn centre_classes(
     let hits = frames.iter().filter(|&&frame| !solution.values.frames[frame].is_blank());
     let posed = hits.filter_map(|&frame| Some((frame, solution.values.frames[frame].pose?)));
     let posed: Vec<(usize, Pose)> = memory::gather(posed)?;
-    let mut sums = vec![[0.0; 4]; solution.n_classes()];
-    for &(frame, pose) in &posed {
+    let terms = posed.iter().map(|&(frame, pose)| {
         let ([x, y], turn) =
             (shift_of(context, solution, frame), geometry.rotations[pose.rotation()]);
         let terms = [x * turn.cos - y * turn.sin, x * turn.sin + y * turn.cos, x * x + y * y, 1.0];
-        stack::add(&mut sums[pose.class()], &terms);
-    }
-    context.add_up(sums.as_flattened_mut())?;
+        (pose.class(), terms)
+    });
+    let sums = context.sum_by_class(solution.n_classes(), terms)?;
     let offsets = parallel::map(sums.iter().enumerate(), |(class, &[x, y, squares, count])| {
         let (mean, rms) = ([x, y].map(|sum| ratio(sum, count)), ratio(squares, count).sqrt());
         // The choice of poses cannot move a class by more than its frames' shifts.
         let is_in_reach = |[u, v]: &Vector| (u - mean[0]).hypot(v - mean[1]) < rms;
         let symmetric = puller.symmetry_centre(class).map(|centre| centre.map(|part| -part));
-        // By chance alone, the square of the sum is about the sum of the squares.
-        let is_significant = x * x + y * y > 4.0 * squares;
+        let is_significant = x * x + y * y > BEYOND_CHANCE * squares;
         let offset = symmetric.filter(is_in_reach).or(is_significant.then_some(mean));
         Ok(offset.filter(|[u, v]| u.hypot(*v) > LEAST_MOVE && !solution.frozen[class]))
     })?;

@@ -10,6 +10,7 @@ use super::lattice::{Block, Cell, Lattice};
 use crate::data::geometry::ratio;
 use crate::data::{Stack, memory};
 use crate::emc::context::Context;
+use crate::emc::random::Draw;
 use crate::emc::tally::{RUN, tally};
 use crate::error::Result;
 use crate::parallel;
@@ -62,7 +63,7 @@ pub enum Spoiler {
 type Tiles = [f64; TILES + 1];
 
 /// A lit pixel, with what the usual frame has there.
-struct Spot {
+struct LitCell {
     cell: Cell,
     count: f64,
     usual: f64,
@@ -167,7 +168,7 @@ impl<'a> Judge<'a> {
         let context = self.context;
         let [n_frames] = context.sum(std::iter::once([frames.len() as f64]))?;
         let is_drawn =
-            |&frame: &usize| context.draw(1, frame) as f64 <= SAMPLE / n_frames * u64::MAX as f64;
+            |&frame: &usize| context.is_drawn(Draw::USUAL_FRAME, frame, SAMPLE / n_frames);
         let sample = memory::gather(frames.iter().copied().filter(is_drawn))?;
         let photons = parallel::map(&sample, |&frame| Ok(total(&self.counts(frame))))?;
         let (mut photons, _) = context.gather(&photons)?;
@@ -237,44 +238,44 @@ impl<'a> Judge<'a> {
             start(index)..start(index + 1)
         };
         let level = counts[tile] / self.areas[tile];
-        let spots = memory::gather(self.context.frames.frame(frame).filter_map(|lit| {
+        let lit_cells = memory::gather(self.context.frames.frame(frame).filter_map(|lit| {
             let (i, count) = (lit.pixel as usize, lit.count.into());
             let cell = self.lattice.cells[i]?;
-            Some(Spot { cell, count, usual: self.usual_level(self.tile_of[i].into()) })
+            Some(LitCell { cell, count, usual: self.usual_level(self.tile_of[i].into()) })
         }))?;
         let mut flash = Flash { block: Block([0, 1].map(range)), level, scale };
         for _ in 0..FIT_STEPS {
             let before = flash.block.clone();
-            self.refit(&mut flash, &spots, photons);
+            self.refit(&mut flash, &lit_cells, photons);
             if flash.block == before || flash.level == 0.0 {
                 break;
             }
         }
-        Ok(self.has_shape(&flash, &spots) && !self.is_background(&flash.block))
+        Ok(self.has_shape(&flash, &lit_cells) && !self.is_background(&flash.block))
     }
 
     /// Finds the likeliest range on each axis in turn, and then the level and the scale.
-    fn refit(&self, flash: &mut Flash, spots: &[Spot], photons: f64) {
+    fn refit(&self, flash: &mut Flash, lit_cells: &[LitCell], photons: f64) {
         let Flash { block, level, scale } = flash;
         for axis in [0, 1] {
             let length = self.lattice.shape[axis];
             let cost = |at: usize| -*level * self.lattice.area(&block.with(axis, at..at + 1));
             let (mut gains, band) =
                 (Vec::from_iter((0..length).map(cost)), block.with(axis, 0..length));
-            for spot in spots.iter().filter(|spot| band.contains(spot.cell)) {
-                let gain = (1.0 + *level / (*scale * spot.usual)) as f32;
-                gains[usize::from(spot.cell[axis])] += spot.count * f64::from(gain.ln());
+            for lit in lit_cells.iter().filter(|lit| band.contains(lit.cell)) {
+                let gain = (1.0 + *level / (*scale * lit.usual)) as f32;
+                gains[usize::from(lit.cell[axis])] += lit.count * f64::from(gain.ln());
             }
             block.0[axis] = best_run(&gains);
         }
         let (area, inside) =
-            (self.lattice.area(block), spots.iter().filter(|spot| block.contains(spot.cell)));
-        let stray = |spot: &Spot| spot.count * *level / (*level + *scale * spot.usual);
+            (self.lattice.area(block), lit_cells.iter().filter(|lit| block.contains(lit.cell)));
+        let stray = |lit: &LitCell| lit.count * *level / (*level + *scale * lit.usual);
         let stray: f64 = inside.map(stray).sum();
         (*level, *scale) = (ratio(stray, area), self.scale(photons - stray));
     }
 
-    fn has_shape(&self, &Flash { ref block, level, scale }: &Flash, spots: &[Spot]) -> bool {
+    fn has_shape(&self, &Flash { ref block, level, scale }: &Flash, lit_cells: &[LitCell]) -> bool {
         let lattice = self.lattice;
         let axis = usize::from(block.0[1].len() > block.0[0].len());
         let (start, length) = (block.0[axis].start, block.0[axis].len());
@@ -285,9 +286,11 @@ impl<'a> Judge<'a> {
         }
         // Between two blocks: the photons, weighted by the usual light, and those of the level alone.
         let between = |outer: &Block, inner: &Block, weight: &dyn Fn(f64) -> f64| {
-            let is_between = |spot: &&Spot| outer.contains(spot.cell) && !inner.contains(spot.cell);
-            let photons =
-                spots.iter().filter(is_between).map(|spot| spot.count * weight(scale * spot.usual));
+            let is_between = |lit: &&LitCell| outer.contains(lit.cell) && !inner.contains(lit.cell);
+            let photons = lit_cells
+                .iter()
+                .filter(is_between)
+                .map(|lit| lit.count * weight(scale * lit.usual));
             (photons.sum::<f64>(), level * (lattice.area(outer) - lattice.area(inner)))
         };
         let is_even = |outer: &Block, inner: &Block| {

@@ -1,13 +1,11 @@
 //! Each frame's values, by the rules of a search. A frame is scored until its own values settle.
 
-use std::sync::Arc;
-
 use super::prepared::{Classes, Prepared, Scores, by_level, score};
 use super::sharing::share_out;
 use crate::backend::{Accuracy, Backend, Fit, Mixture, Model, Purpose};
 use crate::cluster::Cluster;
 use crate::data::geometry::ratio;
-use crate::data::{Stack, memory};
+use crate::data::{memory, stack};
 use crate::emc::blanks::{Blanks, Population};
 use crate::emc::classes::OVERFLOW;
 use crate::emc::context::Context;
@@ -89,19 +87,13 @@ pub fn results(
 ) -> Result<Labels> {
     prepared.lend(context, solution.duplicate()?, |classes, solution| {
         let frames = 0..context.photons.len();
-        let mut labels = Labels {
-            fits: memory::filled(frames.len(), None)?,
-            occupancy: Stack::zeros(frames.len(), solution.n_classes())?,
-        };
+        let mut labels = Labels::new(frames.len(), solution.n_classes())?;
         let shots = by_level(Shots::for_results(context, &solution, &classes.mixture, frames)?);
         let purpose = Purpose { accuracy: Accuracy::Anchored, ..Purpose::SCORES };
         let scores = classes.with_model(context, &shots, purpose, |model, twins| {
             score(backend, twins, model, shots.all())
         })?;
-        for (at, shot) in shots.list.iter().enumerate() {
-            labels.fits[shot.frame] = Some(scores.fits[at]);
-            labels.occupancy[shot.frame].copy_from_slice(&scores.occupancy[at]);
-        }
+        labels.put(&shots.list, &scores.fits, &scores.occupancy);
         Ok(labels)
     })
 }
@@ -110,13 +102,7 @@ impl<'a> Fitting<'a> {
     fn new(all: &'a Context, own: &'a Context, mixture: &Mixture, old: Solution) -> Result<Self> {
         let is_open = (0..own.photons.len()).map(|frame| own.is_active(&old.values, frame));
         let is_open = memory::collect(is_open)?;
-        let mixture = Mixture {
-            space: mixture.space,
-            images: Arc::clone(&mixture.images),
-            weights: mixture.weights.clone(),
-            rotates: mixture.rotates.clone(),
-            totals: memory::copy(&mixture.totals)?,
-        };
+        let mixture = mixture.clone();
         let heeds_blanks = own.options.heeds_blanks() && old.backgrounds.n_rows() > 0;
         let signals = memory::copy(own.photons)?;
         let mut search =
@@ -170,8 +156,7 @@ impl<'a> Fitting<'a> {
             })?;
             Ok(totals.clone())
         })?;
-        let photons = |weights: &[f64]| weights.iter().zip(&totals).map(|(b, sum)| b * sum).sum();
-        let terms = guesses.background_weights.rows().map(|weights| [photons(weights), 1.0]);
+        let terms = guesses.background_weights.rows().map(|own| [stack::dot(own, &totals), 1.0]);
         let [background, n_frames] = self.all.sum(terms)?;
         let frames = memory::collect(shots.list.iter().map(|shot| shot.frame))?;
         self.background = ratio(background, n_frames);
@@ -247,7 +232,7 @@ impl<'a> Fitting<'a> {
 
     /// From each frame's probability of being a hit, and its signal.
     fn population(&self, hits: impl Iterator<Item = (f64, f64)>) -> Result<Population> {
-        let count = if self.all.cluster.rank() == 0 { IMAGINED } else { 0 };
+        let count = if self.all.owns(0) { IMAGINED } else { 0 };
         let unit = self.background.max(LEAST_BACKGROUND);
         let imagined = IMAGINED_SIGNALS.iter().cycle().take(count).map(|times| (0.5, times * unit));
         Population::new(self.all, hits.chain(imagined).map(|(hit, signal)| [signal, hit, 1.0]))

@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::backend::polar::Spectra;
 use crate::backend::polar::lift::N_LEVELS;
-use crate::backend::{Backend, Batch, Brightness, Fit, Mixture, Model, Purpose, Shot};
+use crate::backend::{Backend, Batch, Brightness, Fit, Mixture, Model, Purpose, Scaled, Shot};
 use crate::data::cache::{Cache, Shelf, Stamp};
 use crate::data::geometry::ratio;
 use crate::data::{Stack, memory};
@@ -39,21 +38,9 @@ pub struct Prepared(Cache<Key, Mutex<Classes>>);
 
 pub struct Classes {
     pub mixture: Mixture,
-    profiled: Option<Tables>,
-    held: Option<Tables>,
+    profiled: Option<Scaled>,
+    held: Option<Scaled>,
     twins: Vec<Box<dyn Backend>>,
-}
-
-/// The fields of a [`Model`] that no frame has a say in.
-struct Tables {
-    background_totals: Vec<f64>,
-    pattern_factors: Vec<f64>,
-    patterns: Stack<f32>,
-    scale: Vec<f64>,
-    log_prior: Vec<f64>,
-    reference: Vec<f64>,
-    mean_total: f64,
-    harmonic: Option<Spectra>,
 }
 
 /// By shot.
@@ -91,31 +78,16 @@ impl Prepared {
     }
 }
 
-impl Tables {
-    fn of(model: Model) -> Self {
-        Self {
-            background_totals: model.background_totals,
-            pattern_factors: model.pattern_factors,
-            patterns: model.patterns,
-            scale: model.scale,
-            log_prior: model.log_prior,
-            reference: model.reference,
-            mean_total: model.mean_total,
-            harmonic: model.harmonic,
-        }
-    }
-
-    /// For any frames at the brightness of `shots`: on every level, and with any background.
-    fn new(context: &Context, mixture: &Mixture, shots: &Shots) -> Result<Self> {
-        let (mut any, _) = shots.posed(context, Vec::new())?;
-        let backgrounds = shots.solution.backgrounds.rows();
-        any.typical.levels = (0..N_LEVELS as u8).collect();
-        any.typical.background_weights =
-            backgrounds.map(|image| ratio(1.0, context.geometry.orient_sum(image))).collect();
-        let mut model = passes::model(context, mixture, &any, context.engine, Purpose::SCORES)?;
-        model.harmonic.iter_mut().for_each(|spectra| spectra.shelf = Shelf::open());
-        Ok(Self::of(model))
-    }
+/// For any frames at the brightness of `shots`: on every level, and with any background.
+fn scaled(context: &Context, mixture: &Mixture, shots: &Shots) -> Result<Scaled> {
+    let (mut any, _) = shots.posed(context, Vec::new())?;
+    let backgrounds = shots.solution.backgrounds.rows();
+    any.typical.levels = (0..N_LEVELS as u8).collect();
+    any.typical.background_weights =
+        backgrounds.map(|image| ratio(1.0, context.geometry.orient_sum(image))).collect();
+    let mut scaled = passes::model(context, mixture, &any, context.engine, Purpose::SCORES)?.scaled;
+    scaled.harmonic.iter_mut().for_each(|spectra| spectra.shelf = Shelf::open());
+    Ok(scaled)
 }
 
 impl Classes {
@@ -129,7 +101,6 @@ impl Classes {
     ) -> Result<T> {
         let is_profiled = shots.typical.brightness == Brightness::Profiled;
         let slot = if is_profiled { &mut self.profiled } else { &mut self.held };
-        let tables = slot.take().map_or_else(|| Tables::new(context, &self.mixture, shots), Ok)?;
         let model = Model {
             geometry: context.geometry,
             monitor: context.monitor,
@@ -138,17 +109,10 @@ impl Classes {
             typical: &shots.typical,
             purpose,
             backgrounds: &shots.solution.backgrounds,
-            background_totals: tables.background_totals,
-            pattern_factors: tables.pattern_factors,
-            patterns: tables.patterns,
-            scale: tables.scale,
-            log_prior: tables.log_prior,
-            reference: tables.reference,
-            mean_total: tables.mean_total,
-            harmonic: tables.harmonic,
+            scaled: slot.take().map_or_else(|| scaled(context, &self.mixture, shots), Ok)?,
         };
         let outcome = work(&model, &mut self.twins);
-        *slot = Some(Tables::of(model));
+        *slot = Some(model.scaled);
         outcome
     }
 }

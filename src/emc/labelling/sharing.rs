@@ -7,7 +7,7 @@
 use crate::backend::Model;
 use crate::backend::rules::FLOOR;
 use crate::data::geometry::ratio;
-use crate::data::memory;
+use crate::data::{memory, stack};
 use crate::emc::context::Context;
 use crate::emc::weights::{LEAST_SHARE, fill_up};
 use crate::error::Result;
@@ -55,7 +55,7 @@ pub fn share_out(
         if is_mixed {
             mix(model, &terms, *signal, weights, LEAST_SHARE * photons);
         }
-        let background: f64 = weights.iter().zip(totals).map(|(weight, sum)| weight * sum).sum();
+        let background = stack::dot(weights, totals);
         for term in &mut terms {
             term.background = ratio(model.background(weights, term.pixel), background);
         }

@@ -24,9 +24,13 @@ const LEAST_PHOTONS: f64 = 1000.0;
 const ALIKE: f64 = 0.02;
 /// Of how far hits differ, blanks seem to do so by under the first share, and surely by under the second.
 const CONTRAST: (f64, f64) = (0.03, 0.25);
+/// The standard errors that those two allow for. A doubt favours the first, and must not the second.
+const DOUBT: (f64, f64) = (2.0, 3.0);
 /// The χ² from its own rings under which a mean frame is round, and over which it is clearly not.
 const ROUND: f64 = 0.02;
 const LOPSIDED: f64 = 0.05;
+/// Light is fixed on the detector if dim frames are so many times as lopsided as bright ones.
+const FIXED_LIGHT: f64 = 2.0;
 /// Standard errors by which a measure must be clear of its limit.
 const SURE: f64 = 4.0;
 /// Round frames whose log photons spread more are small particles: few hit the beam's middle.
@@ -109,7 +113,7 @@ pub fn background(context: &Context, solution: &Solution) -> Result<Background> 
     // Aligned particles and a wrong centre are lopsided too, but as much so in bright frames.
     let [dim, bright] = &ends[0];
     let (in_dim, in_bright) = (survey.lopsidedness(dim)?, survey.lopsidedness(bright)?);
-    let is_fixed = in_dim - SURE * noise(dim) > LOPSIDED.max(2.0 * in_bright);
+    let is_fixed = in_dim - SURE * noise(dim) > LOPSIDED.max(FIXED_LIGHT * in_bright);
     Ok(if is_fixed { Background::Fixed { lacks_blanks } } else { Background::None })
 }
 
@@ -171,8 +175,8 @@ impl Survey<'_> {
     /// The χ² of a group's mean from its own rings. Two halves have neither noise nor speckle in common.
     fn lopsidedness(&self, group: &Group) -> Result<f64> {
         let context = self.context;
-        let detail = |half: u64| {
-            let own = group.frames.iter().filter(|&&frame| context.draw(0, frame) & 1 == half);
+        let detail = |half: usize| {
+            let own = group.frames.iter().filter(|&&frame| context.half_of(frame) == half);
             let sum = summed_frames(context, &memory::gather(own.copied())?)?;
             let round = self.sums(context.geometry.rounded(&sum)?.into_iter().enumerate());
             let found = self.sums(sum.into_iter().enumerate());
@@ -222,8 +226,8 @@ impl Survey<'_> {
         let (scatter, error) = self.scatter(group)?;
         Ok(group.photons >= LEAST_PHOTONS
             && distance(group, hits) > ALIKE
-            && scatter - 2.0 * error < ALIKE.min(CONTRAST.0 * unlike)
-            && scatter + 3.0 * error < CONTRAST.1 * unlike)
+            && scatter - DOUBT.0 * error < ALIKE.min(CONTRAST.0 * unlike)
+            && scatter + DOUBT.1 * error < CONTRAST.1 * unlike)
     }
 
     /// The blanks, and the frames that nearly pass for them as a share of those.

@@ -94,7 +94,7 @@ fn sum_tile<'a>(
     if held.is_empty() {
         return Ok(None);
     }
-    let (model, level, is_mixed) = (tables.model, tables.level, tables.is_mixed);
+    let (model, simd, is_mixed) = (tables.model, tables.simd, tables.is_mixed);
     let (mut clock, patch) = (model.monitor.task()?, Patch::new(tables, classes, tile));
     let shots =
         held.iter().flat_map(|part| part.frames.iter().map(|&frame| part.photons.shots[frame]));
@@ -109,7 +109,7 @@ fn sum_tile<'a>(
             continue;
         }
         let values = if is_mixed { Values::Plain } else { Values::Floored };
-        vectorised!(level, expand(&patch, index, values, table));
+        vectorised!(simd, expand(&patch, index, values, table));
         clock.lap(Stage::Expand);
         sums.fill([Lanes::ZERO; _]);
         let frames =
@@ -118,11 +118,11 @@ fn sum_tile<'a>(
             let (terms, weights) =
                 (part.photons.block(index).frame(frame), &part.probabilities[frame]);
             if !is_mixed {
-                vectorised!(level, accumulate_plain(&terms, weights, sums));
+                vectorised!(simd, accumulate_plain(&terms, weights, sums));
                 continue;
             }
             ratios.resize(terms.entries.len(), 0.0);
-            vectorised!(level, accumulate_mixed(&terms, weights, table, sums, &mut ratios));
+            vectorised!(simd, accumulate_mixed(&terms, weights, table, sums, &mut ratios));
             let pixels =
                 terms.entries.iter().map(|entry| index * classes.block_size + entry.row as usize);
             let ratios = ratios.iter().zip(terms.per_base).map(|(ratio, factor)| ratio * factor);
@@ -130,7 +130,7 @@ fn sum_tile<'a>(
         }
         clock.lap(Stage::Accumulate);
         let photons =
-            vectorised!(level, compress(&patch, index, is_mixed, table, sums, &mut gain.lines));
+            vectorised!(simd, compress(&patch, index, is_mixed, table, sums, &mut gain.lines));
         if model.is_profiled() {
             stack::add(&mut signal, floats(&photons));
         }
@@ -140,7 +140,7 @@ fn sum_tile<'a>(
         let mut sum = [Lanes::ZERO; TILE / LANES];
         for &frame in &part.frames {
             let weight = batch.shots[part.photons.shots[frame] as usize].signal as f32;
-            vectorised!(level, add_scaled(&mut sum, &part.probabilities[frame], weight));
+            vectorised!(simd, add_scaled(&mut sum, &part.probabilities[frame], weight));
         }
         stack::add(&mut signal, floats(&sum));
     }

@@ -65,7 +65,7 @@ impl Direct {
         batch: Batch,
         shots: &[u32],
     ) -> Result<()> {
-        let (monitor, level, n_tiles) = (tables.model.monitor, tables.level, tables.n_tiles());
+        let (monitor, simd, n_tiles) = (tables.model.monitor, tables.simd, tables.n_tiles());
         self.parts.resize_with(shots.len().div_ceil(PART), Part::default);
         // Not in the tasks, or each thread's allocator would keep the rows that it had once.
         for (part, shots) in self.parts.iter_mut().zip(shots.chunks(PART)) {
@@ -99,14 +99,14 @@ impl Direct {
                 if parts.iter().all(|(photons, _)| photons.block(index).is_empty()) {
                     continue;
                 }
-                let range = vectorised!(level, expand(&patch, index, values, table));
+                let range = vectorised!(simd, expand(&patch, index, values, table));
                 clock.lap(Stage::Expand);
                 for (photons, scores) in &mut parts {
                     let block = photons.block(index);
                     if tables.is_mixed {
-                        vectorised!(level, score_mixed(&block, table, range, scores));
+                        vectorised!(simd, score_mixed(&block, table, range, scores));
                     } else {
-                        vectorised!(level, score_plain(&block, table, scores));
+                        vectorised!(simd, score_plain(&block, table, scores));
                     }
                 }
                 clock.lap(Stage::Score);
@@ -129,7 +129,7 @@ impl Direct {
                 }
                 weigher.weigh(shot)?;
                 let rows: &[Row] = weigher.scores.probabilities.as_chunks().0;
-                vectorised!(tables.level, tiles_in_use(rows, &mut tiles));
+                vectorised!(tables.simd, tiles_in_use(rows, &mut tiles));
                 let saved = cost::SAMPLED * (weigher.scores.support + 1) as f64
                     - cost::tile_accumulate(tables.is_mixed) * tiles.len() as f64;
                 if saved <= 0.0 {
@@ -180,7 +180,7 @@ impl Direct {
                 for tile in (0..part.held.len()).filter(|&tile| part.held[tile] >> frame & 1 == 1) {
                     let row = &part.rows[tile * part.photons.shots.len() + frame];
                     memory::reserve(members, TILE)?;
-                    vectorised!(tables.level, list(row, shot, tile * TILE, members));
+                    vectorised!(tables.simd, list(row, shot, tile * TILE, members));
                 }
             }
         }

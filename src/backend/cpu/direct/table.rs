@@ -64,7 +64,7 @@ impl DirectTables {
         })?;
         let is_dim = (frames.n_entries() as f64) < DIM * (frames.n_frames() * n_pixels) as f64;
         let block_size =
-            LEAST_BLOCK << (u32::from(is_dim) + u32::from(tables.level.name() == "avx512"));
+            LEAST_BLOCK << (u32::from(is_dim) + u32::from(tables.simd.name() == "avx512"));
         Ok(Self { block_size, n_blocks: n_pixels.div_ceil(block_size), units, lines, pixels })
     }
 

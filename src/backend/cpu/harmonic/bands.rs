@@ -70,7 +70,7 @@ impl Band {
         for addends in addends {
             let runs = addends.spectra.iter().map(|spectrum| &spectrum[self.places.clone()]);
             runs.for_each(|run| run.chunks(LANES / 2).for_each(|line| prefetch(line.as_ptr())));
-            vectorised!(tables.level, add(self, polar, addends, &mut phases));
+            vectorised!(tables.simd, add(self, polar, addends, &mut phases));
         }
         Ok(())
     }

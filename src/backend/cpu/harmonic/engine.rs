@@ -14,7 +14,7 @@ use crate::backend::cpu::tables::Tables;
 use crate::backend::cpu::weigher::{Weighed, Weigher};
 use crate::backend::monitor::Stage;
 use crate::backend::polar::{Spectra, Spectrum};
-use crate::backend::{Accuracy, Batch, Model, Shot, Sums};
+use crate::backend::{Accuracy, Batch, Budget, Model, Shot, Sums};
 use crate::data::{Stack, memory, stack};
 use crate::error::Result;
 use crate::parallel;
@@ -25,9 +25,6 @@ const GROUP: usize = 16;
 const GROUPS_A_THREAD: usize = 12;
 /// A class with less of a frame's probability is not counted when its update is priced.
 const LIKELY: f32 = 1e-5;
-/// A cache that could not hold one frame in so many would hardly speed a pass. It then takes only
-/// that part of its room, which serves the search's samples.
-const SLIVER: usize = 8;
 
 /// What one task holds of its frames, between scoring and adding them.
 #[derive(Default)]
@@ -53,7 +50,7 @@ pub struct Harmonic<'a> {
     /// That of the batch.
     layer: Option<Layer<'a>>,
     buffers: &'a mut HarmonicBuffers,
-    cache_limit: usize,
+    budget: Budget,
     /// The layer's sums. There are none until a frame has been added.
     bands: Vec<Band>,
     /// As in [`Sums`], but for those in the bands.
@@ -66,19 +63,18 @@ impl<'a> Harmonic<'a> {
     pub fn new(
         model: &'a Model<'a>,
         buffers: &'a mut HarmonicBuffers,
-        cache_limit: usize,
+        budget: Budget,
     ) -> Option<Self> {
         let (spectra, (layer, bands, summed, signal)) =
             (model.harmonic.as_ref()?, Default::default());
-        Some(Self { spectra, layer, buffers, cache_limit, bands, summed, signal })
+        Some(Self { spectra, layer, buffers, budget, bands, summed, signal })
     }
 
     /// The most shots that the next batch may have. They are all of one level.
     pub fn load(&mut self, tables: &Tables<'a>, shots: &Batch, room: usize) -> Result<usize> {
-        let (model, rings, level) =
-            (tables.model, self.spectra.polar.rings(), shots.shots[0].level);
+        let (model, rings, first) = (tables.model, self.spectra.polar.rings(), &shots.shots[0]);
         self.buffers.cache.follow(model.geometry, shots.frames);
-        let index = self.spectra.layer_of(level);
+        let index = self.spectra.layer_of(first.level);
         if self.layer.as_ref().is_none_or(|layer| layer.index != index) {
             self.empty_bands()?;
             self.layer = Some(Layer::new(tables, self.spectra, index)?);
@@ -95,9 +91,12 @@ impl<'a> Harmonic<'a> {
         let uses_sampler = model.purpose.background_sums || tables.listing.lists_any();
         let threads = if uses_sampler { usize::MAX } else { rayon::current_num_threads() };
         let n_groups = (room / bytes / GROUP).clamp(1, threads.saturating_mul(GROUPS_A_THREAD));
-        let most =
-            if model.purpose.accuracy == Accuracy::Search { n_groups * GROUP } else { usize::MAX };
-        Ok(shots.shots.iter().take(most).take_while(|shot| shot.level == level).count())
+        let most = match model.purpose.accuracy {
+            Accuracy::Search => n_groups * GROUP,
+            // Twice what the direct engine will take, so that its own cut decides.
+            _ => 2 * (room / (tables.n_lines() * size_of::<Lanes>())).max(1),
+        };
+        Ok(shots.shots.iter().take(most).take_while(|shot| shot.level == first.level).count())
     }
 
     /// Also gives the shots whose shortlists are too long, for the direct engine to score.
@@ -120,11 +119,7 @@ impl<'a> Harmonic<'a> {
         let needed = batch.frames.n_frames()
             * size_of::<Complex32>()
             * layer.polar.rings().spectrum_length();
-        let limit = if needed / SLIVER > self.cache_limit {
-            self.cache_limit / SLIVER
-        } else {
-            self.cache_limit
-        };
+        let limit = self.budget.for_spectra(needed);
         let spectra = groups.iter_mut().flat_map(|group| &mut group.spectra);
         for (shot, spectrum) in batch.shots.iter().zip(spectra).filter(|_| !layer.is_lifted()) {
             cache.offer(shot.frame, spectrum, limit);
@@ -268,7 +263,7 @@ impl Group {
         cache: &'g SpectrumCache,
     ) -> Result<(Addends<'g>, Vec<Lanes>)> {
         let (model, rotations) = (layer.model, &layer.polar.rotations);
-        let (level, space) = (tables.level, model.space);
+        let (simd, space) = (tables.simd, model.space);
         let mut clock = model.monitor.task()?;
         // The pixels that were left out of the scores are merged too.
         let is_redone = model.geometry.has_merge_only;
@@ -287,13 +282,13 @@ impl Group {
         let (n_broad, mut work) = (self.broad.len(), memory::zeros(2 * rotations.n_rows)?);
         let rows = self.broad.iter().zip(self.probabilities.chunks(tables.n_lines()));
         for (nth, (&frame, row)) in rows.enumerate() {
-            vectorised!(level, add_scaled(&mut signal, row, shots[frame].signal as f32));
+            vectorised!(simd, add_scaled(&mut signal, row, shots[frame].signal as f32));
             for line in 0..tables.class_lines() {
                 let weights = &floats(row)[line * LANES..];
                 let (n_rows, n_classes) = (rotations.n_harmonics, space.n_classes - line * LANES);
                 let waves = &mut self.harmonics[line * n_rows * n_broad + nth..];
                 let out = Rows { waves, n_rows, step: n_broad, n_classes };
-                vectorised!(level, from_states(rotations, weights, space, &mut work, out));
+                vectorised!(simd, from_states(rotations, weights, space, &mut work, out));
             }
         }
         let spectrum = |(shot, own): (&Shot, &'g Spectrum)| {

@@ -179,7 +179,7 @@ impl<'a> Layer<'a> {
                     *expected += (weight * image[i]) as f32;
                 }
             }
-            out.log_sum = vectorised!(tables.level, sum_logs(&expected[..n_lines], counts));
+            out.log_sum = vectorised!(tables.simd, sum_logs(&expected[..n_lines], counts));
         } else {
             for (i, count) in lit_pixels {
                 log_sum += count * pixels[i].log_correction;
@@ -192,7 +192,7 @@ impl<'a> Layer<'a> {
         if let Some((ground, lift)) = self.completion.lifted {
             let factors = ground.mending_factors(shot.signal, batch.weights(shot));
             for (part, factor) in lift.mending(merging).parts().zip(factors) {
-                vectorised!(tables.level, add_spectrum(spectrum, part, factor));
+                vectorised!(tables.simd, add_spectrum(spectrum, part, factor));
             }
         }
         out.values.clear();
@@ -214,7 +214,7 @@ impl<'a> Layer<'a> {
         let lines = self.waves.chunks(rings.spectrum_length()).zip(out.chunks_mut(line_step));
         for (line, (classes, harmonics)) in lines.enumerate() {
             let n_classes = self.model.space.n_classes - line * LANES;
-            vectorised!(tables.level, correlate(rings, spectra, classes, n_classes, harmonics));
+            vectorised!(tables.simd, correlate(rings, spectra, classes, n_classes, harmonics));
         }
         Ok(())
     }
@@ -230,7 +230,7 @@ impl<'a> Layer<'a> {
     ) {
         let (rotations, space) = (&self.polar.rotations, self.model.space);
         let (line_step, out) = (n_frames * rotations.n_harmonics, floats_mut(&mut scores.values));
-        vectorised!(tables.level, to_states(rotations, harmonics, line_step, space, work, out));
+        vectorised!(tables.simd, to_states(rotations, harmonics, line_step, space, work, out));
     }
 
     /// Adds to a shot's scores what its product with the classes leaves out.
@@ -241,13 +241,13 @@ impl<'a> Layer<'a> {
         spectrum: &Spectrum,
         scores: &mut Scores,
     ) {
-        let (model, level) = (self.model, tables.level);
-        vectorised!(level, add_scaled(&mut scores.values, &self.slope, shot.signal as f32));
+        let (model, simd) = (self.model, tables.simd);
+        vectorised!(simd, add_scaled(&mut scores.values, &self.slope, shot.signal as f32));
         let offset = self.completion.offset(&batch, shot);
         if self.is_lifted() {
             let sharpness = self.completion.sharpness(&batch, shot);
             floats_mut(&mut scores.values)[model.space.n_states()..].fill(0.0);
-            vectorised!(level, multiply(&mut scores.values, sharpness as f32));
+            vectorised!(simd, multiply(&mut scores.values, sharpness as f32));
             scores.offset = spectrum.log_sum + offset;
         } else {
             // Harmonic 0 comes first, and holds each ring's photons.

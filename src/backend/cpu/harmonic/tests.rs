@@ -3,13 +3,13 @@ use rand_pcg::Pcg64;
 
 use super::kernels::{correlate, from_states, gather, to_states};
 use super::product::Rows;
-use crate::backend::cpu::simd::{LANES, Lanes, Level, vectorised};
+use crate::backend::cpu::simd::{LANES, Lanes, SimdLevel, vectorised};
 use crate::backend::polar::Polar;
 use crate::data::geometry::Grid;
 use crate::data::{Detector, Geometry, StateSpace};
 
 /// `<scores(L), P> = <L, merged(P)>` for any frame, any values `L` on the rings and any weights `P`.
-fn assert_adjoint(level: Level, space: StateSpace, symmetry: usize) {
+fn assert_adjoint(simd: SimdLevel, space: StateSpace, symmetry: usize) {
     let mut rng = Pcg64::seed_from_u64(7);
     let mut draw = |n: usize| (0..n).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<f32>>();
     let detector = Detector::new(&[0.4, 19.0, -7.0], &[2.0, -9.0, 3.0], None, None).unwrap();
@@ -36,23 +36,20 @@ fn assert_adjoint(level: Level, space: StateSpace, symmetry: usize) {
     let (mut work, mut scores) =
         (waves((line + 3) * rotations.n_rows), draw(space.n_states() + LANES));
     vectorised!(
-        level,
+        simd,
         correlate(rings, &[&frame], &classes, lane + 1, &mut harmonics[line * n_harmonics..])
     );
-    vectorised!(
-        level,
-        to_states(rotations, &harmonics, n_harmonics, space, &mut work, &mut scores)
-    );
+    vectorised!(simd, to_states(rotations, &harmonics, n_harmonics, space, &mut work, &mut scores));
     let weights = draw(scores.len());
     let terms = (0..space.n_states()).map(|state| f64::from(weights[state] * scores[state]));
     let (forward, size) = (terms.clone().sum::<f64>(), terms.map(f64::abs).sum::<f64>());
 
     let (weights, mut sums) = (&weights[line * LANES..], waves(frame.len()));
     let out = Rows { waves: &mut harmonics, n_rows: n_harmonics, step: 1, n_classes: lane + 1 };
-    vectorised!(level, from_states(rotations, weights, space, &mut work, out));
+    vectorised!(simd, from_states(rotations, weights, space, &mut work, out));
     for (m, at) in rings.starts.windows(2).enumerate() {
         vectorised!(
-            level,
+            simd,
             gather(at[0]..at[1], &[&frame], &harmonics[m..], lane + 1, &mut sums[at[0]..])
         );
     }
@@ -64,7 +61,7 @@ fn assert_adjoint(level: Level, space: StateSpace, symmetry: usize) {
 
 #[test]
 fn scoring_and_merging_are_adjoint() {
-    for level in Level::available() {
+    for simd in SimdLevel::available() {
         for (n_classes, n_rotations, symmetry) in [
             (1, 1, 1),
             (3, 7, 1),
@@ -75,7 +72,7 @@ fn scoring_and_merging_are_adjoint() {
             (2, 2, 1),
             (12, 6, 1),
         ] {
-            assert_adjoint(level, StateSpace { n_classes, n_rotations }, symmetry);
+            assert_adjoint(simd, StateSpace { n_classes, n_rotations }, symmetry);
         }
     }
 }

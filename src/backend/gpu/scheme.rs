@@ -7,7 +7,7 @@ use crate::backend::polar::Spectra;
 use crate::backend::{Accuracy, Model};
 use crate::error::Result;
 
-pub struct Engine<'a> {
+pub struct Scheme<'a> {
     pub is_mixed: bool,
     /// Whether any shot may go through the direct engine's tables.
     pub has_tables: bool,
@@ -26,7 +26,7 @@ pub struct Harmonic<'a> {
     pub n_tallied: [usize; 2],
 }
 
-impl<'a> Engine<'a> {
+impl<'a> Scheme<'a> {
     pub fn new(model: &'a Model<'a>, tiling: Tiling) -> Result<Self> {
         let (is_mixed, purpose, n_classes) =
             (model.is_mixed(), model.purpose, model.space.n_classes);

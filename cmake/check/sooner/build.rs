@@ -1,0 +1,3 @@
+//! It is there only to wait for the check in `soonest`.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Empty: the build script of `soonest` does the work.
