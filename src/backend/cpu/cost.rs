@@ -34,9 +34,9 @@ const STATE: f64 = 2.0;
 /// A thread's cycles in a second.
 const CLOCK: f64 = 3e9;
 
-/// Accumulating one lit pixel into a tile.
-pub fn tile_accumulate(mixed: bool) -> f64 {
-    if mixed { 40.0 } else { 16.0 }
+/// Accumulating one lit pixel into so many of a tile's four lines.
+pub fn tile_accumulate(mixed: bool, n_lines: u32) -> f64 {
+    f64::from(n_lines) * if mixed { 10.0 } else { 4.0 }
 }
 
 /// Expanding or compressing one tile on the whole detector: for each pixel a fixed part, and the

@@ -1,7 +1,8 @@
 //! Broad posteriors back through the tables. Each tile has sums of its own, which are added in order.
 
+use super::bundles::Bundles;
+use super::held::Held;
 use super::kernels::{accumulate_mixed, accumulate_plain};
-use super::photons::Photons;
 use super::spares::{Spare, Spares};
 use super::table::{DirectTables, Patch, Row, Values, compress, expand};
 use crate::backend::cpu::credits::Credits;
@@ -17,14 +18,6 @@ use crate::parallel;
 /// Voxels in one task of adding the tiles' sums.
 const STRIP: usize = 1024;
 
-/// Those frames of a part that have probability in a tile.
-pub struct Held<'a> {
-    pub photons: &'a Photons,
-    pub frames: Vec<usize>,
-    /// For every frame of the part.
-    pub probabilities: &'a [Row],
-}
-
 struct TileSums<'a> {
     tile: usize,
     /// The lines of classes that the tile has states of, and `[voxel][those lines]`.
@@ -39,7 +32,7 @@ pub fn accumulate<'a>(
     classes: &DirectTables,
     spares: &[Spares; 2],
     batch: Batch,
-    held: impl Fn(usize) -> Vec<Held<'a>> + Sync,
+    held: impl Fn(usize) -> (&'a Bundles, Vec<Held<'a>>) + Sync,
     sums: &mut Sums,
     photons: &mut Stack,
 ) -> Result<()> {
@@ -49,7 +42,7 @@ pub fn accumulate<'a>(
     let mut signal = Stack::zeros(space.n_rotations, space.n_classes)?;
     let bytes = n_voxels * n_lines.min(TILE / LANES + 2) * size_of::<Lanes>()
         + Credits::bytes(model, batch.shots.len());
-    let sum = |&tile: &usize| sum_tile(tables, classes, spares, batch, tile, &held(tile));
+    let sum = |&tile: &usize| sum_tile(tables, classes, spares, batch, tile, held(tile));
     parallel::in_waves(&memory::collect(0..tables.n_tiles())?, bytes, sum, |tiles| {
         for part in tiles.iter().flatten() {
             stack::add(&mut signal.values_mut()[part.tile * TILE..], &part.signal);
@@ -89,15 +82,14 @@ fn sum_tile<'a>(
     [blocks, gains]: &'a [Spares; 2],
     batch: Batch,
     tile: usize,
-    held: &[Held],
+    (bundles, held): (&Bundles, Vec<Held>),
 ) -> Result<Option<TileSums<'a>>> {
     if held.is_empty() {
         return Ok(None);
     }
     let (model, simd, is_mixed) = (tables.model, tables.simd, tables.is_mixed);
     let (mut clock, patch) = (model.monitor.task()?, Patch::new(tables, classes, tile));
-    let shots =
-        held.iter().flat_map(|part| part.frames.iter().map(|&frame| part.photons.shots[frame]));
+    let shots = held.iter().flat_map(|part| part.frames().map(|frame| part.photons.shots[frame]));
     let mut credits = Credits::new(model, shots)?;
     let mut gain = gains.zeros(model.patterns.width() * patch.lines.len())?;
     let mut spares = [blocks.zeros(classes.block_lines())?, blocks.zeros(classes.block_lines())?];
@@ -109,22 +101,23 @@ fn sum_tile<'a>(
             continue;
         }
         let values = if is_mixed { Values::Plain } else { Values::Floored };
+        sums.fill([Lanes::ZERO; _]);
+        if !is_mixed {
+            for (part, next) in held.iter().zip(held.iter().cycle().skip(1)) {
+                vectorised!(simd, accumulate_plain([part, next], index, sums));
+            }
+            sums.iter_mut().for_each(|row| *row = bundles.unsorted(row));
+            clock.lap(Stage::Accumulate);
+        }
         vectorised!(simd, expand(&patch, index, values, table));
         clock.lap(Stage::Expand);
-        sums.fill([Lanes::ZERO; _]);
-        let frames =
-            held.iter().flat_map(|part| part.frames.iter().map(move |&frame| (part, frame)));
+        let parts = held.iter().filter(|_| is_mixed);
+        let frames = parts.flat_map(|part| part.frames().map(move |frame| (part, frame)));
         for (nth, (part, frame)) in frames.enumerate() {
-            let (terms, weights) =
-                (part.photons.block(index).frame(frame), &part.probabilities[frame]);
-            if !is_mixed {
-                vectorised!(simd, accumulate_plain(&terms, weights, sums));
-                continue;
-            }
+            let (terms, weights) = (part.photons.block(index).frame(frame), &part.rows[frame]);
             ratios.resize(terms.entries.len(), 0.0);
             vectorised!(simd, accumulate_mixed(&terms, weights, table, sums, &mut ratios));
-            let pixels =
-                terms.entries.iter().map(|entry| index * classes.block_size + entry.row as usize);
+            let pixels = terms.entries.iter().map(|entry| index * classes.block_size + entry.row());
             let ratios = ratios.iter().zip(terms.per_base).map(|(ratio, factor)| ratio * factor);
             credits.credit(model, batch, nth, pixels.zip(ratios));
         }
@@ -138,9 +131,9 @@ fn sum_tile<'a>(
     }
     for part in held.iter().filter(|_| !model.is_profiled()) {
         let mut sum = [Lanes::ZERO; TILE / LANES];
-        for &frame in &part.frames {
+        for frame in part.frames() {
             let weight = batch.shots[part.photons.shots[frame] as usize].signal as f32;
-            vectorised!(simd, add_scaled(&mut sum, &part.probabilities[frame], weight));
+            vectorised!(simd, add_scaled(&mut sum, &part.probabilities(bundles, frame), weight));
         }
         stack::add(&mut signal, floats(&sum));
     }

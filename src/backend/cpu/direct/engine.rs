@@ -1,6 +1,9 @@
 //! Scores a batch, and holds the posteriors that are broad enough to go back through the tables.
 
-use super::accumulate::{Held, accumulate};
+use super::accumulate::accumulate;
+use super::ahead::Ahead;
+use super::bundles::{Bundles, N_BUNDLES};
+use super::held::{FrameBits, Held, each_bit};
 use super::kernels::{score_mixed, score_plain};
 use super::photons::Photons;
 use super::spares::Spares;
@@ -21,15 +24,17 @@ use crate::parallel;
 const PART: usize = u64::BITS as usize;
 /// With fewer tiles than threads, several tasks make the same table, each for so many parts or more.
 const PARTS_A_TABLE: usize = 16;
+/// A frame that is in more of a tile's bundles is added faster as a whole row.
+const MOST_BUNDLES: u32 = 2;
 
 /// Some frames of the batch. One task packs them, and one weighs them.
 #[derive(Default)]
 struct Part {
     photons: Photons,
-    /// `[tile][frame]`: scores, and then the probabilities that are held.
+    /// `[tile][frame]`: scores, and then the probabilities that are held, by bundle.
     rows: Vec<Row>,
-    /// For each tile, a bit for each frame that has probability held there.
-    held: Vec<u64>,
+    /// For each tile.
+    held: Vec<FrameBits>,
     /// What the tiles save on those frames, over the sampler.
     saving: f64,
 }
@@ -38,6 +43,8 @@ struct Part {
 pub struct Direct {
     /// Their buffers are kept from batch to batch.
     parts: Vec<Part>,
+    /// For each tile.
+    bundles: Vec<Bundles>,
     /// For a block of a table, and for a tile's gain.
     spares: [Spares; 2],
 }
@@ -66,6 +73,7 @@ impl Direct {
         shots: &[u32],
     ) -> Result<()> {
         let (monitor, simd, n_tiles) = (tables.model.monitor, tables.simd, tables.n_tiles());
+        self.bundles = parallel::tabulate(n_tiles, |tile| Bundles::new(tables, tile))?;
         self.parts.resize_with(shots.len().div_ceil(PART), Part::default);
         // Not in the tasks, or each thread's allocator would keep the rows that it had once.
         for (part, shots) in self.parts.iter_mut().zip(shots.chunks(PART)) {
@@ -94,19 +102,28 @@ impl Direct {
             let mut spare = self.spares[0].zeros(classes.block_lines())?;
             let table = spare.lines.as_chunks_mut().0;
             let values = if tables.is_mixed { Values::Plain } else { Values::Logarithm };
-            parts.iter_mut().for_each(|(_, scores)| scores.fill([Lanes::ZERO; _]));
             for index in 0..classes.n_blocks {
-                if parts.iter().all(|(photons, _)| photons.block(index).is_empty()) {
+                if index > 0 && parts.iter().all(|(photons, _)| photons.block(index).is_empty()) {
                     continue;
                 }
                 let range = vectorised!(simd, expand(&patch, index, values, table));
                 clock.lap(Stage::Expand);
-                for (photons, scores) in &mut parts {
+                let mut rest = &mut parts[..];
+                while let Some((photons, scores)) = rest.split_off_first_mut() {
                     let block = photons.block(index);
+                    // Not beforehand, or all the scores would cross the memory bus once more.
+                    if index == 0 {
+                        scores.fill([Lanes::ZERO; _]);
+                    }
                     if tables.is_mixed {
                         vectorised!(simd, score_mixed(&block, table, range, scores));
                     } else {
-                        vectorised!(simd, score_plain(&block, table, scores));
+                        let (next, rows) =
+                            rest.first().map_or((*photons, &[][..]), |next| (next.0, next.1));
+                        vectorised!(
+                            simd,
+                            score_plain(&block, table, scores, (&next.block(index), rows))
+                        );
                     }
                 }
                 clock.lap(Stage::Score);
@@ -117,10 +134,11 @@ impl Direct {
 
     /// Weighs the shots that have been scored.
     pub fn posteriors(&mut self, tables: &Tables, batch: Batch) -> Result<Vec<Weighed>> {
+        let bundles = &self.bundles[..];
         parallel::map(&mut self.parts, |part| {
             let (mut clock, mut weigher) =
                 (tables.model.monitor.task()?, Weigher::new(tables, batch)?);
-            let (n_frames, mut tiles) = (part.photons.shots.len(), Vec::new());
+            let (n_frames, mut in_use) = (part.photons.shots.len(), memory::zeros(bundles.len())?);
             part.held = memory::zeros(tables.n_tiles())?;
             for frame in 0..n_frames {
                 let shot = part.photons.shots[frame] as usize;
@@ -129,17 +147,22 @@ impl Direct {
                 }
                 weigher.weigh(shot)?;
                 let rows: &[Row] = weigher.scores.probabilities.as_chunks().0;
-                vectorised!(tables.simd, tiles_in_use(rows, &mut tiles));
-                let saved = cost::SAMPLED * (weigher.scores.support + 1) as f64
-                    - cost::tile_accumulate(tables.is_mixed) * tiles.len() as f64;
+                let work =
+                    vectorised!(tables.simd, find_bundles(tables, bundles, rows, &mut in_use));
+                let saved = cost::SAMPLED * (weigher.scores.support + 1) as f64 - work;
                 if saved <= 0.0 {
                     weigher.list(shot)?;
                     continue;
                 }
                 part.saving += saved * batch.lit(&batch.shots[shot]).len() as f64;
-                for &tile in &tiles {
-                    part.rows[tile * n_frames + frame] = rows[tile];
-                    part.held[tile] |= 1 << frame;
+                for (tile, &in_use) in in_use.iter().enumerate() {
+                    for bundle in each_bit(in_use) {
+                        part.rows[tile * n_frames + frame][bundle] = match tables.is_mixed {
+                            true => rows[tile][bundle],
+                            false => bundles[tile].pick(&rows[tile], bundle),
+                        };
+                        part.held[tile][bundle] |= 1 << frame;
+                    }
                 }
             }
             clock.lap(Stage::Normalise);
@@ -176,13 +199,17 @@ impl Direct {
     /// Adds the posteriors held to `members`, shot by shot.
     pub fn list(&self, tables: &Tables, members: &mut Vec<Member>) -> Result<()> {
         for part in &self.parts {
-            for (frame, &shot) in part.photons.shots.iter().enumerate() {
-                for tile in (0..part.held.len()).filter(|&tile| part.held[tile] >> frame & 1 == 1) {
-                    let row = &part.rows[tile * part.photons.shots.len() + frame];
+            let first = members.len();
+            for (tile, bundles) in self.bundles.iter().enumerate().take(part.held.len()) {
+                let held = part.held(tile);
+                for frame in held.frames() {
+                    let (row, shot) =
+                        (held.probabilities(bundles, frame), part.photons.shots[frame]);
                     memory::reserve(members, TILE)?;
-                    vectorised!(tables.simd, list(row, shot, tile * TILE, members));
+                    vectorised!(tables.simd, list(&row, shot, tile * TILE, members));
                 }
             }
+            members[first..].sort_unstable_by_key(|member| (member.shot, member.state));
         }
         Ok(())
     }
@@ -197,24 +224,28 @@ impl Direct {
         photons: &mut Stack,
     ) -> Result<()> {
         let held = |tile: usize| {
-            let parts = self.parts.iter().filter(|part| part.held[tile] != 0);
-            let held = parts.map(|Part { photons, rows, held, .. }| Held {
-                photons,
-                frames: (0..PART).filter(|frame| held[tile] >> frame & 1 == 1).collect(),
-                probabilities: &rows[tile * photons.shots.len()..],
-            });
-            held.collect()
+            let parts = self.parts.iter().filter(|part| part.held[tile] != [0; _]);
+            (&self.bundles[tile], parts.map(|part| part.held(tile)).collect())
         };
         accumulate(tables, classes, &self.spares, batch, held, sums, photons)
     }
 }
 
 impl Part {
+    fn held(&self, tile: usize) -> Held<'_> {
+        let rows = &self.rows[tile * self.photons.shots.len()..];
+        Held { photons: &self.photons, bits: self.held[tile], rows }
+    }
+
     /// Gives the weigher a frame's scores. For a bright one, also returns its leaders' exact `logR`.
     fn load(&self, frame: usize, weigher: &mut Weigher) -> Result<Option<Leaders>> {
         let (index, scores) = (self.photons.shots[frame] as usize, &mut weigher.scores);
         let own = self.rows[frame..].iter().step_by(self.photons.shots.len());
         scores.values.as_chunks_mut().0.iter_mut().zip(own).for_each(|(row, own)| *row = *own);
+        // The tiles' rows are more streams than the CPU follows by itself.
+        for row in self.rows.iter().skip(frame + 2).step_by(self.photons.shots.len()) {
+            Ahead::new(row, 1).step();
+        }
         scores.offset = self.photons.offsets[frame];
         let shot = &weigher.batch.shots[index];
         scores.subtract_expected(weigher.tables, weigher.batch, shot);
@@ -225,13 +256,22 @@ impl Part {
     }
 }
 
-/// The tiles in which a posterior has any probability.
+/// Gives each tile a bit for each bundle that a posterior needs, and prices a lit pixel in those.
 #[inline(always)]
-fn tiles_in_use<S: Isa>(isa: S, rows: &[Row], tiles: &mut Vec<usize>) {
-    tiles.clear();
-    for (tile, [a, b, c, d]) in rows.iter().enumerate() {
-        if (isa.load(a) + isa.load(b) + isa.load(c) + isa.load(d)).greatest() > 0.0 {
-            tiles.push(tile);
+fn find_bundles<S: Isa>(
+    isa: S,
+    tables: &Tables,
+    bundles: &[Bundles],
+    rows: &[Row],
+    in_use: &mut [u64],
+) -> f64 {
+    let mut work = 0.0;
+    for ((bundles, row), in_use) in bundles.iter().zip(rows).zip(in_use) {
+        *in_use = bundles.in_use(isa, row);
+        if in_use.count_ones() > if tables.is_mixed { 0 } else { MOST_BUNDLES } {
+            *in_use = (1 << N_BUNDLES) - 1;
         }
+        work += cost::tile_accumulate(tables.is_mixed, in_use.count_ones());
     }
+    work
 }

@@ -1,8 +1,10 @@
 //! The inner loops: every lit pixel of a block against the 64 states of a tile.
 
+use super::ahead::Ahead;
+use super::held::{Held, each_bit};
 use super::photons::{Block, LARGE, MERGED, Mix, PLAIN, Terms};
 use super::table::Row;
-use crate::backend::cpu::simd::{Isa, LANES, Vector};
+use crate::backend::cpu::simd::{Isa, LANES, Vector, prefetch};
 use crate::backend::cpu::tables::TILE;
 
 const LINES: usize = TILE / LANES;
@@ -14,12 +16,25 @@ fn load<S: Isa>(isa: S, row: &Row) -> [Vector<S>; LINES] {
 
 /// `score[d, s] += Σ K[d, i] · log V[i, s]`
 #[inline(always)]
-pub fn score_plain<S: Isa>(isa: S, block: &Block, log_table: &[Row], scores: &mut [Row]) {
+pub fn score_plain<S: Isa>(
+    isa: S,
+    block: &Block,
+    log_table: &[Row],
+    scores: &mut [Row],
+    (next, next_scores): (&Block, &[Row]),
+) {
+    let n_frames = scores.len();
+    let mut ahead = [
+        Ahead::new(next.own_entries(), n_frames),
+        Ahead::new(next.segments, n_frames),
+        Ahead::new(next_scores, n_frames),
+    ];
     for (pair, score) in block.segments.windows(2).zip(scores) {
+        ahead.iter_mut().for_each(Ahead::step);
         let mut sums = [isa.splat(0.0); LINES];
         for entry in &block.entries[pair[0].ends[MERGED] as usize..pair[1].ends[PLAIN] as usize] {
-            for (sum, line) in sums.iter_mut().zip(&log_table[entry.row as usize]) {
-                *sum = isa.load(line).mul_add(isa.splat(entry.count), *sum);
+            for (sum, line) in sums.iter_mut().zip(&log_table[entry.row()]) {
+                *sum = isa.load(line).mul_add(isa.splat(entry.count()), *sum);
             }
         }
         for (score, sum) in score.iter_mut().zip(sums) {
@@ -55,7 +70,7 @@ pub fn score_mixed<S: Isa>(
             block.entries[singles.clone()].chunks(run).zip(block.mixes[singles].chunks(run))
         {
             for (entry, mix) in entries.iter().zip(mixes) {
-                for (product, line) in products.iter_mut().zip(&table[entry.row as usize]) {
+                for (product, line) in products.iter_mut().zip(&table[entry.row()]) {
                     *product = *product * factor(isa, isa.load(line), mix);
                 }
             }
@@ -70,8 +85,9 @@ pub fn score_mixed<S: Isa>(
         }
         let large = segment.ends[PLAIN] as usize..segment.ends[LARGE] as usize;
         for (entry, mix) in block.entries[large.clone()].iter().zip(&block.mixes[large]) {
-            for (sum, line) in sums.iter_mut().zip(&table[entry.row as usize]) {
-                *sum = factor(isa, isa.load(line), mix).ln().mul_add(isa.splat(entry.count), *sum);
+            for (sum, line) in sums.iter_mut().zip(&table[entry.row()]) {
+                *sum =
+                    factor(isa, isa.load(line), mix).ln().mul_add(isa.splat(entry.count()), *sum);
             }
         }
         for (score, sum) in score.iter_mut().zip(sums) {
@@ -80,14 +96,33 @@ pub fn score_mixed<S: Isa>(
     }
 }
 
-/// `sums[i, s] += P[s] · K[i]` for one frame.
+/// `sums[i, s] += P[d, s] · K[d, i]` for the frames of a part, with the states by bundle.
 #[inline(always)]
-pub fn accumulate_plain<S: Isa>(isa: S, terms: &Terms, probabilities: &Row, sums: &mut [Row]) {
-    let weights = load(isa, probabilities);
-    for entry in terms.entries {
-        let count = isa.splat(entry.count);
-        for (sum, weight) in sums[entry.row as usize].iter_mut().zip(weights) {
-            *sum = weight.mul_add(count, isa.load(sum)).line();
+pub fn accumulate_plain<S: Isa>(isa: S, [part, next]: [&Held; 2], index: usize, sums: &mut [Row]) {
+    let (block, next_block) = (part.photons.block(index), next.photons.block(index));
+    let whole = part.bits.iter().fold(u64::MAX, |all, bits| all & bits);
+    let partial = part.bits.map(|bits| bits & !whole);
+    let n_steps = partial.iter().chain([&whole]).map(|bits| bits.count_ones() as usize).sum();
+    let mut ahead =
+        [Ahead::new(next_block.own_entries(), n_steps), Ahead::new(next_block.segments, n_steps)];
+    for (bundle, frames) in partial.into_iter().enumerate() {
+        each_bit(next.bits[bundle]).for_each(|frame| prefetch(&next.rows[frame][bundle]));
+        for frame in each_bit(frames) {
+            ahead.iter_mut().for_each(Ahead::step);
+            let weights = isa.load(&part.rows[frame][bundle]);
+            for entry in block.frame(frame).entries {
+                let sum = &mut sums[entry.row()][bundle];
+                *sum = weights.mul_add(isa.splat(entry.count()), isa.load(sum)).line();
+            }
+        }
+    }
+    for frame in each_bit(whole) {
+        ahead.iter_mut().for_each(Ahead::step);
+        let weights = load(isa, &part.rows[frame]);
+        for entry in block.frame(frame).entries {
+            for (sum, weight) in sums[entry.row()].iter_mut().zip(weights) {
+                *sum = weight.mul_add(isa.splat(entry.count()), isa.load(sum)).line();
+            }
         }
     }
 }
@@ -106,9 +141,9 @@ pub fn accumulate_mixed<S: Isa>(
     let weights = load(isa, probabilities);
     for ((entry, mix), ratio) in terms.entries.iter().zip(terms.mixes).zip(ratios) {
         let (values, slope) =
-            (load(isa, &table[entry.row as usize]), isa.splat(entry.count * mix.signal));
+            (load(isa, &table[entry.row()]), isa.splat(entry.count() * mix.signal));
         let mut total = isa.splat(0.0);
-        for ((sum, weight), value) in sums[entry.row as usize].iter_mut().zip(weights).zip(values) {
+        for ((sum, weight), value) in sums[entry.row()].iter_mut().zip(weights).zip(values) {
             let share = weight * factor(isa, value, mix).recip();
             total = total + share;
             *sum = share.mul_add(slope, isa.load(sum)).line();

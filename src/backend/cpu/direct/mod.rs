@@ -2,7 +2,10 @@
 //! table of one tile of states, a block of pixels at a time, and takes the whole batch past it.
 
 mod accumulate;
+mod ahead;
+mod bundles;
 mod engine;
+mod held;
 mod kernels;
 mod photons;
 mod spares;

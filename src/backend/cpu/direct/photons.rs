@@ -7,6 +7,7 @@ use super::table::{DirectTables, LEAST_BLOCK};
 use crate::backend::batch::{Batch, Shot};
 use crate::backend::cpu::simd::resize;
 use crate::backend::cpu::tables::Tables;
+use crate::backend::model::Model;
 use crate::backend::rules::FLOOR;
 use crate::data::chunk::Lit;
 use crate::data::detector::{GOOD, MERGE_ONLY};
@@ -16,11 +17,27 @@ use crate::error::Result;
 /// Under background, a count up to this is so many factors of a product. A logarithm costs more.
 const MOST_REPEATS: u32 = 5;
 
+/// A lit pixel in four bytes, since every tile reads them all: the upper half of its count as a
+/// float32, and its place in the block. That half keeps eight significant bits, so a count over 255
+/// is split into an entry for each of its bytes.
 #[derive(Clone, Copy, Zeroable)]
-pub struct Entry {
+pub struct Entry(u32);
+
+impl Entry {
+    fn new(row: u32, count: u32) -> Self {
+        Self((count as i32 as f32).to_bits() | row)
+    }
+
     /// The pixel, from the start of its block.
-    pub row: u32,
-    pub count: f32,
+    #[inline(always)]
+    pub fn row(self) -> usize {
+        usize::from(self.0 as u16)
+    }
+
+    #[inline(always)]
+    pub fn count(self) -> f32 {
+        f32::from_bits(self.0 & !u32::from(u16::MAX))
+    }
 }
 
 /// Under background, `T = base · (signal · V + background)` for a table value `V`. The two add up
@@ -77,8 +94,15 @@ pub struct Terms<'a> {
 }
 
 impl<'a> Block<'a> {
+    /// Those of all its frames.
+    #[inline(always)]
+    pub fn own_entries(&self) -> &'a [Entry] {
+        let [start, end] = [0, self.segments.len() - 1].map(|at| self.segments[at].ends[MERGED]);
+        &self.entries[start as usize..end as usize]
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.segments[0].ends[MERGED] == self.segments[self.segments.len() - 1].ends[MERGED]
+        self.own_entries().is_empty()
     }
 
     #[inline(always)]
@@ -93,7 +117,7 @@ impl<'a> Block<'a> {
 }
 
 impl Photons {
-    /// The most that a shot takes here.
+    /// About the most that a shot takes here.
     pub fn bytes(tables: &Tables, batch: &Batch, shot: &Shot) -> usize {
         let (n_lit, geometry) = (batch.lit(shot).len(), tables.model.geometry);
         let entries = if tables.is_mixed {
@@ -101,7 +125,7 @@ impl Photons {
             let most = (MOST_REPEATS as usize * n_lit).min(shot.photons as usize + merged);
             most * size_of::<(Entry, Mix, f32)>()
         } else {
-            n_lit * size_of::<Entry>()
+            (n_lit + (shot.photons as usize >> u8::BITS).min(3 * n_lit)) * size_of::<Entry>()
         };
         entries + geometry.n_pixels().div_ceil(LEAST_BLOCK) * size_of::<Segment>()
     }
@@ -119,66 +143,90 @@ impl Photons {
         batch: Batch,
         shots: &[u32],
     ) -> Result<()> {
-        let (model, is_mixed, mask) =
-            (tables.model, tables.is_mixed, &tables.model.geometry.mask[..]);
-        // A lit pixel's kind, its number of entries, and their count.
-        let sort = |lit: Lit| match mask[lit.pixel as usize] {
-            GOOD if !is_mixed => (PLAIN, 1, lit.count),
-            GOOD if lit.count <= MOST_REPEATS => (PLAIN, lit.count, 1),
-            GOOD => (LARGE, 1, lit.count),
-            other => (MERGED, u32::from(other == MERGE_ONLY), lit.count),
-        };
-        let bits = classes.block_size.ilog2();
+        self.shots = shots.to_vec();
+        match tables.is_mixed {
+            true => self.fill::<true>(tables.model, classes, batch),
+            false => self.fill::<false>(tables.model, classes, batch),
+        }
+    }
+
+    fn fill<const MIXED: bool>(
+        &mut self,
+        model: &Model,
+        classes: &DirectTables,
+        batch: Batch,
+    ) -> Result<()> {
+        let Self { shots, offsets, entries, mixes, per_base, segments } = self;
+        let (mask, bits, n_frames) =
+            (&model.geometry.mask[..], classes.block_size.ilog2(), shots.len());
         let segment_of =
-            |lit: Lit, frame: usize| 1 + (lit.pixel >> bits) as usize * shots.len() + frame;
+            |lit: Lit, frame: usize| 1 + (lit.pixel >> bits) as usize * n_frames + frame;
         let frames = || shots.iter().map(|&shot| &batch.shots[shot as usize]).enumerate();
 
         // Each kind's entries are counted, which gives their start. Filling moves that to their end.
         let empty = Segment { ends: [0; 3], least_background: 1.0 };
-        self.segments = memory::filled(1 + classes.n_blocks * shots.len(), empty)?;
+        *segments = memory::filled(1 + classes.n_blocks * n_frames, empty)?;
+        let segments = &mut segments[..];
         for (frame, shot) in frames() {
             for lit in batch.lit(shot) {
-                let (kind, repeats, _) = sort(lit);
-                self.segments[segment_of(lit, frame)].ends[kind] += repeats;
+                let ends = &mut segments[segment_of(lit, frame)].ends;
+                each_entry::<MIXED>(mask[lit.pixel as usize], lit.count, |kind, _| ends[kind] += 1);
             }
         }
-        let counts = self.segments.iter_mut().flat_map(|segment| &mut segment.ends);
+        let counts = segments.iter_mut().flat_map(|segment| &mut segment.ends);
         let n_entries =
             counts.fold(0, |start, slot| start + std::mem::replace(slot, start)) as usize;
-        resize(&mut self.entries, n_entries)?;
-        resize(&mut self.mixes, if is_mixed { n_entries } else { 0 })?;
-        resize(&mut self.per_base, self.mixes.len())?;
+        resize(entries, n_entries)?;
+        resize(mixes, if MIXED { n_entries } else { 0 })?;
+        resize(per_base, mixes.len())?;
 
-        (self.shots, self.offsets) = (shots.to_vec(), Vec::new());
+        let (entries, units) = (&mut entries[..], &classes.units[..]);
+        offsets.clear();
         for (frame, shot) in frames() {
-            let mut offset = if is_mixed { 0.0 } else { shot.photons * shot.signal.ln() };
+            let mut offset = if MIXED { 0.0 } else { shot.photons * shot.signal.ln() };
             for lit in batch.lit(shot) {
-                let ((kind, repeats, count), pixel) = (sort(lit), lit.pixel as usize);
-                let segment = &mut self.segments[segment_of(lit, frame)];
-                let places = segment.ends[kind] as usize..(segment.ends[kind] + repeats) as usize;
-                segment.ends[kind] += repeats;
-                let entry =
-                    Entry { row: lit.pixel & ((1 << bits) - 1), count: count as i32 as f32 };
-                let [unit, mut log_base] = classes.units[pixel];
-                if is_mixed {
+                let (pixel, segment) = (lit.pixel as usize, &mut segments[segment_of(lit, frame)]);
+                let ([unit, mut log_base], mut mix, mut share) = (units[pixel], Mix::zeroed(), 0.0);
+                if MIXED {
                     let signal = shot.signal * unit;
                     let background = model.background(batch.weights(shot), pixel).max(FLOOR);
-                    let share = (signal + background).recip();
-                    let mix = Mix {
+                    share = (signal + background).recip();
+                    mix = Mix {
                         signal: (signal * share) as f32,
                         background: (background * share) as f32,
                     };
                     segment.least_background = segment.least_background.min(mix.background);
                     log_base = ((signal + background) as f32).ln().into();
-                    for at in places.clone() {
-                        (self.mixes[at], self.per_base[at]) = (mix, entry.count * share as f32);
-                    }
                 }
-                places.for_each(|at| self.entries[at] = entry);
-                offset += if kind == MERGED { 0.0 } else { f64::from(lit.count) * log_base };
+                each_entry::<MIXED>(mask[pixel], lit.count, |kind, count| {
+                    let at = segment.ends[kind] as usize;
+                    segment.ends[kind] += 1;
+                    entries[at] = Entry::new(lit.pixel & ((1 << bits) - 1), count);
+                    if MIXED {
+                        (mixes[at], per_base[at]) = (mix, entries[at].count() * share as f32);
+                    }
+                });
+                offset += if mask[pixel] == GOOD { f64::from(lit.count) * log_base } else { 0.0 };
             }
-            self.offsets.push(offset);
+            offsets.push(offset);
         }
         Ok(())
+    }
+}
+
+/// Gives the kind and the count of each entry that a lit pixel makes.
+#[inline(always)]
+fn each_entry<const MIXED: bool>(mask: u8, count: u32, mut each: impl FnMut(usize, u32)) {
+    let kind = match mask {
+        GOOD if !MIXED => PLAIN,
+        GOOD if count <= MOST_REPEATS => return (0..count).for_each(|_| each(PLAIN, 1)),
+        GOOD => LARGE,
+        MERGE_ONLY => MERGED,
+        _ => return,
+    };
+    each(kind, count & 0xff);
+    if count > 0xff {
+        let higher = [0xff00, 0xff_0000, 0xff00_0000].map(|byte| count & byte);
+        higher.into_iter().filter(|&count| count > 0).for_each(|count| each(kind, count));
     }
 }
