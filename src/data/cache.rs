@@ -45,6 +45,7 @@ impl<T> Deref for Stamped<T> {
 }
 
 /// The last value that was made, with a key that lists all that it was made from.
+#[derive(Debug)]
 pub struct Cache<K, V>(Mutex<Option<(K, Arc<V>)>>);
 
 impl<K, V> Default for Cache<K, V> {

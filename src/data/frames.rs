@@ -1,10 +1,11 @@
 //! Photon frames, stored sparse in numbered chunks.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::ArrayView2;
 
-use super::cache::Stamp;
+use super::cache::{Cache, Stamp};
 pub use super::chunk::Lit;
 use super::chunk::{Chunk, LitPixels};
 use super::detector::{BAD, Detector, MAX_PIXELS};
@@ -24,6 +25,8 @@ pub struct Frames {
     chunks: Vec<Chunk>,
     /// The frame that is being put in order.
     open: Vec<Lit>,
+    /// The last result of `checksum_entries`, by the stamp and the starting sum. Every save needs it.
+    checksum: Arc<Cache<(Stamp, u64), u64>>,
 }
 
 impl PartialEq for Frames {
@@ -43,7 +46,8 @@ impl Frames {
     pub(crate) fn empty(n_pixels: usize) -> Result<Self> {
         let is_in_range = (1..=MAX_PIXELS).contains(&n_pixels);
         ensure!(is_in_range, Argument, "a frame has 1 to {MAX_PIXELS} pixels, not {n_pixels}");
-        Ok(Self { n_pixels, n_entries: 0, chunks: vec![Chunk::empty()], open: Vec::new() })
+        let (open, checksum) = Default::default();
+        Ok(Self { n_pixels, n_entries: 0, chunks: vec![Chunk::empty()], open, checksum })
     }
 
     /// Frame `d` owns entries `offsets[d]..offsets[d + 1]`, in any order. A repeated pixel adds up.
@@ -250,7 +254,8 @@ impl Frames {
 
     pub(crate) fn checksum_entries(&self, sum: u64) -> u64 {
         let word = |lit: Lit| u64::from(lit.pixel) << 32 | u64::from(lit.count);
-        self.iter().flatten().map(word).fold(sum, mix)
+        let add_up = || Ok(self.iter().flatten().map(word).fold(sum, mix));
+        *self.checksum.get((self.stamp(), sum), add_up).expect("adding up cannot fail")
     }
 }
 

@@ -11,6 +11,8 @@ use crate::io::settings::InputSettings;
 
 /// What a frame costs beside its lit pixels, in lit pixels.
 const FRAME_COST: usize = 100;
+/// Shares this close to even are kept, since moving frames would cost a short run more than it saves.
+const EVEN: f64 = 1.02;
 
 /// The run of frames whose costs make up this rank's part of the whole.
 fn balanced(costs: &[f64], cluster: &Cluster) -> Range<usize> {
@@ -31,6 +33,10 @@ fn balanced(costs: &[f64], cluster: &Cluster) -> Range<usize> {
 fn rebalance(survey: &Survey, cluster: &Cluster, frames: &mut Frames) -> Result<usize> {
     let cost = |frame: usize| (FRAME_COST + frames.frame(frame).len()) as f64;
     let (costs, held) = cluster.gather(&memory::collect((0..frames.n_frames()).map(cost))?)?;
+    let most = EVEN * costs.iter().sum::<f64>() / cluster.n_ranks() as f64;
+    if !cluster.any(costs[held.clone()].iter().sum::<f64>() > most)? {
+        return Ok(held.start);
+    }
     let share = balanced(&costs, cluster);
     let [first, end] = [share.start, share.end].map(|at| at.clamp(held.start, held.end));
     // The ranks that read these first have counted their faults.

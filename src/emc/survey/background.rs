@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::data::geometry::ratio;
 use crate::data::{memory, stack};
 use crate::emc::context::Context;
-use crate::emc::sectors::{N_CELLS, Sectors};
+use crate::emc::sectors::{N_SECTORS, Sectors};
 use crate::emc::smoothing::smoothed;
 use crate::emc::solution::Solution;
 use crate::emc::tally::{summed_frames, tally};
@@ -58,7 +58,7 @@ pub enum Background {
     },
 }
 
-type Shares = [f64; N_CELLS];
+type Shares = [f64; N_SECTORS];
 
 /// Some of this rank's frames, with the mean of those of all ranks.
 struct Group {
@@ -119,13 +119,13 @@ pub fn background(context: &Context, solution: &Solution) -> Result<Background> 
 
 /// About the standard error of a χ² that is measured on a group's mean.
 fn noise(group: &Group) -> f64 {
-    2.0 * (N_CELLS as f64).sqrt() / group.photons
+    2.0 * (N_SECTORS as f64).sqrt() / group.photons
 }
 
 /// The χ² between two means, less what their noise gives.
 fn distance(a: &Group, b: &Group) -> f64 {
     let term = |(p, q): (&f64, &f64)| 2.0 * (p - q).powi(2) / (p + q);
-    let noise = N_CELLS as f64 * (a.photons.recip() + b.photons.recip());
+    let noise = N_SECTORS as f64 * (a.photons.recip() + b.photons.recip());
     a.shares.iter().zip(&b.shares).map(term).sum::<f64>() - noise
 }
 
@@ -139,7 +139,7 @@ fn departure(counts: &Shares, shares: &Shares) -> f64 {
 impl Survey<'_> {
     fn sums(&self, values: impl Iterator<Item = (usize, f64)>) -> Shares {
         let sums = self.sectors.sums(values);
-        std::array::from_fn(|cell| sums[cell])
+        std::array::from_fn(|sector| sums[sector])
     }
 
     fn counts(&self, frame: usize) -> Shares {
@@ -148,13 +148,13 @@ impl Survey<'_> {
     }
 
     fn group(&self, frames: Vec<usize>) -> Result<Group> {
-        let sums = tally(self.context, &frames, N_CELLS, |run, sums| {
+        let sums = tally(self.context, &frames, N_SECTORS, |run, sums| {
             run.iter().for_each(|&frame| stack::add(sums, &self.counts(frame)));
             Ok(())
         })?;
-        // Half a photon keeps a cell that has seen none from ruling a χ².
-        let photons = sums.iter().sum::<f64>() + 0.5 * N_CELLS as f64;
-        let shares = std::array::from_fn(|cell| (sums[cell] + 0.5) / photons);
+        // Half a photon keeps a sector that has seen none from ruling a χ².
+        let photons = sums.iter().sum::<f64>() + 0.5 * N_SECTORS as f64;
+        let shares = std::array::from_fn(|sector| (sums[sector] + 0.5) / photons);
         Ok(Group { frames, shares, photons })
     }
 
@@ -168,8 +168,8 @@ impl Survey<'_> {
             [(departure - sum / photons * self.context.photons[frame]).powi(2)]
         };
         let [squares] = self.context.sum(each.iter().zip(frames).map(residual))?;
-        // The mean has followed the frames' noise in each of its cells.
-        Ok(((sum + N_CELLS as f64) / photons, squares.sqrt() / photons))
+        // The mean has followed the frames' noise in each of its sectors.
+        Ok(((sum + N_SECTORS as f64) / photons, squares.sqrt() / photons))
     }
 
     /// The χ² of a group's mean from its own rings. Two halves have neither noise nor speckle in common.
@@ -182,18 +182,20 @@ impl Survey<'_> {
             let found = self.sums(sum.into_iter().enumerate());
             let photons: f64 = found.iter().sum();
             // Each ring keeps its own total: to pick dim frames is to pick those with dim rings.
-            let ring = |cells: &Shares, cell| cells[Sectors::ring_of(cell)].iter().sum::<f64>();
-            let even = |cell| round[cell] * ratio(ring(&found, cell), ring(&round, cell));
-            let cell = |cell| [found[cell] - even(cell), even(cell)].map(|x| ratio(x, photons));
-            Ok(std::array::from_fn(cell))
+            let ring =
+                |shares: &Shares, sector| shares[Sectors::ring_of(sector)].iter().sum::<f64>();
+            let even = |sector| round[sector] * ratio(ring(&found, sector), ring(&round, sector));
+            let pair =
+                |sector| [found[sector] - even(sector), even(sector)].map(|x| ratio(x, photons));
+            Ok(std::array::from_fn(pair))
         };
-        let [first, second]: [[_; N_CELLS]; 2] = [detail(0)?, detail(1)?];
-        // A cell that chance has left empty must not set its own scale.
-        let term = |cell: usize| {
-            let ([a, even], [b, also_even]) = (first[cell], second[cell]);
-            a * b / group.shares[cell].max(0.5 * (even + also_even))
+        let [first, second]: [[_; N_SECTORS]; 2] = [detail(0)?, detail(1)?];
+        // A sector that chance has left empty must not set its own scale.
+        let term = |sector: usize| {
+            let ([a, even], [b, also_even]) = (first[sector], second[sector]);
+            a * b / group.shares[sector].max(0.5 * (even + also_even))
         };
-        Ok((0..N_CELLS).map(term).sum())
+        Ok((0..N_SECTORS).map(term).sum())
     }
 
     /// The standard deviation of the frames' log photons, beyond that of counting them.
@@ -207,13 +209,13 @@ impl Survey<'_> {
     /// The frames that are like `blanks`, with no more of `hits` in them than so many deviations of
     /// noise. The cut is the same to either side, and so leaves their mean as it is.
     fn alike(&self, all: &[usize], blanks: &Shares, hits: &Shares, cut: f64) -> Result<Vec<usize>> {
-        let gains: Shares = std::array::from_fn(|cell| hits[cell] / blanks[cell] - 1.0);
+        let gains: Shares = std::array::from_fn(|sector| hits[sector] / blanks[sector] - 1.0);
         let apart: f64 = gains.iter().zip(blanks).map(|(gain, share)| share * gain * gain).sum();
         let is_blank = parallel::tabulate(all.len(), |at| {
             let (counts, photons) = (self.counts(all[at]), self.context.photons[all[at]]);
             let gain: f64 = counts.iter().zip(&gains).map(|(count, gain)| count * gain).sum();
             let variance = photons * apart + (TRACE * photons * apart).powi(2);
-            let allowed = SURE * (2.0 * N_CELLS as f64).sqrt() + 2.0 * ALIKE * photons;
+            let allowed = SURE * (2.0 * N_SECTORS as f64).sqrt() + 2.0 * ALIKE * photons;
             let unexplained = departure(&counts, blanks) - gain * gain / (photons * apart);
             gain * gain < cut * cut * variance && unexplained < allowed
         })?;
