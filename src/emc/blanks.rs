@@ -3,7 +3,10 @@
 //! A blank is a hit with no signal, so by its best fit a hit always wins. A hit is therefore judged
 //! by its likelihood averaged over the signals that hits have, which are taken to be log-normal.
 
+use std::sync::Arc;
+
 use super::backgrounds::BackgroundSums;
+use super::blank_shapes::BlankShapes;
 use super::context::Context;
 use crate::backend::rules::FLOOR;
 use crate::data::geometry::ratio;
@@ -91,42 +94,28 @@ impl Population {
 /// The backgrounds, ready to be fitted alone.
 pub struct Blanks<'a> {
     context: &'a Context<'a>,
-    totals: &'a [f64],
-    /// The images over their totals.
-    shapes: Stack,
-    /// The logarithm of the shape, if there is only one; 0 on pixels that do not orient.
-    logs: Vec<f64>,
+    shapes: Arc<BlankShapes>,
 }
 
 impl<'a> Blanks<'a> {
-    /// `totals` are the sums over the pixels that orient.
-    pub fn new(context: &'a Context, backgrounds: &Stack, totals: &'a [f64]) -> Result<Self> {
-        let (geometry, mut shapes) = (context.geometry, backgrounds.duplicate()?);
-        for (shape, &total) in shapes.rows_mut().zip(totals) {
-            // A measured background is 0 where it has seen no photon. One there must not prove a hit.
-            let seen = geometry.used().map(|i| shape[i]).filter(|&value| value > 0.0);
-            let least = 0.5 * seen.reduce(f64::min).unwrap_or(0.0);
-            shape.iter_mut().for_each(|value| *value = ratio(value.max(least), total));
-        }
-        let n_logs = if shapes.n_rows() == 1 { shapes.width() } else { 0 };
-        let log = |i| if geometry.orients(i) { shapes[0][i].max(FLOOR).ln() } else { 0.0 };
-        Ok(Self { context, totals, logs: parallel::tabulate(n_logs, log)?, shapes })
+    pub fn new(context: &'a Context, backgrounds: &Arc<Stack>) -> Result<Self> {
+        Ok(Self { context, shapes: context.tables.blank_shapes(context.geometry, backgrounds)? })
     }
 
     /// The photons of each background in a blank frame, starting from its `weights` as a hit.
     fn photons(&self, frame: usize, weights: &[f64]) -> Vec<f64> {
         let Context { options, geometry, frames, photons: all, .. } = self.context;
         let mut photons: Vec<f64> =
-            weights.iter().zip(self.totals).map(|(b, sum)| b * sum).collect();
+            weights.iter().zip(&self.shapes.totals).map(|(b, sum)| b * sum).collect();
         match photons.len() {
             _ if !options.fit_background_weights => {}
-            1 => photons[0] = all[frame] * f64::from(self.totals[0] > 0.0),
+            1 => photons[0] = all[frame] * f64::from(self.shapes.totals[0] > 0.0),
             n => (0..SHARING_STEPS).for_each(|_| {
                 let mut gains = vec![0.0; n];
                 for lit in geometry.orienting_lit(frames.frame(frame)) {
                     let i = lit.pixel as usize;
-                    let share = ratio(lit.count.into(), self.shapes.weighted(&photons, i));
-                    (0..n).for_each(|l| gains[l] += share * self.shapes[l][i]);
+                    let share = ratio(lit.count.into(), self.shapes.shares.weighted(&photons, i));
+                    (0..n).for_each(|l| gains[l] += share * self.shapes.shares[l][i]);
                 }
                 photons.iter_mut().zip(gains).for_each(|(photons, gain)| *photons *= gain);
             }),
@@ -137,10 +126,11 @@ impl<'a> Blanks<'a> {
     pub fn log_likelihood(&self, frame: usize, weights: &[f64]) -> f64 {
         let (photons, lit) = (self.photons(frame, weights), self.context.frames.frame(frame));
         let logs: f64 = if let [only] = photons[..] {
-            lit.map(|lit| f64::from(lit.count) * self.logs[lit.pixel as usize]).sum::<f64>()
+            lit.map(|lit| f64::from(lit.count) * self.shapes.logs[lit.pixel as usize]).sum::<f64>()
                 + self.context.photons[frame] * only.max(FLOOR).ln()
         } else {
-            let log = |pixel: u32| self.shapes.weighted(&photons, pixel as usize).max(FLOOR).ln();
+            let log =
+                |pixel: u32| self.shapes.shares.weighted(&photons, pixel as usize).max(FLOOR).ln();
             self.context
                 .geometry
                 .orienting_lit(lit)
@@ -178,13 +168,17 @@ impl<'a> Blanks<'a> {
             let mut sums: Stack = Stack::zeros(n_rows, width + 1)?;
             for &(frame, share) in *frames {
                 let photons = self.photons(frame, &weights[frame]);
-                (0..n_rows)
-                    .for_each(|l| sums[l][width] += share * ratio(photons[l], self.totals[l]));
+                (0..n_rows).for_each(|l| {
+                    sums[l][width] += share * ratio(photons[l], self.shapes.totals[l])
+                });
                 for lit in self.context.frames.frame(frame) {
                     let i = lit.pixel as usize;
-                    let share =
-                        ratio(share * f64::from(lit.count), self.shapes.weighted(&photons, i));
-                    (0..n_rows).for_each(|l| sums[l][i] += share * photons[l] * self.shapes[l][i]);
+                    let share = ratio(
+                        share * f64::from(lit.count),
+                        self.shapes.shares.weighted(&photons, i),
+                    );
+                    (0..n_rows)
+                        .for_each(|l| sums[l][i] += share * photons[l] * self.shapes.shares[l][i]);
                 }
             }
             self.context.monitor.check().map(|()| sums)

@@ -3,6 +3,7 @@
 mod auto;
 mod backgrounds;
 mod bands;
+mod blank_shapes;
 mod blanks;
 pub mod centring;
 mod classes;

@@ -222,7 +222,7 @@ impl Search {
             passes::expect(context, backend, &model, &shots)?;
 
         let seeks_blanks = options.find_blanks && has_backgrounds;
-        let blanks = || Blanks::new(context, model.backgrounds, &model.background_totals);
+        let blanks = || Blanks::new(context, &shots.solution.backgrounds);
         let blanks = seeks_blanks.then(blanks).transpose()?;
         let population = || self.population(context);
         let judges = blanks.as_ref().zip(seeks_blanks.then(population).transpose()?);

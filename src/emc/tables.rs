@@ -2,23 +2,34 @@
 
 use std::sync::Arc;
 
+use super::blank_shapes::BlankShapes;
 use super::exposure::KeptMaps;
 use super::prior::Prior;
 use super::sectors::Sectors;
 use crate::backend::polar::Polar;
-use crate::data::Geometry;
 use crate::data::cache::{Cache, Stamp};
+use crate::data::{Geometry, Stack};
 use crate::error::Result;
 
 #[derive(Default)]
 pub struct GeometryTables {
     pub(super) exposure: KeptMaps,
+    blank_shapes: Cache<(Stamp, Arc<Stack>), BlankShapes>,
     polar: Cache<Stamp, Polar>,
     prior: Cache<Stamp, Prior>,
     sectors: Cache<Stamp, Sectors>,
 }
 
 impl GeometryTables {
+    pub(super) fn blank_shapes(
+        &self,
+        geometry: &Geometry,
+        backgrounds: &Arc<Stack>,
+    ) -> Result<Arc<BlankShapes>> {
+        let key = (geometry.stamp, Arc::clone(backgrounds));
+        self.blank_shapes.get(key, || BlankShapes::new(geometry, backgrounds))
+    }
+
     pub(super) fn polar(&self, geometry: &Geometry) -> Result<Arc<Polar>> {
         self.polar.get(geometry.stamp, || Polar::new(geometry))
     }

@@ -1,6 +1,7 @@
 //! The harmonic engine's results against the direct engine's.
 
-use ndarray::Axis;
+use emc2d::{Detector, Frames};
+use ndarray::{Array1, Array2, Axis, s};
 
 use crate::mixture::{Mixture, Recipe, converged};
 
@@ -127,4 +128,27 @@ fn both_engines_settle_on_the_same_classes_under_a_streak() {
         (&found / &right).iter().all(|ratio| (ratio - 1.0).abs() < 0.01),
         "{found} for {right}"
     );
+}
+
+/// A large detector has no table of its pixels for each level of background.
+#[test]
+fn many_ignored_pixels_change_nothing_under_background() {
+    let mixture =
+        Mixture::new(&Recipe { background_photons: 300.0, ..Recipe::new(&[30; 2], 600.0) });
+    let n_seen = mixture.pixels.len();
+    let [small, large] = [n_seen, 140_000].map(|n_pixels| {
+        let (x, y): (Vec<f64>, Vec<f64>) =
+            mixture.pixels.iter().copied().cycle().take(n_pixels).unzip();
+        let mask = Vec::from_iter((0..n_pixels).map(|i| if i < n_seen { 0 } else { 2 }));
+        let (mut counts, mut background) = (Array2::zeros((60, n_pixels)), Array1::zeros(n_pixels));
+        counts.slice_mut(s![.., ..n_seen]).assign(&mixture.counts);
+        background.slice_mut(s![..n_seen]).assign(&(&mixture.diffuse + &mixture.streak));
+        let mut plan = mixture.plan(2, &[("engine", "harmonic"), ("beta", "0.1")]);
+        plan.set_detector(Detector::new(&x, &y, None, Some(&mask)).unwrap()).unwrap();
+        plan.set_frames(Frames::from_dense(counts.view()).unwrap()).unwrap();
+        plan.set_backgrounds(background.view().insert_axis(Axis(0))).unwrap();
+        plan.iterate(2).unwrap();
+        plan.array("classes").unwrap()
+    });
+    assert!((&small - large).abs().sum() < 1e-4 * small.sum());
 }

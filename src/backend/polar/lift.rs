@@ -15,7 +15,7 @@
 use num_complex::Complex32;
 
 use super::grid::Polar;
-use crate::data::geometry::{at_radius, ratio};
+use crate::data::geometry::{at_radius, extend_profile, ratio, spread_on_rings};
 use crate::data::{Geometry, Stack, memory};
 use crate::error::Result;
 use crate::parallel;
@@ -26,6 +26,8 @@ const STEP: f64 = 3.0;
 /// Below the first, a background hardly shows. Above the last, a particle hardly does.
 const LOWEST: i32 = -6;
 pub const N_LEVELS: usize = 10;
+/// Any lift is free of bias, so on a fine detector it is fitted to about so many pixels for each voxel.
+const PIXELS_A_VOXEL: usize = 8;
 
 /// The level of a shot that expects these photons from its particle and from its backgrounds.
 pub fn level_of(signal: f64, background: f64) -> u8 {
@@ -108,19 +110,24 @@ impl Ground {
             (geometry.relative_correction(i), particle, strength * background)
         };
         // The mean of β / c, with each pixel counted by its information. The mean worth is then 1.
-        let on_rings = |value: fn(f64, f64) -> f64| {
-            geometry.ring_sums(|i| {
-                let (c, particle, background) = parts(i);
-                ratio(c * value(c, background), particle + background)
-            })
-        };
-        let (above, below) = (on_rings(|_, background| background), on_rings(|c, _| c));
-        let profile: Vec<f64> = above.into_iter().zip(below).map(|(a, b)| ratio(a, b)).collect();
-        let worth = memory::collect((0..geometry.n_pixels()).map(|i| {
+        let (mut above, mut below) = (vec![0.0; geometry.n_rings()], vec![0.0; geometry.n_rings()]);
+        let stride = geometry.used().count() / (PIXELS_A_VOXEL * geometry.grid.n_voxels());
+        for i in geometry.used().step_by(stride | 1) {
+            let (c, particle, background) = parts(i);
+            let information = ratio(c, particle + background);
+            spread_on_rings(&mut above, geometry.radii[i], information * background);
+            spread_on_rings(&mut below, geometry.radii[i], information * c);
+        }
+        let mut profile = Vec::from_iter(above.iter().zip(&below).map(|(&a, &b)| ratio(a, b)));
+        if stride > 1 {
+            let is_sampled = Vec::from_iter(below.iter().map(|&sum| f64::from(sum > 0.0)));
+            extend_profile(&mut profile, &is_sampled);
+        }
+        let worth = parallel::tabulate(geometry.n_pixels(), |i| {
             let (c, particle, background) = parts(i);
             let lift = c * at_radius(&profile, geometry.radii[i]);
             ratio(particle + lift, particle + background) as f32
-        }))?;
+        })?;
 
         let mending = |merging: bool| {
             let of = |image: &dyn Fn(usize) -> f64| {

@@ -209,7 +209,7 @@ impl<'a> Fitting<'a> {
         is_first: bool,
     ) -> Result<(Vec<Fit>, Fitted)> {
         let (context, values) = (self.own, &self.search.solution.values);
-        let blanks = || Blanks::new(context, model.backgrounds, &model.background_totals);
+        let blanks = || Blanks::new(context, &shots.solution.backgrounds);
         let blanks = (context.options.find_blanks && self.has_backgrounds()).then(blanks);
         let blanks = blanks.transpose()?;
         let fit = |hits: &mut dyn Iterator<Item = (f64, f64)>| {

@@ -23,11 +23,15 @@ use crate::data::memory;
 use crate::error::Result;
 use crate::parallel;
 
+/// A larger detector has more pixels than a level's shots light, so theirs are worked out as they come.
+const MOST_TABLED_PIXELS: usize = 1 << 17;
+
 pub struct Layer<'a> {
     pub model: &'a Model<'a>,
     pub polar: &'a Polar,
     pub index: usize,
     completion: Completion<'a>,
+    /// Empty for a large detector.
     lifted_pixels: Arc<Vec<LiftedPixel>>,
     /// `[line of classes][m, ring]`
     waves: Arc<Vec<Wave>>,
@@ -51,15 +55,16 @@ struct LiftedPixel {
 }
 
 impl LiftedPixel {
-    fn all(model: &Model, polar: &Polar, (ground, lift): (&Ground, &Lift)) -> Result<Vec<Self>> {
-        let (image, per_sum) = (&model.backgrounds[0], ratio(1.0, ground.sums[0]));
-        parallel::tabulate(image.len(), |i| {
-            let PolarPixel { mut stencil, orients, .. } = polar.pixels[i];
-            stencil.weights = stencil.weights.map(|pair| pair.map(|share| share * lift.worth[i]));
-            let particle = ground.pixels[i][0].copysign(orients - 0.5);
-            let background = if model.geometry.uses(i) { image[i] * per_sum } else { 0.0 };
-            Self { stencil, particle, background: background as f32 }
-        })
+    #[inline(always)]
+    fn new(model: &Model, polar: &Polar, (ground, lift): (&Ground, &Lift), i: usize) -> Self {
+        let PolarPixel { mut stencil, orients, .. } = polar.pixels[i];
+        stencil.weights.as_flattened_mut().iter_mut().for_each(|share| *share *= lift.worth[i]);
+        let background = if model.geometry.uses(i) { model.backgrounds[0][i] } else { 0.0 };
+        Self {
+            stencil,
+            particle: ground.pixels[i][0].copysign(orients - 0.5),
+            background: ratio(background, ground.sums[0]) as f32,
+        }
     }
 }
 
@@ -96,8 +101,12 @@ impl<'a> Layer<'a> {
         let radii = polar.rings().rings.iter().map(|ring| ring.radius as f64);
         let log_reference = radii.map(|radius| at_radius(&model.reference, radius).ln()).collect();
         let (waves, slope) = Default::default();
-        let all_pixels =
-            || lifted.map_or(Ok(Vec::new()), |lifted| LiftedPixel::all(model, polar, lifted));
+        let all_pixels = || match (lifted, polar.pixels.len()) {
+            (Some(lifted), n_pixels @ ..=MOST_TABLED_PIXELS) => {
+                parallel::tabulate(n_pixels, |i| LiftedPixel::new(model, polar, lifted, i))
+            }
+            _ => Ok(Vec::new()),
+        };
         let lifted_pixels = spectra.shelf.get(index, all_pixels)?;
         let mut layer =
             Self { model, polar, index, completion, lifted_pixels, waves, slope, log_reference };
@@ -149,17 +158,27 @@ impl<'a> Layer<'a> {
             (bench, batch.lit(shot), &self.polar.pixels[..]);
         grow(lit, frame.len())?;
         let lit = &mut lit[..frame.len()];
-        let table: *const PolarPixel =
-            if self.is_lifted() { self.lifted_pixels.as_ptr().cast() } else { pixels.as_ptr() };
+        let table: *const PolarPixel = if self.lifted_pixels.is_empty() {
+            pixels.as_ptr()
+        } else {
+            self.lifted_pixels.as_ptr().cast()
+        };
         // The pixels' table does not stay in cache, so all are asked for before any is used.
         for (slot, found) in lit.iter_mut().zip(frame) {
             prefetch(table.wrapping_add(found.pixel as usize));
             *slot = found;
         }
+        if let (Some((ground, lift)), []) = (self.completion.lifted, &self.lifted_pixels[..]) {
+            for i in lit.iter().map(|lit| lit.pixel as usize) {
+                prefetch(&ground.pixels[i]);
+                prefetch(&lift.worth[i]);
+                prefetch(&self.model.backgrounds[0][i]);
+            }
+        }
         let (values, mut log_sum) = (&mut samples.values[..], 0.0);
         let lit_pixels = lit.iter().map(|lit| (lit.pixel as usize, lit.count as i32 as f32));
         let share = |pixel: &PolarPixel| if merging { 1.0 } else { pixel.orients };
-        if let Some((ground, _)) = self.completion.lifted {
+        if let Some(lifted @ (ground, _)) = self.completion.lifted {
             let n_lines = lit.len().div_ceil(LANES);
             for (terms, padding) in terms.iter_mut().zip([1.0, 0.0]) {
                 grow(terms, n_lines)?;
@@ -169,7 +188,10 @@ impl<'a> Layer<'a> {
             let (signal, first) = (shot.signal as f32, (weights[0] * ground.sums[0]) as f32);
             let slots = floats_mut(expected).iter_mut().zip(floats_mut(counts));
             for ((expected, orienting), (i, count)) in slots.zip(lit_pixels.clone()) {
-                let pixel = &self.lifted_pixels[i];
+                let pixel = match self.lifted_pixels.get(i) {
+                    Some(&pixel) => pixel,
+                    None => LiftedPixel::new(self.model, self.polar, lifted, i),
+                };
                 *expected = signal * pixel.particle.abs() + first * pixel.background + FLOOR as f32;
                 *orienting = if pixel.particle.is_sign_positive() { count } else { 0.0 };
                 pixel.stencil.spread(if merging { count } else { *orienting }, values);
