@@ -1,12 +1,14 @@
 //! The backgrounds as the probabilities of a blank frame's photons.
 
 use crate::backend::rules::FLOOR;
+use crate::data::cache::Stamp;
 use crate::data::geometry::ratio;
 use crate::data::{Geometry, Stack};
 use crate::error::Result;
 use crate::parallel;
 
 pub struct BlankShapes {
+    pub stamp: Stamp,
     /// The backgrounds' sums over the pixels that orient.
     pub totals: Vec<f64>,
     /// The images over their totals.
@@ -26,6 +28,6 @@ impl BlankShapes {
         }
         let n_logs = if shares.n_rows() == 1 { shares.width() } else { 0 };
         let log = |i| if geometry.orients(i) { shares[0][i].max(FLOOR).ln() } else { 0.0 };
-        Ok(Self { totals, logs: parallel::tabulate(n_logs, log)?, shares })
+        Ok(Self { stamp: Stamp::new(), totals, logs: parallel::tabulate(n_logs, log)?, shares })
     }
 }

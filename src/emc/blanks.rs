@@ -3,12 +3,13 @@
 //! A blank is a hit with no signal, so by its best fit a hit always wins. A hit is therefore judged
 //! by its likelihood averaged over the signals that hits have, which are taken to be log-normal.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::backgrounds::BackgroundSums;
 use super::blank_shapes::BlankShapes;
 use super::context::Context;
 use crate::backend::rules::FLOOR;
+use crate::data::chunk::Lit;
 use crate::data::geometry::ratio;
 use crate::data::{Stack, memory, stack};
 use crate::error::Result;
@@ -95,11 +96,17 @@ impl Population {
 pub struct Blanks<'a> {
     context: &'a Context<'a>,
     shapes: Arc<BlankShapes>,
+    /// Each is worked out when it is first needed.
+    frame_logs: Arc<Vec<OnceLock<f64>>>,
 }
 
 impl<'a> Blanks<'a> {
     pub fn new(context: &'a Context, backgrounds: &Arc<Stack>) -> Result<Self> {
-        Ok(Self { context, shapes: context.tables.blank_shapes(context.geometry, backgrounds)? })
+        let Context { tables, geometry, frames, .. } = context;
+        let shapes = tables.blank_shapes(geometry, backgrounds)?;
+        let unknown = || memory::collect((0..frames.n_frames()).map(|_| OnceLock::new()));
+        let frame_logs = tables.blank_logs.get([shapes.stamp, frames.stamp()], unknown)?;
+        Ok(Self { context, shapes, frame_logs })
     }
 
     /// The photons of each background in a blank frame, starting from its `weights` as a hit.
@@ -126,7 +133,8 @@ impl<'a> Blanks<'a> {
     pub fn log_likelihood(&self, frame: usize, weights: &[f64]) -> f64 {
         let (photons, lit) = (self.photons(frame, weights), self.context.frames.frame(frame));
         let logs: f64 = if let [only] = photons[..] {
-            lit.map(|lit| f64::from(lit.count) * self.shapes.logs[lit.pixel as usize]).sum::<f64>()
+            let term = |lit: Lit| f64::from(lit.count) * self.shapes.logs[lit.pixel as usize];
+            self.frame_logs[frame].get_or_init(|| lit.map(term).sum())
                 + self.context.photons[frame] * only.max(FLOOR).ln()
         } else {
             let log =

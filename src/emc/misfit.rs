@@ -77,7 +77,7 @@ pub fn departures(
         for (background, &weight) in backgrounds.iter().zip(batch.weights(shot)) {
             stack::add_scaled(&mut expected, weight, background);
         }
-        let found = sectors.sums(batch.lit(shot).map(|lit| (lit.pixel as usize, lit.count.into())));
+        let found = sectors.counts(batch.lit(shot));
         Departure {
             misfit: standard_score(&found[..N_SECTORS], &expected),
             squared_error: squared_error(&found, &expected, &signal[..N_SECTORS]),

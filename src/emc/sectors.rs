@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
+use crate::data::chunk::LitPixels;
 use crate::data::geometry::{Grid, Turn};
 use crate::data::{Geometry, memory};
 use crate::error::Result;
@@ -41,6 +42,15 @@ impl Sectors {
         let mut sums = [0.0; _];
         values.for_each(|(pixel, value)| sums[usize::from(self.sectors[pixel])] += value);
         sums
+    }
+
+    /// A frame's photons. Whole numbers add up several times as fast, since neighbours share a sum.
+    pub fn counts(&self, frame: LitPixels) -> SectorSums {
+        let mut sums = [0; _];
+        for lit in frame {
+            sums[usize::from(self.sectors[lit.pixel as usize])] += i64::from(lit.count);
+        }
+        sums.map(|sum: i64| sum as f64)
     }
 
     /// The sectors as they lie on the classes at one rotation.

@@ -1,6 +1,6 @@
 //! What is worked out once for a geometry, each part when it is first needed.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::blank_shapes::BlankShapes;
 use super::exposure::KeptMaps;
@@ -15,6 +15,8 @@ use crate::error::Result;
 pub struct GeometryTables {
     pub(super) exposure: KeptMaps,
     blank_shapes: Cache<(Stamp, Arc<Stack>), BlankShapes>,
+    /// By the stamps of the shapes and the frames: each frame's `Σ K log` of the only shape.
+    pub(super) blank_logs: Cache<[Stamp; 2], Vec<OnceLock<f64>>>,
     polar: Cache<Stamp, Polar>,
     prior: Cache<Stamp, Prior>,
     sectors: Cache<Stamp, Sectors>,

@@ -49,6 +49,11 @@ impl Credits {
         }
     }
 
+    /// The photons of the `nth` shot's only background, if those are all that is asked for.
+    pub fn only_photons(&mut self, model: &Model, nth: usize) -> Option<&mut f64> {
+        (model.n_backgrounds() == 1 && self.gain.n_rows() == 0).then(|| &mut self.photons[nth].2)
+    }
+
     /// `photons` is `[shot][l]`.
     pub fn add_to(&self, sums: &mut Sums, photons: &mut Stack) -> Result<()> {
         self.photons.iter().for_each(|&(shot, l, more)| photons[shot as usize][l as usize] += more);

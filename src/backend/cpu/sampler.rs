@@ -16,6 +16,8 @@ use crate::parallel;
 /// A task takes about so many terms for each voxel, and one for each byte of its backgrounds' sums.
 /// That dwarfs clearing and adding its images.
 const TERMS_A_VOXEL: usize = 24;
+/// Lines that are added in float32, before their sum joins one in float64.
+const SHORT_SUM: usize = 16;
 
 /// Sixteen lit pixels. Padding has a count of 0.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
@@ -201,6 +203,11 @@ fn accumulate_run(
                 f64::from(probability) * shot.signal
             };
         }
+        if let Some(photons) = part.credits.only_photons(model, nth) {
+            let orienting = &groups[..sampler.n_orienting];
+            *photons += vectorised!(tables.simd, background_photons(orienting, ratios));
+            continue;
+        }
         let pixels = groups.iter().flat_map(|group| group.pixel).map(|pixel| pixel as usize);
         part.credits.credit(model, batch, nth, pixels.zip(floats(ratios).iter().copied()));
     }
@@ -209,6 +216,21 @@ fn accumulate_run(
     }
     clock.lap(Stage::Accumulate);
     Ok(part)
+}
+
+/// `Σ background · P K / T`
+#[inline(always)]
+fn background_photons<S: Isa>(isa: S, groups: &[LitLanes], ratios: &[Lanes]) -> f64 {
+    let mut total = 0.0;
+    for (groups, ratios) in groups.chunks(SHORT_SUM).zip(ratios.chunks(SHORT_SUM)) {
+        let mut sum = isa.splat(0.0);
+        for (group, ratio) in groups.iter().zip(ratios) {
+            let background = isa.load(&group.background) - isa.splat(FLOOR as f32);
+            sum = background.mul_add(isa.load(ratio), sum);
+        }
+        total += f64::from(sum.sum());
+    }
+    total
 }
 
 /// A class image in one state.
@@ -235,8 +257,7 @@ impl<'a> View<'a> {
 #[inline(always)]
 fn score<S: Isa>(isa: S, groups: &[LitLanes], view: &View) -> f64 {
     let mut total = 0.0;
-    // Short float32 sums, added in float64.
-    for run in groups.chunks(16) {
+    for run in groups.chunks(SHORT_SUM) {
         let mut sum = isa.splat(0.0);
         for group in run {
             let taps = Taps::new(isa, isa.load(&group.x), isa.load(&group.y), view.turn, view.size);

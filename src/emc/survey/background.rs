@@ -143,8 +143,8 @@ impl Survey<'_> {
     }
 
     fn counts(&self, frame: usize) -> Shares {
-        let lit = self.context.frames.frame(frame);
-        self.sums(lit.map(|lit| (lit.pixel as usize, lit.count.into())))
+        let counts = self.sectors.counts(self.context.frames.frame(frame));
+        std::array::from_fn(|sector| counts[sector])
     }
 
     fn group(&self, frames: Vec<usize>) -> Result<Group> {
