@@ -122,6 +122,14 @@ need_pkg_config_modules() {
     ((${#missing[@]} == 0)) || install_system_packages "${missing[@]}"
 }
 
+# PoCL's package does not bring the loader through which programs reach it.
+need_pocl() {
+    local missing=()
+    compgen -G '/etc/OpenCL/vendors/*pocl*' >/dev/null || missing+=(pocl-opencl-icd)
+    [[ $(PATH=$PATH:/sbin ldconfig -p) == *libOpenCL.so.1* ]] || missing+=(ocl-icd-libopencl1)
+    ((${#missing[@]} == 0)) || install_system_packages "${missing[@]}"
+}
+
 need_octave() {
     have octave && have mkoctfile && return
     install_system_packages octave octave-dev
