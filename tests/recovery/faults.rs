@@ -137,6 +137,19 @@ fn what_diffraction_and_backgrounds_do_is_no_fault() {
 }
 
 #[test]
+fn a_square_fringe_is_told_from_a_flash_by_its_twin_across_the_beam() {
+    let fringe =
+        |x: f64, y: f64| 20.0 * f64::from((8.0..14.0).contains(&x) && (-3.0..7.0).contains(&y));
+    for (twin, is_flash) in [(0.0, true), (0.2, true), (0.8, false)] {
+        let mut mixture = Mixture::new(&Recipe::new(&[150, 150], 300.0));
+        add_light(&mut mixture, 0..3, |x, y| fringe(x, y) + twin * fringe(-x, -y));
+        let (said, _) = screened(&mixture, &[]);
+        assert_eq!(said.contains("3 of 300 frames have a strip"), is_flash, "{twin}: {said}");
+        assert_eq!(said.is_empty(), !is_flash, "{twin}: {said}");
+    }
+}
+
+#[test]
 fn light_that_a_given_background_explains_spoils_nothing() {
     let mut mixture = Mixture::new(&Recipe::new(&[150, 150], 300.0));
     let lights: [fn(f64, f64) -> f64; 2] = [|_, _| 5.0, |x, _| 10.0 * f64::from(x < -9.0)];

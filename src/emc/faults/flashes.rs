@@ -2,7 +2,7 @@
 //!
 //! To be unlike the other frames is not enough, since a rare particle is that too. A frame that is
 //! unlike them is fitted as `K = scale · usual + level · [in the block]`, and the block must then
-//! prove to be large, even, and sharp at its edges.
+//! prove to be large, even, sharp at its edges, and without a twin across the beam.
 
 use std::ops::Range;
 
@@ -52,6 +52,9 @@ const STEP: f64 = 12.0;
 const NEXT_FRINGE: usize = 6;
 /// The share of the rim that must lie where the flash outshines the usual light.
 const IN_THE_DARK: f64 = 0.25;
+/// A square fringe can pass all that. It mostly has a twin across the beam, with at least this share
+/// of its light, and of its pixels on the detector.
+const TWIN: f64 = 0.5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spoiler {
@@ -320,7 +323,13 @@ impl<'a> Judge<'a> {
         let is_step = |depth: usize| {
             step_evidence(inside, between(&lattice.grown(block, depth), block, &weight)) > STEP
         };
-        inside.0 > IN_THE_DARK * inside.1 && is_step(depth) && is_step(depth + NEXT_FRINGE)
+        let opposite = lattice.opposite(block);
+        let [own, twin] = [block, &opposite].map(|block| between(block, &nothing, &weight));
+        let has_twin = !opposite.overlaps(block)
+            && twin.1 > TWIN * own.1
+            && twin.0 / twin.1 > TWIN * own.0 / own.1;
+        let is_sharp = is_step(depth) && is_step(depth + NEXT_FRINGE);
+        inside.0 > IN_THE_DARK * inside.1 && is_sharp && !has_twin
     }
 
     /// Whether a background that was given has the same step.

@@ -30,6 +30,10 @@ impl Block {
         block
     }
 
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).all(|(a, b)| a.start < b.end && b.start < a.end)
+    }
+
     /// Without a rim of this depth.
     pub fn shrunk(&self, depth: usize) -> Self {
         let shrink = |all: &Range<usize>| {
@@ -44,6 +48,8 @@ pub struct Lattice {
     pub shape: [usize; 2],
     /// Each pixel's cell, unless it is left out.
     pub cells: Vec<Option<Cell>>,
+    /// Where the beam is, in cells.
+    beam: [f64; 2],
     /// `[m][n]`: the pixels in the cells before `m` and `n`.
     areas: Vec<u32>,
 }
@@ -86,7 +92,7 @@ impl Lattice {
             (1..width).for_each(|n| row[n] += row[n - 1]);
         }
         (width..areas.len()).for_each(|at| areas[at] += areas[at - width]);
-        Ok(Self { shape, cells, areas })
+        Ok(Self { shape, cells, beam: [-corner.0 / pitch, -corner.1 / pitch], areas })
     }
 
     /// The pixels in a block.
@@ -95,6 +101,15 @@ impl Lattice {
         let before = |m: usize, n: usize| f64::from(self.areas[m * (self.shape[1] + 1) + n]);
         before(m.end, n.end) - before(m.start, n.end) - before(m.end, n.start)
             + before(m.start, n.start)
+    }
+
+    /// The cells across the beam from a block.
+    pub fn opposite(&self, block: &Block) -> Block {
+        Block([0, 1].map(|axis| {
+            let across = |edge: usize| (2.0 * self.beam[axis] + 1.0 - edge as f64).round() as usize;
+            let across = |edge: usize| across(edge).min(self.shape[axis]);
+            across(block.0[axis].end)..across(block.0[axis].start)
+        }))
     }
 
     /// A block with a further rim of this depth.
