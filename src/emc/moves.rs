@@ -106,7 +106,8 @@ pub fn thin(
 ) -> Result<Option<Moved>> {
     let shots = draw(context, search, suspects, progress, 2 * progress.rounds as usize + 1)?;
     let outcome = step(context, backend, &search.mixture, &shots)?;
-    prune(context, &shots, suspects, &[], &search.mixture.rotates, outcome, progress)
+    let Mixture { images, rotates, .. } = &search.mixture;
+    price(context, &shots, suspects, &[], rotates, outcome, progress)?.finish(context, images)
 }
 
 pub fn round(
@@ -201,11 +202,12 @@ fn propose(
     for _ in 1..TRIAL_STEPS {
         trial = advance(trial.estimate.images)?;
     }
-    prune(context, shots, suspects, &parents, &rotates, trial, progress)
+    price(context, shots, suspects, &parents, &rotates, trial, progress)?
+        .finish(context, &control.estimate.images)
 }
 
-/// The trial has the old classes, and then a child for each of `parents`.
-fn prune(
+/// Prices the merges of a trial, which has the old classes and then a child for each of `parents`.
+fn price(
     context: &Context,
     shots: &Shots,
     suspects: &Suspects,
@@ -213,7 +215,7 @@ fn prune(
     rotates: &[bool],
     mut trial: Outcome,
     progress: &Progress,
-) -> Result<Option<Moved>> {
+) -> Result<Pruning> {
     // Classes are priced by all the frames that theirs stand for.
     let terms = shots.list.iter().zip(&trial.fits).map(|(shot, fit)| {
         let says = [say(shot) * suspects.standing(shot.frame), shot.weight.into()];
@@ -225,8 +227,7 @@ fn prune(
     }
     let signals =
         progress.counts_classes.then(|| telling_photons(context, shots, &trial)).transpose()?;
-    Pruning::new(context, &shots.solution.frozen, parents, rotates, trial, signals.as_deref())?
-        .finish(context)
+    Pruning::new(context, &shots.solution.frozen, parents, rotates, trial, signals.as_deref())
 }
 
 /// The signal of each class's mean frame, as the photons that would tell as much without background.

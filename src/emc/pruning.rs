@@ -308,8 +308,35 @@ impl Pruning {
         Ok(true)
     }
 
-    /// The classes that are left, unless they are the old ones.
-    pub fn finish(mut self, context: &Context) -> Result<Option<Moved>> {
+    /// The class that has ended up with the frames of this one.
+    fn holder_of(&self, mut class: usize) -> usize {
+        while !self.candidates[class].alive {
+            class = self.candidates[class].taken_by;
+        }
+        class
+    }
+
+    /// For each class that is left and has no part in a move, the old class that it stands for.
+    fn bystanders(&self) -> Vec<Option<usize>> {
+        let stands_for = |(class, own): (usize, &Candidate)| {
+            own.slot.filter(|&slot| own.alive && (own.rotates || slot == class))
+        };
+        let mut olds = Vec::from_iter(self.candidates.iter().enumerate().map(stands_for));
+        for class in 0..self.candidates.len() {
+            // The old class that it was, or came from, and the class that now has its frames.
+            let (old, holder) =
+                (self.candidates[class].parent.unwrap_or(class), self.holder_of(class));
+            if self.candidates[holder].slot != Some(old) {
+                (olds[holder], olds[self.holder_of(old)]) = (None, None);
+            }
+        }
+        olds
+    }
+
+    /// The classes that are left, unless they are the old ones. Those with no part in a move go
+    /// back to their `untried` images: they would need several steps to win back the frames that
+    /// their children took, and that loss would be held against the move.
+    pub fn finish(mut self, context: &Context, untried: &Stack) -> Result<Option<Moved>> {
         if !self.prune(context)? {
             return Ok(None);
         }
@@ -334,25 +361,18 @@ impl Pruning {
         chosen.extend(newcomers.chain(fixed.iter().copied().flatten()));
 
         let mut images = self.images.select(chosen.iter().copied())?;
-        for (place, &class) in chosen.iter().enumerate().filter(|&(_, &class)| is_fixed_anew(class))
-        {
-            images[place].fill(0.0);
-            add_turned(
-                context.geometry.grid,
-                &self.images[class],
-                all[class].angle,
-                1.0,
-                &mut images[place],
-            );
+        let (bystanders, grid) = (self.bystanders(), context.geometry.grid);
+        for (image, &class) in images.rows_mut().zip(&chosen) {
+            if let Some(old) = bystanders[class] {
+                image.copy_from_slice(&untried[old]);
+            } else if is_fixed_anew(class) {
+                image.fill(0.0);
+                add_turned(grid, &self.images[class], all[class].angle, 1.0, image);
+            }
         }
         let mut places = vec![0; all.len()];
         chosen.iter().enumerate().for_each(|(place, &class)| places[class] = place);
-        let place = |mut class: usize| {
-            while !all[class].alive {
-                class = all[class].taken_by;
-            }
-            places[class]
-        };
+        let place = |class: usize| places[self.holder_of(class)];
         let weights = chosen.iter().map(|&class| all[class].frames.max(1.0)).collect();
         let mixture = context.mixture(images.into(), weights, context.rotates(chosen.len()))?;
         Ok(Some(Moved { mixture, count, places: (0..self.n_classes).map(place).collect() }))
@@ -363,6 +383,30 @@ impl Pruning {
 mod tests {
     use super::*;
     use crate::emc::random::scramble;
+
+    /// Of five old classes, 0 is split, 1 joins 2, 3 takes its child back, and 4 is outgrown by its child.
+    #[test]
+    fn only_classes_that_were_neither_split_nor_joined_are_bystanders() {
+        let parents = [0, 3, 4];
+        let candidate = |class: usize| Candidate {
+            alive: true,
+            taken_by: class,
+            slot: (class < 5).then_some(class),
+            parent: class.checked_sub(5).map(|child| parents[child]),
+            frozen: false,
+            rotates: true,
+            photons: [9.0, 1.0, 9.0, 9.0, 1.0, 1.0, 1.0, 9.0][class],
+            frames: 1.0,
+            noise: None,
+            angle: 0.0,
+            cost_to_fix: 0.0,
+        };
+        let pairs = [[1, 2], [3, 6], [4, 7]].map(|classes| Pair { classes, excess: 0.1 });
+        let candidates = (0..8).map(candidate).collect();
+        let mut pruning = Pruning::with_pairs(candidates, &pairs, Stack::default(), 5).unwrap();
+        (0..3).for_each(|_| pruning.merge_cheapest(f64::INFINITY).unwrap());
+        assert_eq!(pruning.bystanders(), [None, None, None, Some(3), None, None, None, Some(4)]);
+    }
 
     #[test]
     fn the_queue_gives_the_cheapest_of_all_merges() {

@@ -252,4 +252,15 @@ fn moves_end_by_themselves_and_never_lose_ground() {
     let cold: Vec<f64> = history.iter().zip(&betas).filter(|x| *x.1 == 1.0).map(|x| *x.0).collect();
     let slump = cold.iter().fold(f64::MIN, |best, &value| best.max(value)) - cold[cold.len() - 1];
     assert!(slump < 2e-4 * photons.sum() && cold.len() < 40, "{slump} after {}", cold.len());
+
+    let last = |seed: usize, split_merge| {
+        let options = [("seed", &*seed.to_string()), ("split_merge", split_merge)];
+        let history = converged(mixture.plan(6, &options)).array("history_log_likelihood").unwrap();
+        history[history.len() - 1] / photons.sum()
+    };
+    let gains = Vec::from_iter((0..8).map(|seed| last(seed, "1") - last(seed, "0")));
+    assert!(
+        gains.iter().all(|&gain| gain > -2e-4) && gains.iter().any(|&gain| gain > 1e-3),
+        "{gains:?}"
+    );
 }
