@@ -126,7 +126,7 @@ need_pkg_config_modules() {
 need_pocl() {
     local missing=()
     compgen -G '/etc/OpenCL/vendors/*pocl*' >/dev/null || missing+=(pocl-opencl-icd)
-    [[ $(PATH=$PATH:/sbin ldconfig -p) == *libOpenCL.so.1* ]] || missing+=(ocl-icd-libopencl1)
+    ! on_debian || [[ $(/sbin/ldconfig -p) == *libOpenCL.so.1* ]] || missing+=(ocl-icd-libopencl1)
     ((${#missing[@]} == 0)) || install_system_packages "${missing[@]}"
 }
 

@@ -334,8 +334,8 @@ impl Pruning {
     }
 
     /// The classes that are left, unless they are the old ones. Those with no part in a move go
-    /// back to their `untried` images: they would need several steps to win back the frames that
-    /// their children took, and that loss would be held against the move.
+    /// back to their `untried` images. One that had a child would otherwise need several steps to
+    /// win its frames back, and that loss would be held against the move.
     pub fn finish(mut self, context: &Context, untried: &Stack) -> Result<Option<Moved>> {
         if !self.prune(context)? {
             return Ok(None);

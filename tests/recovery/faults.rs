@@ -138,15 +138,23 @@ fn what_diffraction_and_backgrounds_do_is_no_fault() {
 
 #[test]
 fn a_square_fringe_is_told_from_a_flash_by_its_twin_across_the_beam() {
-    let fringe =
-        |x: f64, y: f64| 20.0 * f64::from((8.0..14.0).contains(&x) && (-3.0..7.0).contains(&y));
-    for (twin, is_flash) in [(0.0, true), (0.2, true), (0.8, false)] {
+    let fringe = |x: f64, y: f64| f64::from((8.0..14.0).contains(&x) && (-3.0..7.0).contains(&y));
+    let check = |name: &str, is_flash: bool, light: &dyn Fn(f64, f64) -> f64| {
         let mut mixture = Mixture::new(&Recipe::new(&[150, 150], 300.0));
-        add_light(&mut mixture, 0..3, |x, y| fringe(x, y) + twin * fringe(-x, -y));
+        add_light(&mut mixture, 0..3, |x, y| 20.0 * light(x, y));
+        // The beam is then not in the middle of the detector.
+        let kept =
+            Vec::from_iter((0..mixture.pixels.len()).filter(|&i| mixture.pixels[i].1 > -10.0));
+        mixture.counts = mixture.counts.select(Axis(1), &kept);
+        mixture.pixels = kept.iter().map(|&i| mixture.pixels[i]).collect();
         let (said, _) = screened(&mixture, &[]);
-        assert_eq!(said.contains("3 of 300 frames have a strip"), is_flash, "{twin}: {said}");
-        assert_eq!(said.is_empty(), !is_flash, "{twin}: {said}");
-    }
+        assert_eq!(said.contains("3 of 300 frames have a strip"), is_flash, "{name}: {said}");
+        assert_eq!(said.contains("find_faults"), is_flash, "{name}: {said}");
+    };
+    check("twins", false, &|x, y| fringe(x, y) + 0.8 * fringe(-x, -y));
+    check("a faint twin", true, &|x, y| fringe(x, y) + 0.2 * fringe(-x, -y));
+    check("two long strips", true, &|x, _| f64::from((x.abs() - 11.0).abs() < 1.5));
+    check("a block on the beam", true, &|x, y| 20.0 * f64::from(x.abs() < 7.0 && y.abs() < 6.0));
 }
 
 #[test]

@@ -52,8 +52,8 @@ const STEP: f64 = 12.0;
 const NEXT_FRINGE: usize = 6;
 /// The share of the rim that must lie where the flash outshines the usual light.
 const IN_THE_DARK: f64 = 0.25;
-/// A square fringe can pass all that. It mostly has a twin across the beam, with at least this share
-/// of its light, and of its pixels on the detector.
+/// A square fringe can pass all that. It spans under half of the detector, and mostly has a twin
+/// across the beam with over this share of its brightness and of its pixels.
 const TWIN: f64 = 0.5;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -325,7 +325,8 @@ impl<'a> Judge<'a> {
         };
         let opposite = lattice.opposite(block);
         let [own, twin] = [block, &opposite].map(|block| between(block, &nothing, &weight));
-        let has_twin = !opposite.overlaps(block)
+        let has_twin = 2 * length < lattice.shape[axis]
+            && !opposite.overlaps(block)
             && twin.1 > TWIN * own.1
             && twin.0 / twin.1 > TWIN * own.0 / own.1;
         let is_sharp = is_step(depth) && is_step(depth + NEXT_FRINGE);
