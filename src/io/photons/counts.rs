@@ -107,24 +107,31 @@ impl Counter {
             multi.len(),
             counts.len()
         );
-        let (singles, n_pixels) = (ones.iter().map(|pixel| (pixel, &1)), self.n_pixels());
-        singles.chain(multi.iter().zip(counts)).try_for_each(|(&pixel, &count)| {
-            let Some(pixel) = usize::try_from(pixel).ok().filter(|&pixel| pixel < n_pixels) else {
-                bail!(
-                    File,
-                    "frame {frame}: pixel {pixel} is outside the {n_pixels}-pixel detector"
-                );
-            };
-            ensure!(
-                count >= 0,
-                File,
-                "frame {frame}: pixel {pixel} has a negative count ({count})"
-            );
-            match count > 0 && self.wanted[pixel] && !self.flags(pixel, count.into()) {
-                true => self.push(pixel, count as u32),
-                false => Ok(()),
+        // Both lists usually ascend, and to weave them here saves sorting the frame.
+        let mut ones = ones.iter().peekable();
+        for (&pixel, &count) in multi.iter().zip(counts) {
+            while let Some(&one) = ones.next_if(|&&one| one < pixel) {
+                self.add_count(frame, one, 1)?;
             }
-        })
+            self.add_count(frame, pixel, count)?;
+        }
+        for &one in ones {
+            self.add_count(frame, one, 1)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_count(&mut self, frame: usize, pixel: i32, count: i32) -> Result<()> {
+        let n_pixels = self.n_pixels();
+        let Some(pixel) = usize::try_from(pixel).ok().filter(|&pixel| pixel < n_pixels) else {
+            bail!(File, "frame {frame}: pixel {pixel} is outside the {n_pixels}-pixel detector");
+        };
+        ensure!(count >= 0, File, "frame {frame}: pixel {pixel} has a negative count ({count})");
+        match count > 0 && self.wanted[pixel] && !self.flags(pixel, count.into()) {
+            true => self.push(pixel, count as u32),
+            false => Ok(()),
+        }
     }
 
     /// Whether a value is one of the bad ones, which this then tallies.
