@@ -218,6 +218,11 @@ impl Likeness {
         }))
     }
 
+    /// The mean distance of a class from itself at any angle, less what its noise explains.
+    pub fn angular_detail(&self, noise: &[f64], class: usize) -> f64 {
+        (distance(self.overlaps(class, class)[0].re) - explained(noise, class, class)).max(0.0)
+    }
+
     /// The mean distance of a class from itself, turned by each angle so many times.
     pub fn distance_when_turned(
         &self,

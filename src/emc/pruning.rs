@@ -20,6 +20,8 @@ const ADVANTAGE: (f64, f64) = (1.3, 50.0);
 /// A class may merge only with so many of the heavier ones, or with those that chose it. At most a
 /// third of a large trial goes, so it is hardly ever left without its best partner.
 const PARTNERS: usize = 24;
+/// A child has outgrown a round parent if it has so many times the angular detail, and this much more.
+const OUTGROWN: (f64, f64) = (4.0, 2e-3);
 
 /// Where the number is free, two classes are one kind unless they differ by this much beyond noise,
 /// and by so many nats for a frame. Closer ones would share their frames by chance.
@@ -65,6 +67,8 @@ struct Candidate {
     /// Its commonest angle, and what it would lose if all its frames had to take that one.
     angle: f64,
     cost_to_fix: f64,
+    /// See [`Likeness::angular_detail`].
+    detail: f64,
 }
 
 impl Candidate {
@@ -125,7 +129,9 @@ impl Pruning {
         let (_, blurs) = context.map_classes(rotates.len(), 0, |class, _| {
             let angle = commonest_angle(class);
             let offsets = (0..).map(|rotation| geometry.angle(rotation) - angle);
-            Ok([likeness.distance_when_turned(class, offsets.zip(members[class].iter().copied()))])
+            let blur =
+                likeness.distance_when_turned(class, offsets.zip(members[class].iter().copied()));
+            Ok([blur, likeness.angular_detail(&estimate.noise, class)])
         })?;
         let is_kind = |class: usize| signals.is_none() || frames[class] >= LEAST_FRAMES;
         let least_apart = |class: usize| {
@@ -151,6 +157,7 @@ impl Pruning {
             angle: commonest_angle(class),
             cost_to_fix: estimate.photons[class]
                 * (blurs[class][0] - 2.0 * least_apart(class)).max(0.0),
+            detail: blurs[class][1],
         };
         let candidates: Vec<Candidate> = (0..rotates.len()).map(candidate).collect();
         let rank = |class: usize, other: usize, bound: &dyn Fn() -> f64| {
@@ -216,9 +223,11 @@ impl Pruning {
     }
 
     /// A child that takes over its own parent's frames takes its place, and that is no move.
+    /// It is one if the parent was round: that gives its frames no angle, and so may stay round.
     fn is_heir(&self, gone: usize, kept: usize) -> bool {
-        let heir = &self.candidates[kept];
-        heir.slot.is_none() && heir.parent.is_some() && heir.parent == self.candidates[gone].slot
+        let (old, heir) = (&self.candidates[gone], &self.candidates[kept]);
+        let is_alike = heir.detail <= OUTGROWN.0 * old.detail + OUTGROWN.1;
+        heir.slot.is_none() && heir.parent.is_some() && heir.parent == old.slot && is_alike
     }
 
     /// What it costs to find a class that will not rotate.
@@ -400,6 +409,7 @@ mod tests {
             noise: None,
             angle: 0.0,
             cost_to_fix: 0.0,
+            detail: 1.0,
         };
         let pairs = [[1, 2], [3, 6], [4, 7]].map(|classes| Pair { classes, excess: 0.1 });
         let candidates = (0..8).map(candidate).collect();
@@ -424,6 +434,7 @@ mod tests {
                 noise: None,
                 angle: 0.0,
                 cost_to_fix: 30.0 * random(100 + class),
+                detail: 1.0,
             };
             let pair = |a: usize, b: usize| Pair {
                 classes: [a, b],

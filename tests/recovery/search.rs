@@ -174,6 +174,34 @@ fn a_move_trades_a_copy_for_the_kind_that_had_no_class() {
     }
 }
 
+/// Every angle suits a round class alike, so plain steps may leave it round for good.
+#[test]
+fn a_move_gives_a_round_class_its_detail() {
+    for (seed, kind) in [(1, 0), (1, 1), (2, 0), (2, 1)] {
+        let mixture = Mixture::new(&Recipe { seed, ..Recipe::new(&[300, 300], 100.0) });
+        let mut solved = converged(mixture.plan(2, &[]));
+        let (class, mut start) =
+            (mixture.assert_sorted(&mut solved, 0.8)[kind], solved.classes().unwrap());
+        let right = start.index_axis(Axis(0), class);
+        let middle = (right.nrows() / 2) as f64;
+        let radius = |(m, n): (usize, usize)| (m as f64 - middle).hypot(n as f64 - middle);
+        let round = Array2::from_shape_fn(right.dim(), |voxel| {
+            let nearness = |other| (-(radius(other) - radius(voxel)).powi(2)).exp();
+            let nearness = Array2::from_shape_fn(right.dim(), nearness);
+            (&nearness * &right).sum() / nearness.sum()
+        });
+        start.index_axis_mut(Axis(0), class).assign(&round);
+        let total =
+            |plan: &mut emc2d::Plan| plan.array("frame_log_likelihood").unwrap().sum() / 600.0;
+        let losses = ["0", "1"].map(|split_merge| {
+            let mut plan = mixture.plan(2, &[("split_merge", split_merge)]);
+            plan.set_array("classes", start.view().into_dyn()).unwrap();
+            total(&mut solved) - total(&mut converged(plan))
+        });
+        assert!(losses[0] > 5.0 && losses[1] < 0.3, "seed {seed}, kind {kind}: {losses:?}");
+    }
+}
+
 /// The sample of a trial would hold about one of its frames.
 #[test]
 fn finds_a_kind_that_is_too_rare_for_a_sample() {
