@@ -184,7 +184,7 @@ impl Frames {
     fn close_frame(&mut self) -> Result<()> {
         let mut open = std::mem::take(&mut self.open);
         if !open.is_sorted_by(|a, b| a.pixel < b.pixel) {
-            // The stable sort merges ascending runs, and files hold two: single and multiple photons.
+            // The stable sort merges ascending runs, such as the rows of a binned frame.
             // It takes a buffer as large as the frame, and would abort if it could not.
             memory::room_for::<Lit>(open.len())?;
             open.sort_by_key(|lit| lit.pixel);

@@ -393,7 +393,7 @@ mod tests {
     use super::*;
     use crate::emc::random::scramble;
 
-    /// Of five old classes, 0 is split, 1 joins 2, 3 takes its child back, and 4 is outgrown by its child.
+    /// Of five old classes, 0 is split, 1 joins 2, 3 takes its child back, and 4 has an heir.
     #[test]
     fn only_classes_that_were_neither_split_nor_joined_are_bystanders() {
         let parents = [0, 3, 4];
